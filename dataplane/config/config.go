@@ -1,0 +1,104 @@
+// Package config describes the server's configuration file. The operator writes
+// the file from these same types.
+package config
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Config is everything that `millrace run` can be told.
+type Config struct {
+	// Name identifies this server in status output.
+	Name    string `yaml:"name"`
+	DataDir string `yaml:"dataDir"`
+	// Listen is the IP address on which every port is opened.
+	Listen string `yaml:"listen"`
+	// Advertise is the host that routes hand to clients. When it is empty, each
+	// client is given the address that it dialled.
+	Advertise string  `yaml:"advertise"`
+	Ports     Ports   `yaml:"ports"`
+	Broker    Broker  `yaml:"broker"`
+	Monitor   Monitor `yaml:"monitor"`
+	Access    Access  `yaml:"access"`
+}
+
+// Ports are TCP ports. Port 0 lets the system choose.
+type Ports struct {
+	NameServer uint16 `yaml:"nameServer"`
+	Broker     uint16 `yaml:"broker"`
+	VIP        uint16 `yaml:"vip"`
+	CAT        uint16 `yaml:"cat"`
+	HTTP       uint16 `yaml:"http"`
+}
+
+// Broker configures messaging.
+type Broker struct {
+	Enabled bool `yaml:"enabled"`
+	// Name is the broker group's name in routes.
+	Name    string `yaml:"name"`
+	Cluster string `yaml:"cluster"`
+	// Retention is how long consumed messages are kept, and how long a silent
+	// group still counts as live.
+	Retention time.Duration `yaml:"retention"`
+	// MaxDisk bounds the broker's files. Zero leaves the volume as the bound.
+	MaxDisk Bytes `yaml:"maxDisk"`
+}
+
+// Monitor configures monitoring.
+type Monitor struct {
+	Enabled   bool             `yaml:"enabled"`
+	Period    Period           `yaml:"period"`
+	Retention MonitorRetention `yaml:"retention"`
+	// ExcludeDomains are patterns whose trees are counted as refused.
+	ExcludeDomains []string `yaml:"excludeDomains"`
+	// MaxDisk bounds the monitor's files. Zero means the volume, or a quarter of
+	// it when the broker runs too.
+	MaxDisk Bytes `yaml:"maxDisk"`
+}
+
+// Period says how time is cut into reports.
+type Period struct {
+	Duration    time.Duration `yaml:"duration"`
+	Ahead       time.Duration `yaml:"ahead"`
+	Grace       time.Duration `yaml:"grace"`
+	MaxLateness time.Duration `yaml:"maxLateness"`
+}
+
+// MonitorRetention says how long raw trees and reports are kept.
+type MonitorRetention struct {
+	Traces  time.Duration `yaml:"traces"`
+	Reports time.Duration `yaml:"reports"`
+}
+
+// Access says who may use a server that listens beyond loopback.
+type Access struct {
+	Anonymous Anonymous `yaml:"anonymous"`
+}
+
+// Anonymous names what is open to callers without credentials. In a pattern,
+// "*" stands for any run of characters.
+type Anonymous struct {
+	// Topics may be sent to and consumed.
+	Topics []string `yaml:"topics"`
+	// Reports are the domains whose reports may be read.
+	Reports []string `yaml:"reports"`
+	// Networks limits both to these source networks. Empty means any.
+	Networks []netip.Prefix `yaml:"networks"`
+}
+
+// Default returns the configuration of `millrace run` without flags.
+func Default() Config {
+	return Config{
+		Name:    "n0",
+		DataDir: "data",
+		Listen:  "127.0.0.1",
+		Ports:   Ports{NameServer: 9876, Broker: 10911, VIP: 10909, CAT: 2280, HTTP: 8080},
+		Broker:  Broker{Enabled: true, Name: "millrace", Cluster: "DefaultCluster", Retention: 72 * time.Hour},
+		Monitor: Monitor{
+			Enabled:   true,
+			Period:    Period{Duration: time.Hour, Ahead: 3 * time.Minute, Grace: 3 * time.Minute, MaxLateness: 24 * time.Hour},
+			Retention: MonitorRetention{Traces: 24 * time.Hour, Reports: 90 * 24 * time.Hour},
+		},
+	}
+}

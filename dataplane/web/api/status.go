@@ -1,0 +1,54 @@
+// Package api holds the JSON shapes of the HTTP API, for the server, the CLI and
+// the operator alike.
+package api
+
+import "time"
+
+// Status answers /api/v1/status. It needs no credentials, so it holds counts and
+// never the name of a topic, a group or a domain.
+type Status struct {
+	Name string `json:"name"`
+	// Role is "leader", "follower" or "candidate".
+	Role    string `json:"role"`
+	Leader  string `json:"leader"`
+	Version string `json:"version"`
+	// Ready is what /readyz reports.
+	Ready   bool           `json:"ready"`
+	Broker  *BrokerStatus  `json:"broker,omitempty"`
+	Monitor *MonitorStatus `json:"monitor,omitempty"`
+}
+
+// BrokerStatus describes the messaging half.
+type BrokerStatus struct {
+	Name         string `json:"name"`
+	Cluster      string `json:"cluster"`
+	Term         uint64 `json:"term"`
+	AppliedIndex uint64 `json:"appliedIndex"`
+	Topics       int    `json:"topics"`
+	Groups       int    `json:"groups"`
+	// Messages is how many are stored now.
+	Messages int64 `json:"messages"`
+	Disk     Disk  `json:"disk"`
+}
+
+// MonitorStatus describes the monitoring half.
+type MonitorStatus struct {
+	PeriodStart time.Time `json:"periodStart"`
+	PeriodEnd   time.Time `json:"periodEnd"`
+	// LagBytes is how much of the telemetry log the analyzers have yet to read.
+	LagBytes int64 `json:"lagBytes"`
+	Disk     Disk  `json:"disk"`
+}
+
+// Disk describes one half's room.
+type Disk struct {
+	UsedBytes int64 `json:"usedBytes"`
+	FreeBytes int64 `json:"freeBytes"`
+	// Refusing is true while new data is refused for lack of room.
+	Refusing bool `json:"refusing"`
+}
+
+// Error is the body of every API answer whose status is not 200.
+type Error struct {
+	Error string `json:"error"`
+}
