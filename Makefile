@@ -1,0 +1,106 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+IMAGE   ?= localhost/millrace:dev
+
+# One setting for building, vetting, linting and testing lets them share compiled packages.
+export CGO_ENABLED := 0
+# The suites in test/ are black-box: they run this binary.
+export MILLRACE_BIN := $(CURDIR)/bin/millrace
+
+GOLANGCI_LINT_VERSION  := 2.12.2
+CONTROLLER_GEN_VERSION := 0.23.0
+SETUP_ENVTEST_VERSION  := 0.25.3
+KUBERNETES_VERSION     := 1.34
+
+TOOLS          := $(CURDIR)/bin/tools
+GOLANGCI_LINT  := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
+CONTROLLER_GEN := $(TOOLS)/controller-gen-$(CONTROLLER_GEN_VERSION)/controller-gen
+ENVTEST        := $(TOOLS)/envtest-$(KUBERNETES_VERSION)/bin
+MICROMAMBA     := $(shell command -v micromamba)
+CONDA_INSTALL  := micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
+
+KUBEBUILDER_ASSETS ?= $(ENVTEST)
+export KUBEBUILDER_ASSETS
+
+GO_BUILD := go build -ldflags '-X main.version=$(VERSION)'
+
+.PHONY: help build server operator run image test race interop e2e bench lint vet cross generate check-generated clean
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^##@/ {print "\n" substr($$0, 5)} /^[a-z0-9-]+:.*## / {printf "  %-17s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+##@ Build
+
+build: server operator ## Build bin/millrace and bin/millrace-operator
+
+server:
+	$(GO_BUILD) -o bin/millrace ./cmd/millrace
+
+operator:
+	$(GO_BUILD) -o bin/millrace-operator ./cmd/millrace-operator
+
+run: server ## Start a server on this machine (RUN_FLAGS)
+	bin/millrace run $(RUN_FLAGS)
+
+image: ## Build the container image (IMAGE, and IMAGE_TOOL=docker or buildah)
+	VERSION='$(VERSION)' hack/image.sh build '$(IMAGE)'
+
+##@ Test
+
+test: $(filter $(ENVTEST),$(KUBEBUILDER_ASSETS)) ## Run the root module's tests (PKGS), the operator's against a real API server
+	go test $(or $(PKGS),./...)
+
+race: ## Run the data plane's tests under the race detector (PKGS)
+	CGO_ENABLED=1 go test -race $(or $(PKGS),./dataplane/...)
+
+interop: server ## Drive the server with the official clients
+	cd test && go test -count=1 -timeout 20m ./interop/...
+
+e2e: ## Install on the lab cluster, or on E2E_CONTEXT, and send real traffic
+	VERSION='$(VERSION)' hack/e2e.sh '$(IMAGE)'
+
+bench: server ## Measure the server against its peers (BENCH_FLAGS)
+	cd test && go run ./bench $(BENCH_FLAGS)
+
+##@ Check
+
+lint: $(GOLANGCI_LINT) ## Lint both modules, or only the root module's PKGS
+	$(GOLANGCI_LINT) run $(or $(PKGS),./...)
+	$(if $(PKGS),,cd test && $(GOLANGCI_LINT) run ./...)
+
+vet: ## Run go vet on both modules
+	go vet ./...
+	cd test && go vet ./...
+
+cross: ## Check that the server compiles for macOS and arm64
+	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/millrace
+	GOOS=darwin GOARCH=amd64 go build -o /dev/null ./cmd/millrace
+	GOOS=linux GOARCH=arm64 go build -o /dev/null ./cmd/millrace
+
+generate: $(CONTROLLER_GEN) ## Regenerate deep copies, CRDs and RBAC, for config/ and the chart
+	hack/generate.sh $(CONTROLLER_GEN) write
+
+check-generated: $(CONTROLLER_GEN) ## Fail if a generated file is out of date
+	hack/generate.sh $(CONTROLLER_GEN) check
+
+clean: ## Remove bin/, with the tools in it
+	rm -rf bin
+
+# Pinned tools. conda-forge has them ready built, which saves minutes.
+
+$(GOLANGCI_LINT):
+ifdef MICROMAMBA
+	$(CONDA_INSTALL) $(@:/bin/golangci-lint=) golangci-lint=$(GOLANGCI_LINT_VERSION)
+else
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
+endif
+
+$(CONTROLLER_GEN):
+	GOBIN=$(@D) go install sigs.k8s.io/controller-tools/cmd/controller-gen@v$(CONTROLLER_GEN_VERSION)
+
+$(ENVTEST):
+ifdef MICROMAMBA
+	$(CONDA_INSTALL) $(@D) kubernetes-server=$(KUBERNETES_VERSION).3 kubernetes-client=$(KUBERNETES_VERSION).3 etcd=3.4.16
+else
+	GOBIN=$(@D) go install sigs.k8s.io/controller-runtime/tools/setup-envtest@v$(SETUP_ENVTEST_VERSION)
+	assets=$$($(@D)/setup-envtest use $(KUBERNETES_VERSION) --bin-dir $(@D) -p path) && ln -s "$$assets" $@
+endif
