@@ -1,0 +1,165 @@
+package rmq
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/apache/rocketmq-client-go/v2"
+	"github.com/apache/rocketmq-client-go/v2/consumer"
+	"github.com/apache/rocketmq-client-go/v2/primitive"
+	"github.com/apache/rocketmq-client-go/v2/producer"
+	"github.com/apache/rocketmq-client-go/v2/rlog"
+)
+
+// GoOffsetDirVariable names the directory for broadcast consumers' offsets. The
+// client reads it as the process starts, and falls back to the home directory.
+const GoOffsetDirVariable = "rocketmq.client.localOffsetStoreDir"
+
+// LogGoTo sends the Go client's log to a file instead of standard error. Call it
+// before the first use of Go.
+func LogGoTo(path string) error { return rlog.SetOutputPath(path) }
+
+// Go is the official Go client.
+type Go struct{}
+
+// Producer implements Client.
+func (Go) Producer(options ProducerOptions) (Producer, error) {
+	if options.VIP {
+		return nil, fmt.Errorf("VIP channel in the Go client: %w", errors.ErrUnsupported)
+	}
+	p, err := rocketmq.NewProducer(
+		producer.WithNsResolver(primitive.NewPassthroughResolver([]string{options.NameServer})),
+		producer.WithGroupName("producers"),
+		producer.WithInstanceName(rand.Text()),
+		producer.WithSendMsgTimeout(SendTimeout),
+	)
+	if err != nil {
+		return nil, err
+	}
+	return goProducer{p}, p.Start()
+}
+
+type goProducer struct{ producer rocketmq.Producer }
+
+func (p goProducer) Close() error { return p.producer.Shutdown() }
+
+func (p goProducer) Send(mode Mode, messages ...Message) (Receipt, error) {
+	batch := make([]*primitive.Message, len(messages))
+	for i, message := range messages {
+		batch[i] = toGo(message)
+	}
+	if mode == OneWay {
+		return Receipt{}, p.producer.SendOneWay(context.Background(), batch...)
+	}
+	send := p.producer.SendSync
+	if mode == Async {
+		send = p.sendAsync
+	}
+	result, err := send(context.Background(), batch...)
+	if err != nil {
+		return Receipt{}, err
+	}
+	if result.Status != primitive.SendOK {
+		return Receipt{}, fmt.Errorf("send was not confirmed: %s", result)
+	}
+	return Receipt{
+		ID: result.MsgID, OffsetID: result.OffsetMsgID,
+		Queue: result.MessageQueue.QueueId, Offset: result.QueueOffset,
+	}, nil
+}
+
+func (p goProducer) sendAsync(ctx context.Context, batch ...*primitive.Message) (*primitive.SendResult, error) {
+	type outcome struct {
+		result *primitive.SendResult
+		err    error
+	}
+	done := make(chan outcome, 1)
+	err := p.producer.SendAsync(ctx, func(_ context.Context, result *primitive.SendResult, err error) {
+		done <- outcome{result, err}
+	}, batch...)
+	if err != nil {
+		return nil, err
+	}
+	sent := <-done
+	return sent.result, sent.err
+}
+
+var goStarts = map[Start]consumer.ConsumeFromWhere{
+	FromFirst:     consumer.ConsumeFromFirstOffset,
+	FromLast:      consumer.ConsumeFromLastOffset,
+	FromTimestamp: consumer.ConsumeFromTimestamp,
+}
+
+// Consumer implements Client.
+func (Go) Consumer(options ConsumerOptions, listener Listener) (Consumer, error) {
+	if options.LitePull {
+		return nil, fmt.Errorf("lite pull in the Go client: %w", errors.ErrUnsupported)
+	}
+	settings := []consumer.Option{
+		consumer.WithNsResolver(primitive.NewPassthroughResolver([]string{options.NameServer})),
+		consumer.WithGroupName(options.Group),
+		consumer.WithInstance(rand.Text()),
+		consumer.WithConsumeFromWhere(goStarts[cmp.Or(options.From, FromFirst)]),
+	}
+	if options.Broadcast {
+		settings = append(settings, consumer.WithConsumerModel(consumer.BroadCasting))
+	}
+	if options.From == FromTimestamp {
+		settings = append(settings, consumer.WithConsumeTimestamp(options.Timestamp.UTC().Format("20060102150405")))
+	}
+	if options.MaxRetries > 0 {
+		settings = append(settings, consumer.WithMaxReconsumeTimes(int32(options.MaxRetries)))
+	}
+	c, err := rocketmq.NewPushConsumer(settings...)
+	if err != nil {
+		return nil, err
+	}
+	selector := consumer.MessageSelector{Type: consumer.TAG, Expression: cmp.Or(options.Tags, "*")}
+	err = c.Subscribe(options.Topic, selector, func(ctx context.Context, batch ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
+		for _, message := range batch {
+			if !listener(fromGo(message)) {
+				call, _ := primitive.GetConcurrentlyCtx(ctx)
+				call.DelayLevelWhenNextConsume = options.RetryLevel
+				return consumer.ConsumeRetryLater, nil
+			}
+		}
+		return consumer.ConsumeSuccess, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return goConsumer{c}, c.Start()
+}
+
+type goConsumer struct{ consumer rocketmq.PushConsumer }
+
+func (c goConsumer) Close() error { return c.consumer.Shutdown() }
+
+func toGo(message Message) *primitive.Message {
+	out := primitive.NewMessage(message.Topic, message.Body).WithTag(message.Tag).WithKeys(message.Keys)
+	out.Flag = message.Flag
+	for key, value := range message.Properties {
+		out.WithProperty(key, value)
+	}
+	return out
+}
+
+func fromGo(message *primitive.MessageExt) Delivery {
+	return Delivery{
+		Message: Message{
+			Topic: message.Topic, Tag: message.GetTags(), Keys: strings.Fields(message.GetKeys()),
+			Flag: message.Flag, Properties: message.GetProperties(), Body: message.Body,
+		},
+		Receipt: Receipt{
+			ID: message.MsgId, OffsetID: message.OffsetMsgId,
+			Queue: message.Queue.QueueId, Offset: message.QueueOffset,
+		},
+		Retries:      int(message.ReconsumeTimes),
+		BornMillis:   message.BornTimestamp,
+		StoredMillis: message.StoreTimestamp,
+	}
+}
