@@ -1,0 +1,58 @@
+package env
+
+import (
+	"errors"
+	"io/fs"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// MakeDir creates dir and its missing parents so that they survive a power cut.
+func (e Env) MakeDir(dir string) error {
+	if _, err := e.FS.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	parent := e.FS.PathDir(dir)
+	if err := e.MakeDir(parent); err != nil {
+		return err
+	}
+	if err := e.FS.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return e.SyncDir(parent)
+}
+
+// SyncDir makes the creations, renames and removals in dir durable.
+func (e Env) SyncDir(dir string) error {
+	d, err := e.FS.OpenDir(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.Sync(), d.Close())
+}
+
+// Preallocate creates a durable file that starts with head, is size bytes long
+// and owns its disk blocks. If that fails, no file is left.
+func (e Env) Preallocate(path string, head []byte, size int64) (err error) {
+	file, err := e.FS.Create(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err = errors.Join(err, file.Close()); err != nil {
+			err = errors.Join(err, e.FS.Remove(path))
+		}
+	}()
+	if err := file.Preallocate(0, size); err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	// Preallocation leaves the length alone, and a write that changes the length
+	// makes its sync slower.
+	if _, err := file.WriteAt([]byte{0}, size-1); err != nil {
+		return err
+	}
+	if _, err := file.WriteAt(head, 0); err != nil {
+		return err
+	}
+	return file.Sync()
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package wal
+
+import "github.com/cockroachdb/pebble/v2/vfs"
+
+func bypassPageCache(vfs.File) {}
