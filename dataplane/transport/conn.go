@@ -1,0 +1,186 @@
+package transport
+
+import (
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/panjf2000/gnet/v2"
+	"github.com/panjf2000/gnet/v2/pkg/pool/byteslice"
+)
+
+// These wait on the kernel, so they run on real time whatever the Env's clock.
+const (
+	closeLinger = time.Second
+	minRecheck  = time.Millisecond
+	maxRecheck  = 64 * time.Millisecond
+)
+
+var lastConnID atomic.Uint64
+
+// conn is a Conn on a gnet event loop. This file holds its output side.
+type conn struct {
+	server        *Server
+	id            uint64
+	remote, local netip.AddrPort
+
+	// The event loop owns these.
+	opened       bool
+	session      Session
+	framer       Framer
+	frames       int // delivered by the read under way
+	recheck      *time.Timer
+	recheckDelay time.Duration
+
+	// The server's sweeps read these. Times are those of Server.now.
+	lastRead     atomic.Int64
+	lastWrite    atomic.Int64
+	partialSince atomic.Int64 // zero between frames
+	partialBytes atomic.Int64
+
+	// closing is set under mu, and read for each frame without it.
+	closing atomic.Bool
+
+	mu      sync.Mutex
+	socket  gnet.Conn // nil before the connection opens and after it closes
+	out     []byte    // pooled, and nil while nothing is queued
+	backlog int       // bytes passed to gnet and unsent when last measured
+	// flushDue is true while the loop is sure to call send again.
+	flushDue bool
+	reason   Reason
+	closeBy  time.Time
+}
+
+func (c *conn) ID() uint64                 { return c.id }
+func (c *conn) RemoteAddr() netip.AddrPort { return c.remote }
+func (c *conn) LocalAddr() netip.AddrPort  { return c.local }
+
+func (c *conn) Queue(p []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.closing.Load():
+	case len(c.out)+len(p) > c.server.opts.hardOutputBytes():
+		c.closeLocked(ReasonOverflow)
+	default:
+		c.out = appendPooled(c.out, p)
+	}
+}
+
+func (c *conn) Flush() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.out) > 0 {
+		c.wakeLocked()
+	}
+}
+
+func (c *conn) Congested() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.out)+c.backlog > c.server.opts.SoftOutputBytes
+}
+
+func (c *conn) Close(reason Reason) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closeLocked(reason)
+}
+
+func (c *conn) closeLocked(reason Reason) {
+	if c.closing.Swap(true) {
+		return
+	}
+	c.reason, c.closeBy = reason, time.Now().Add(closeLinger)
+	c.wakeLocked()
+}
+
+func (c *conn) wake() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.wakeLocked()
+}
+
+// wakeLocked has the loop call send. Holding mu keeps the connection open, and so
+// keeps gnet from writing to the descriptor of a loop that has stopped.
+func (c *conn) wakeLocked() {
+	if c.flushDue || c.socket == nil {
+		return
+	}
+	c.flushDue = true
+	if err := c.socket.Wake(nil); err != nil {
+		c.server.env.Log.Error(err, "Cannot wake an event loop")
+	}
+}
+
+// holdFlush spares others the wake-up while the loop is on its way to send.
+func (c *conn) holdFlush() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.flushDue = true
+}
+
+// send writes the queued output, and says whether to close. It runs on the loop.
+func (c *conn) send(socket gnet.Conn) gnet.Action {
+	c.mu.Lock()
+	out := c.out
+	c.out, c.flushDue = nil, false
+	c.backlog += len(out)
+	c.mu.Unlock()
+
+	if len(out) > 0 {
+		_, err := socket.Write(out)
+		c.server.metrics.sentBytes.Add(float64(len(out)))
+		byteslice.Put(out)
+		if err != nil {
+			return gnet.Close
+		}
+		c.lastWrite.Store(c.server.now())
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	backlog := socket.OutboundBuffered()
+	moved := backlog != c.backlog || len(out) > 0
+	c.backlog = backlog
+	if backlog > c.server.opts.hardOutputBytes() {
+		c.closeLocked(ReasonOverflow)
+	}
+	closing := c.closing.Load()
+	if closing && (backlog+len(c.out) == 0 || c.reason == ReasonOverflow || time.Now().After(c.closeBy)) {
+		return gnet.Close
+	}
+	if closing || backlog > c.server.opts.SoftOutputBytes {
+		c.recheckBacklog(moved)
+	}
+	return gnet.None
+}
+
+// recheckBacklog has the loop measure the backlog again soon, because gnet drains
+// it without telling anyone. A peer that reads nothing is checked less and less often.
+func (c *conn) recheckBacklog(moved bool) {
+	if moved {
+		c.recheckDelay = 0
+	}
+	c.recheckDelay = min(max(2*c.recheckDelay, minRecheck), maxRecheck)
+	if c.recheck == nil {
+		c.recheck = time.AfterFunc(c.recheckDelay, c.wake)
+		return
+	}
+	c.recheck.Reset(c.recheckDelay)
+}
+
+// detach ends all output, and returns why the connection closed. It runs on the loop.
+func (c *conn) detach() Reason {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.socket = nil
+	if c.framer.MidFrame() {
+		c.closeLocked(ReasonTruncated)
+	}
+	c.closeLocked(ReasonPeer)
+	byteslice.Put(c.out)
+	c.out, c.backlog = nil, 0
+	return c.reason
+}

@@ -1,0 +1,86 @@
+package transport
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/panjf2000/gnet/v2/pkg/pool/byteslice"
+)
+
+// tlsHandshake opens every TLS stream. As a length it would be over 350 MiB.
+const tlsHandshake = 0x16
+
+// Framer cuts a stream, fed in pieces of any size, into payloads. A frame that
+// lies within one piece is handed on in place; only one that straddles pieces is
+// copied. It is for one goroutine.
+type Framer struct {
+	MaxFrameBytes int
+
+	started   bool
+	prefix    [PrefixBytes]byte
+	prefixLen int
+	// partial grows with the bytes received, not with the length announced.
+	partial []byte
+}
+
+// Feed calls frame for each payload that data completes, until one fails. After
+// an error the stream cannot be read further.
+func (f *Framer) Feed(data []byte, frame func(payload []byte) error) error {
+	if !f.started && len(data) > 0 {
+		f.started = true
+		if data[0] == tlsHandshake {
+			return ReasonTLS
+		}
+	}
+	for len(data) > 0 {
+		if f.prefixLen < PrefixBytes {
+			n := copy(f.prefix[f.prefixLen:], data)
+			data = data[n:]
+			if f.prefixLen += n; f.prefixLen < PrefixBytes {
+				return nil
+			}
+		}
+		size := int(binary.BigEndian.Uint32(f.prefix[:]))
+		if size > f.MaxFrameBytes {
+			return fmt.Errorf("%w: %d bytes, and the limit is %d", ReasonOversized, size, f.MaxFrameBytes)
+		}
+		n := min(size-len(f.partial), len(data))
+		payload := data[:n:n]
+		data = data[n:]
+		if n < size {
+			if f.partial = appendPooled(f.partial, payload); len(f.partial) < size {
+				return nil
+			}
+			payload = f.partial[:size:size]
+		}
+		err := frame(payload)
+		f.Reset()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// MidFrame reports whether the stream so far ends within a frame.
+func (f *Framer) MidFrame() bool { return f.prefixLen > 0 }
+
+// Reset drops the unfinished frame, if any, and gives up its memory.
+func (f *Framer) Reset() {
+	f.prefixLen = 0
+	if f.partial != nil {
+		byteslice.Put(f.partial)
+		f.partial = nil
+	}
+}
+
+// appendPooled is append for a buffer from gnet's pool. The pool's sizes are
+// powers of two, so growth costs linear time.
+func appendPooled(buf, p []byte) []byte {
+	if need := len(buf) + len(p); need > cap(buf) {
+		grown := append(byteslice.Get(max(need, 4<<10))[:0], buf...)
+		byteslice.Put(buf)
+		buf = grown
+	}
+	return append(buf, p...)
+}
