@@ -37,7 +37,17 @@ type MonitorStatus struct {
 	PeriodEnd   time.Time `json:"periodEnd"`
 	// LagBytes is how much of the telemetry log the analyzers have yet to read.
 	LagBytes int64 `json:"lagBytes"`
+	Trees    Trees `json:"trees"`
 	Disk     Disk  `json:"disk"`
+}
+
+// Trees accounts for every frame analyzed since the data directory was made.
+type Trees struct {
+	Counted uint64 `json:"counted"`
+	// Late is how many of the counted ones amended a sealed period.
+	Late uint64 `json:"late"`
+	// Refused holds the rest, by reason.
+	Refused map[string]uint64 `json:"refused,omitempty"`
 }
 
 // Disk describes one half's room.

@@ -1,0 +1,84 @@
+// Package field reads and writes the two things that CAT's binary frames and the
+// monitor's own records are made of: varints, and bytes led by their length.
+package field
+
+import "encoding/binary"
+
+// AppendBytes appends b, led by its length.
+func AppendBytes[T string | []byte](dst []byte, b T) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
+}
+
+// Reader takes fields from the front of a buffer. After a field that is cut short
+// it returns zero values, so a caller checks Failed once, at the end.
+type Reader struct {
+	buf    []byte
+	next   int
+	failed bool
+}
+
+// NewReader returns a Reader whose results point into buf.
+func NewReader(buf []byte) Reader { return Reader{buf: buf} }
+
+// More reports whether bytes are left.
+func (r *Reader) More() bool { return r.next < len(r.buf) }
+
+// Failed reports whether a field was cut short or overlong.
+func (r *Reader) Failed() bool { return r.failed }
+
+// Skip steps over the next byte if it is b.
+func (r *Reader) Skip(b byte) bool {
+	if !r.More() || r.buf[r.next] != b {
+		return false
+	}
+	r.next++
+	return true
+}
+
+// Byte reads one byte.
+func (r *Reader) Byte() byte {
+	if !r.More() {
+		r.fail()
+		return 0
+	}
+	r.next++
+	return r.buf[r.next-1]
+}
+
+// Uvarint reads an unsigned LEB128 number.
+func (r *Reader) Uvarint() uint64 {
+	v, n := binary.Uvarint(r.buf[r.next:])
+	if n <= 0 {
+		r.fail()
+		return 0
+	}
+	r.next += n
+	return v
+}
+
+// Bytes reads a length and that many bytes.
+func (r *Reader) Bytes() []byte {
+	var n uint64
+	if r.More() && r.buf[r.next] < 0x80 {
+		n = uint64(r.buf[r.next])
+		r.next++
+	} else {
+		n = r.Uvarint()
+	}
+	if n > uint64(len(r.buf)-r.next) {
+		r.fail()
+		return nil
+	}
+	start := r.next
+	r.next += int(n)
+	return r.buf[start:r.next:r.next]
+}
+
+// Rest reads all that is left.
+func (r *Reader) Rest() []byte {
+	rest := r.buf[r.next:]
+	r.next = len(r.buf)
+	return rest
+}
+
+func (r *Reader) fail() { r.next, r.failed = len(r.buf), true }

@@ -1,0 +1,54 @@
+package monitor
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jonboulle/clockwork"
+)
+
+// saveEvery bounds the replay after a crash. The log is what makes a tree durable.
+const saveEvery = 15 * time.Second
+
+// keep looks after the store until the monitor stops.
+func (m *Monitor) keep(ticker clockwork.Ticker) error {
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.Chan():
+		case <-m.hurry:
+		case <-m.ctx.Done():
+			return nil
+		}
+		if err := m.keepOnce(); err != nil && !errors.Is(err, context.Canceled) {
+			return err
+		}
+	}
+}
+
+func (m *Monitor) keepOnce() error {
+	if err := m.checkpoint(m.ctx); err != nil {
+		return err
+	}
+	now := m.env.Clock.Now().UnixMilli()
+	overflowed, err := m.store.foldAll(m.ctx, func(span int64) bool { return m.periods.sealed(span, now) })
+	m.metrics.overflows.WithLabelValues("rows").Add(float64(overflowed))
+	if err != nil {
+		return err
+	}
+	return m.store.expire(m.ctx, m.periods.expiredBefore(now))
+}
+
+// checkpoint makes the counts so far durable, which frees the log behind them.
+func (m *Monitor) checkpoint(ctx context.Context) error {
+	position, err := m.analysis.save()
+	if err != nil || position == m.flushed.get() {
+		return err
+	}
+	if err := m.store.flush(ctx); err != nil {
+		return err
+	}
+	m.flushed.advance(position)
+	return nil
+}

@@ -1,0 +1,202 @@
+// Package monitor logs the frames of CAT clients and derives reports from the log:
+//
+//	Append > intake > writer > wal > cursor > analysis > store > Report
+//
+// Three goroutines do the work. The writer compresses blocks of frames into the
+// log and keeps it within its room. The cursor reads what has been synced, and
+// counts it in memory. The keeper saves those counts together with the log position
+// that they include, and only what it has flushed may be trimmed from the log. So
+// after a crash, replaying from the saved position counts each tree exactly once.
+package monitor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/millrace/millrace/dataplane/config"
+	"github.com/millrace/millrace/dataplane/env"
+	"github.com/millrace/millrace/dataplane/monitor/tree"
+	"github.com/millrace/millrace/dataplane/wal"
+	"github.com/millrace/millrace/dataplane/web/api"
+)
+
+// ErrClosed is returned once Close has been called.
+var ErrClosed = errors.New("the monitor is stopping")
+
+// Options configures a Monitor. They may differ from one Open to the next.
+type Options struct {
+	// Decode reads the frames given to Append.
+	Decode    tree.Decoder
+	Period    config.Period
+	Retention config.MonitorRetention
+	// ExcludeDomains are patterns whose trees are counted as refused.
+	ExcludeDomains []string
+	// MaxBytes bounds the monitor's files. Zero leaves the volume as the bound.
+	MaxBytes int64
+	// KeepFreeBytes is how much of the volume the monitor leaves to others.
+	KeepFreeBytes int64
+
+	// syncEvery lets tests hurry the writer.
+	syncEvery time.Duration
+}
+
+func (o Options) validate() error {
+	switch d := o.Period.Duration; {
+	case d < time.Minute || d%time.Minute != 0 || 24*time.Hour%d != 0:
+		return fmt.Errorf("the period is %s, but must be whole minutes that divide a day", d)
+	case min(o.Period.Ahead, o.Period.Grace, o.Period.MaxLateness) < 0:
+		return errors.New("a period's ahead, grace and maxLateness must not be negative")
+	case min(o.Retention.Traces, o.Retention.Reports) <= 0:
+		return errors.New("the retention of traces and of reports must be positive")
+	case o.MaxBytes != 0 && o.MaxBytes < minBudgetBytes:
+		return fmt.Errorf("the monitor's maxDisk is %d bytes, but must be at least %d", o.MaxBytes, minBudgetBytes)
+	}
+	return nil
+}
+
+// Monitor is an open monitor. Any goroutine may call its methods.
+type Monitor struct {
+	env      env.Env
+	log      *wal.Log
+	store    *store
+	intake   *intake
+	room     *room
+	analysis *analysis
+	periods  periods
+	metrics  *metrics
+
+	// How far the log has been synced, counted in memory, and flushed as reports.
+	synced, analyzed, flushed mark
+	// hurry asks the keeper for a round ahead of time.
+	hurry   chan struct{}
+	queries chan struct{} // a slot for each running query
+
+	// ctx ends with Close or with the first fatal error, which is its cause.
+	ctx       context.Context
+	stop      context.CancelCauseFunc
+	failed    chan error
+	workers   sync.WaitGroup
+	closeOnce func() error
+}
+
+// Open opens the monitor in dir, or starts one; the caller has locked dir. It takes
+// frames at once, and replays what the saved reports lack in the background.
+func Open(e env.Env, dir string, o Options) (*Monitor, error) {
+	if err := o.validate(); err != nil {
+		return nil, err
+	}
+	m := &Monitor{
+		env:     e,
+		hurry:   make(chan struct{}, 1),
+		queries: make(chan struct{}, maxQueries),
+		failed:  make(chan error, 1),
+		metrics: newMetrics(e.Metrics),
+	}
+	var err error
+	if m.store, err = openStore(e, e.FS.PathJoin(dir, "reports")); err != nil {
+		return nil, err
+	}
+	m.room = newRoom(m, dir, o)
+	if m.log, err = wal.Open(e, e.FS.PathJoin(dir, "log"), wal.Options{SegmentBytes: m.room.segmentBytes}); err != nil {
+		return nil, errors.Join(err, m.store.close())
+	}
+	if err := m.resume(o); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening %s: %w", dir, err), m.log.Close(), m.store.close())
+	}
+	m.intake = newIntake(e.Clock, m.metrics.pushBacks)
+	m.metrics.watch(m.Status)
+
+	m.ctx, m.stop = context.WithCancelCause(context.Background())
+	m.closeOnce = sync.OnceValue(m.close)
+	m.start((&writer{m: m, syncEvery: cmp.Or(o.syncEvery, syncEvery)}).run)
+	m.start(m.follow)
+	ticker := e.Clock.NewTicker(saveEvery)
+	m.start(func() error { return m.keep(ticker) })
+	return m, nil
+}
+
+// resume takes up the saved state.
+func (m *Monitor) resume(o Options) error {
+	saved, err := m.store.loadState()
+	if err != nil {
+		return err
+	}
+	saved.Position = cmp.Or(saved.Position, m.log.Start())
+	if saved.Position < m.log.Start() || saved.Position > m.log.End() {
+		return fmt.Errorf("the reports continue in segment %08x of the log, at a place that it does not hold", saved.Position.Segment())
+	}
+	saved.Schedule = saved.Schedule.change(o.Period.Duration, saved.Horizon)
+	if since := time.UnixMilli(saved.Schedule[len(saved.Schedule)-1].Since); since.After(m.env.Clock.Now()) {
+		m.env.Log.Info("The new period duration applies once the running period ends", "duration", o.Period.Duration, "from", since.UTC())
+	}
+	m.periods = periods{schedule: saved.Schedule, policy: o.Period, retention: o.Retention.Reports}
+	m.analysis = newAnalysis(m, saved, o)
+	m.synced.advance(m.log.End())
+	m.analyzed.advance(saved.Position)
+	m.flushed.advance(saved.Position)
+	return nil
+}
+
+func (m *Monitor) start(work func() error) {
+	m.workers.Go(func() {
+		if err := work(); err != nil {
+			m.intake.close(err)
+			m.stop(err)
+			select {
+			case m.failed <- err:
+			default:
+			}
+		}
+	})
+}
+
+// Append logs one frame with the time of its arrival, and keeps no reference to it.
+// It blocks while the disk is behind, and fails only once the monitor has stopped.
+func (m *Monitor) Append(frame []byte) error { return m.intake.append(frame) }
+
+// Refuse accounts for a frame that could not be given to Append.
+func (m *Monitor) Refuse(reason Reason) { m.intake.refuse(reason) }
+
+// Failed delivers the disk error that has stopped the monitor, if one does.
+func (m *Monitor) Failed() <-chan error { return m.failed }
+
+// Status describes the monitor without waiting for the disk.
+func (m *Monitor) Status() api.MonitorStatus {
+	current := m.periods.periodOf(m.env.Clock.Now().UnixMilli())
+	return api.MonitorStatus{
+		PeriodStart: utc(current.start),
+		PeriodEnd:   utc(current.end),
+		LagBytes:    m.log.BytesFrom(m.analyzed.get()),
+		Trees:       *m.analysis.published.Load(),
+		Disk:        *m.room.published.Load(),
+	}
+}
+
+// Close makes every appended frame durable, saves the reports and closes the files.
+func (m *Monitor) Close() error { return m.closeOnce() }
+
+func (m *Monitor) close() error {
+	m.intake.close(ErrClosed)
+	m.stop(ErrClosed)
+	m.workers.Wait()
+	for range maxQueries {
+		m.queries <- struct{}{}
+	}
+	err := context.Cause(m.ctx)
+	if errors.Is(err, ErrClosed) {
+		// The flush only spares the next start a replay, so it is not worth a long wait.
+		ctx, cancel := context.WithTimeout(context.Background(), diskPatience)
+		defer cancel()
+		err = m.checkpoint(ctx)
+	}
+	select {
+	case failure := <-m.failed: // in the writer's last commit, if nobody has taken it
+		err = cmp.Or(err, failure)
+	default:
+	}
+	return errors.Join(err, m.log.Close(), m.store.close())
+}

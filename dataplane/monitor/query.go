@@ -1,0 +1,112 @@
+package monitor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/dataplane/monitor/analyzer"
+	"github.com/millrace/millrace/dataplane/web/api"
+)
+
+const (
+	// maxQueries run at once, and the others wait.
+	maxQueries = 2
+	// maxAnswerBytes bounds the part of an answer that grows with its range: about
+	// 700,000 per-minute values.
+	maxAnswerBytes = 32 << 20
+	// catchUpPatience is how long a query waits for the cursor before it answers in part.
+	catchUpPatience = 3 * time.Second
+)
+
+// Errors of Report that are the caller's to correct.
+var (
+	ErrUnknownAnalyzer = errors.New("there is no such analyzer")
+	ErrEmptyRange      = errors.New("from must be before to")
+	ErrAnswerTooLarge  = errors.New("the answer has too many minutes: shorten the range, or select a type, name or machine")
+)
+
+// Query selects a report.
+type Query struct {
+	Analyzer, Domain string
+	// From and To, which is exclusive, default to the bounds of the current period. If
+	// only To is given, From defaults to the start of the period that leads up to it.
+	From, To time.Time
+	View     analyzer.View
+}
+
+// Report answers a query with every tree that was durable when it was asked, or
+// else marks the answer as partial.
+func (m *Monitor) Report(ctx context.Context, q Query) (api.Report, error) {
+	index := analyzerIndex(q.Analyzer)
+	if index < 0 {
+		return api.Report{}, fmt.Errorf("%w as %.64q: choose from %s", ErrUnknownAnalyzer, q.Analyzer, strings.Join(Analyzers(), ", "))
+	}
+	now := m.env.Clock.Now().UnixMilli()
+	spans, err := m.periods.spansFor(q, now)
+	if err != nil {
+		return api.Report{}, err
+	}
+	answer := api.Report{
+		Analyzer: q.Analyzer, Domain: q.Domain, From: utc(spans.start), To: utc(spans.end),
+		Sealed: m.periods.sealed(spans.end-1, now),
+	}
+
+	patient, cancel := context.WithTimeout(ctx, catchUpPatience)
+	defer cancel()
+	if !m.analyzed.await(patient, m.synced.get()) {
+		answer.Partial = true
+		answer.PartialReason = fmt.Sprintf("the analyzers have yet to read %d bytes of the log", m.log.BytesFrom(m.analyzed.get()))
+	}
+	select {
+	case m.queries <- struct{}{}:
+		defer func() { <-m.queries }()
+	case <-ctx.Done():
+		return api.Report{}, ctx.Err()
+	case <-m.ctx.Done():
+		return api.Report{}, context.Cause(m.ctx)
+	}
+
+	report := analyzer.All[index].New(q.View)
+	parts := m.analysis.snapshot(spans, index, analyzer.Clean([]byte(q.Domain), analyzer.MaxLabelBytes))
+	err = parts.each(func(part []byte) error {
+		_, err := report.Merge(part)
+		if report.Size() > maxAnswerBytes {
+			return ErrAnswerTooLarge
+		}
+		return errors.Join(err, ctx.Err())
+	})
+	// A monitor that has failed may have dropped its unsaved counts.
+	if err := errors.Join(err, parts.close(), context.Cause(m.ctx)); err != nil {
+		return api.Report{}, err
+	}
+	answer.Rows = report.Rows()
+	return answer, nil
+}
+
+// Analyzers returns the names that a Query may ask for.
+func Analyzers() (names []string) {
+	for _, a := range analyzer.All {
+		names = append(names, a.Name)
+	}
+	return names
+}
+
+// spansFor widens a query's range to whole spans.
+func (p *periods) spansFor(q Query, now int64) (interval, error) {
+	from, to := q.From.UnixMilli(), q.To.UnixMilli()
+	switch {
+	case q.From.IsZero() && q.To.IsZero():
+		return p.periodOf(now), nil
+	case q.From.IsZero():
+		from = p.periodOf(to - 1).start
+	case q.To.IsZero():
+		to = p.periodOf(max(from, now)).end
+	}
+	if from >= to {
+		return interval{}, ErrEmptyRange
+	}
+	return interval{start: p.spanOf(from).start, end: p.spanOf(to - 1).end}, nil
+}

@@ -1,0 +1,125 @@
+package tree
+
+import (
+	"bytes"
+	"iter"
+)
+
+const (
+	// MaxMicros is the longest duration that is believed, about a year.
+	MaxMicros = 1 << 45
+	// maxBatchCount keeps every total exact in a float64, as JSON readers need.
+	maxBatchCount = 1 << 32
+)
+
+// Calls is what one transaction or event node stands for: itself, or a batch of
+// calls that a sampling client tallied and did not send.
+type Calls struct {
+	Count, Failures uint64
+	// Micros is the total duration.
+	Micros uint64
+
+	histogram []byte
+}
+
+// Calls returns what node i adds to a report, which may be nothing.
+func (t *Tree) Calls(i int) Calls {
+	n := &t.Nodes[i]
+	if len(n.Data) > 0 && n.Data[0] == '@' {
+		if batch, ok := parseBatch(n.Kind, n.Data[1:]); ok {
+			return batch
+		}
+	}
+	calls := Calls{Count: 1, Micros: uint64(min(max(n.Micros, 0), MaxMicros))}
+	if n.Failed() {
+		calls.Failures = 1
+	}
+	// A client cuts a long tree into parts. Each repeats the root, and its last
+	// child says whether it is the final part, where the root counts.
+	if last := &t.Nodes[len(t.Nodes)-1]; i == 0 && last.Parent == 0 {
+		if last.Is(Event, "RemoteCall", "Next") && !n.Failed() {
+			return Calls{}
+		}
+		if total, ok := parseCount(last.Data); ok && last.Is(Event, "TruncatedTransaction", "TotalDuration") {
+			calls.Micros = min(total, MaxMicros)
+		}
+	}
+	return calls
+}
+
+// parseBatch reads what follows the "@" in a batch's data:
+//
+//	event        count;failures
+//	transaction  count;failures;sum in ms[;ms,count|ms,count...[;slow histogram]]
+func parseBatch(kind Kind, data []byte) (Calls, bool) {
+	countText, rest := cut(data, ';')
+	failuresText, rest := cut(rest, ';')
+	count, countOK := parseCount(countText)
+	failures, failuresOK := parseCount(failuresText)
+	if !countOK || !failuresOK || count > maxBatchCount {
+		return Calls{}, false
+	}
+	// Clients update the two numbers without a common lock.
+	calls := Calls{Count: count, Failures: min(failures, count)}
+	if kind != Transaction {
+		return calls, len(rest) == 0
+	}
+	sumText, rest := cut(rest, ';')
+	millis, ok := parseCount(sumText)
+	calls.Micros = millis * 1000
+	calls.histogram, _ = cut(rest, ';')
+	return calls, ok
+}
+
+// Durations yields durations in microseconds, each with how many calls took that
+// long; the numbers add up to Count. A batch knows only its client's buckets, and
+// calls that its histogram leaves out are taken to have lasted the mean.
+func (c Calls) Durations() iter.Seq2[uint64, uint64] {
+	return func(yield func(micros, count uint64) bool) {
+		left := c.Count
+		for rest := c.histogram; len(rest) > 0; {
+			var pair []byte
+			pair, rest = cut(rest, '|')
+			millisText, countText := cut(pair, ',')
+			millis, ok := parseCount(millisText)
+			count, _ := parseCount(countText)
+			if count = min(count, left); !ok || count == 0 {
+				continue
+			}
+			if left -= count; !yield(min(millis*1000, MaxMicros), count) {
+				return
+			}
+		}
+		if left > 0 {
+			yield(c.MeanMicros(), left)
+		}
+	}
+}
+
+// MeanMicros returns the mean duration. Count must not be zero.
+func (c Calls) MeanMicros() uint64 {
+	if c.Count == 1 {
+		return min(c.Micros, MaxMicros) // spares the usual case a division
+	}
+	return min(c.Micros/c.Count, MaxMicros)
+}
+
+func cut(b []byte, separator byte) (before, after []byte) {
+	before, after, _ = bytes.Cut(b, []byte{separator})
+	return before, after
+}
+
+// parseCount reads up to 15 digits. Unlike strconv it does not allocate on text
+// that is no number, which most data is.
+func parseCount(text []byte) (n uint64, ok bool) {
+	if len(text) == 0 || len(text) > 15 {
+		return 0, false
+	}
+	for _, c := range text {
+		if c < '0' || c > '9' {
+			return 0, false
+		}
+		n = n*10 + uint64(c-'0')
+	}
+	return n, true
+}
