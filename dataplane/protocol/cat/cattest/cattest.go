@@ -1,0 +1,75 @@
+// Package cattest makes the frames that a CAT client would send, for tests and
+// benchmarks.
+package cattest
+
+import (
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"github.com/millrace/millrace/dataplane/monitor/field"
+)
+
+// Node is a transaction, or an event if Event is set.
+type Node struct {
+	Event                    bool
+	At                       time.Time
+	Type, Name, Status, Data string
+	Duration                 time.Duration
+	Children                 []Node
+}
+
+// Tree is a root and its sender.
+type Tree struct {
+	Domain, IP string
+	Root       Node
+}
+
+// NT1 returns the tree as the payload of a frame.
+func (t Tree) NT1() []byte {
+	id := fmt.Sprintf("%s-7f000001-%d-1", t.Domain, t.Root.At.Unix()/3600)
+	return t.Root.appendTo(appendStrings([]byte("NT1"), t.Domain, "host", t.IP, "main", "1", "main", id, "", "", ""))
+}
+
+func (n Node) appendTo(b []byte) []byte {
+	if n.Event {
+		return appendStrings(binary.AppendUvarint(append(b, 'E'), uint64(n.At.UnixMilli())), n.Type, n.Name, n.Status, n.Data)
+	}
+	b = appendStrings(binary.AppendUvarint(append(b, 't'), uint64(n.At.UnixMilli())), n.Type, n.Name)
+	for _, child := range n.Children {
+		b = child.appendTo(b)
+	}
+	return binary.AppendUvarint(appendStrings(append(b, 'T'), n.Status, n.Data), uint64(n.Duration.Microseconds()))
+}
+
+func appendStrings(b []byte, texts ...string) []byte {
+	for _, text := range texts {
+		b = field.AppendBytes(b, text)
+	}
+	return b
+}
+
+// Frame returns a payload led by its length, as it travels over TCP.
+func Frame(payload []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(nil, uint32(len(payload))), payload...)
+}
+
+// Request returns the nth of a series of typical trees: ten nodes and about 700
+// bytes, from 8 machines and under 200 URLs.
+func Request(n int, at time.Time) Tree {
+	root := Node{
+		At: at, Type: "URL", Name: fmt.Sprintf("/shop/page-%d", n%200), Status: "0",
+		Data: fmt.Sprintf("user=%d&session=%016x", n*7919%100_000, uint64(n)*0x9e3779b97f4a7c15), Duration: time.Duration(5000+n*613%90_000) * time.Microsecond,
+	}
+	for i := range 3 {
+		root.Children = append(root.Children, Node{
+			At: at, Type: "SQL", Name: fmt.Sprintf("orders.find-%d", (n+i)%40), Status: "0",
+			Data: fmt.Sprintf("select * from orders where id = %d", n*31+i), Duration: time.Duration(300+(n+i)*37%8000) * time.Microsecond,
+			Children: []Node{
+				{Event: true, At: at, Type: "SQL.Method", Name: "select", Status: "0"},
+				{Event: true, At: at, Type: "SQL.Database", Name: "jdbc:mysql://192.0.2.50:3306/shop", Status: "0"},
+			},
+		})
+	}
+	return Tree{Domain: "shop", IP: fmt.Sprintf("192.0.2.%d", n/200%8), Root: root}
+}
