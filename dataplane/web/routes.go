@@ -1,0 +1,101 @@
+package web
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/millrace/millrace/dataplane/monitor"
+	"github.com/millrace/millrace/dataplane/web/api"
+)
+
+func (s *Server) routes() http.Handler {
+	data := http.NewServeMux()
+	data.HandleFunc("/api/v1/status", func(w http.ResponseWriter, _ *http.Request) {
+		writeJSON(w, http.StatusOK, s.opts.Status())
+	})
+	data.HandleFunc("/api/v1/reports/{analyzer}", s.serveReport)
+	data.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		writeError(w, http.StatusNotFound, fmt.Errorf("there is no endpoint %.256q: / lists them", r.URL.Path))
+	})
+
+	mux := http.NewServeMux()
+	mux.Handle("/api/", s.guard(data))
+	mux.HandleFunc("GET /{$}", s.serveIndex)
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", s.serveReady)
+	if s.opts.Metrics != nil {
+		mux.Handle("GET /metrics", promhttp.HandlerFor(s.opts.Metrics, promhttp.HandlerOpts{}))
+	}
+	for pattern, handler := range s.opts.Discovery {
+		mux.Handle(pattern, handler)
+	}
+	return promhttp.InstrumentHandlerCounter(s.requests, mux)
+}
+
+// guard holds what applies to the whole data API.
+func (s *Server) guard(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		switch host := (&url.URL{Host: r.Host}).Hostname(); {
+		// A loopback server asks for no credentials, so a web page that pointed its own
+		// name at 127.0.0.1 could otherwise read everything.
+		case s.opts.Policy.Open() && !s.isOwnHost(host):
+			writeError(w, http.StatusForbidden, fmt.Errorf(
+				"the server listens on loopback and does not answer to the host %.256q: use localhost or its address, or name the host with --advertise", host))
+		case r.Method != http.MethodGet && r.Method != http.MethodHead:
+			w.Header().Set("Allow", "GET, HEAD")
+			writeError(w, http.StatusMethodNotAllowed, fmt.Errorf("use GET, not %.32s", r.Method))
+		default:
+			next.ServeHTTP(w, r)
+		}
+	}
+}
+
+func (s *Server) isOwnHost(host string) bool {
+	addr, _ := netip.ParseAddr(host)
+	host = strings.TrimSuffix(host, ".")
+	return addr.IsLoopback() || host == "" || strings.EqualFold(host, "localhost") || strings.EqualFold(host, s.opts.Advertise)
+}
+
+func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) {
+	if !s.opts.Status().Ready {
+		http.Error(w, "not ready", http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
+}
+
+func (s *Server) serveIndex(w http.ResponseWriter, _ *http.Request) {
+	paths := []string{"/healthz", "/readyz"}
+	if s.opts.Metrics != nil {
+		paths = append(paths, "/metrics")
+	}
+	paths = append(paths, "/api/v1/status")
+	if s.opts.Monitor != nil {
+		for _, name := range monitor.Analyzers() {
+			paths = append(paths, "/api/v1/reports/"+name+"?domain=&from=&to=")
+		}
+	}
+	paths = append(paths, slices.Sorted(maps.Keys(s.opts.Discovery))...)
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	fmt.Fprintf(w, "Millrace\n\n%s\n", strings.Join(paths, "\n"))
+}
+
+func writeJSON[T api.Status | api.Report | api.Error](w http.ResponseWriter, code int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(body) // fails only if the caller has gone
+}
+
+func writeError(w http.ResponseWriter, code int, err error) {
+	writeJSON(w, code, api.Error{Error: err.Error()})
+}
