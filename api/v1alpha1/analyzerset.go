@@ -1,0 +1,108 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// AnalyzerSet is a monitoring server for CAT clients, in one StatefulSet. A change
+// to its spec, or to its PeriodPolicy, restarts its pods.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:shortName=aset,categories=millrace
+// +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 40 && self.metadata.name.matches('^[a-z][-a-z0-9]*$')",message="pods and Services are named after this object: start its name with a letter, and use at most 40 lower-case letters, digits and hyphens"
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Pods",type=integer,JSONPath=`.status.readyReplicas`
+// +kubebuilder:printcolumn:name="Policy",type=string,JSONPath=`.spec.periodPolicyRef.name`
+// +kubebuilder:printcolumn:name="IP",type=string,JSONPath=`.status.addresses.ip`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+type AnalyzerSet struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	// +kubebuilder:default={}
+	// +optional
+	Spec AnalyzerSetSpec `json:"spec,omitzero"`
+	// +optional
+	Status AnalyzerSetStatus `json:"status,omitzero"`
+}
+
+// AnalyzerSetList is a list of AnalyzerSet objects.
+//
+// +kubebuilder:object:root=true
+type AnalyzerSetList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+	Items           []AnalyzerSet `json:"items"`
+}
+
+// AnalyzerSetSpec describes an analyzer set.
+type AnalyzerSetSpec struct {
+	WorkloadSpec `json:",inline"`
+
+	// PeriodPolicyRef names a PeriodPolicy in this namespace. Without one, a
+	// PeriodPolicy's defaults apply: hourly reports.
+	// +optional
+	PeriodPolicyRef *PeriodPolicyReference `json:"periodPolicyRef,omitempty"`
+
+	// ExcludeDomains are domains whose trees are counted as refused and not analyzed.
+	// "*" stands for any run of characters.
+	// +optional
+	ExcludeDomains Patterns `json:"excludeDomains,omitempty"`
+
+	// Access says who may read reports. By default nobody may. Sending telemetry is
+	// always open, because CAT clients carry no credentials.
+	// +optional
+	Access AnalyzerAccess `json:"access,omitzero"`
+}
+
+// PeriodPolicyReference names a PeriodPolicy in the same namespace.
+type PeriodPolicyReference struct {
+	// Name is the PeriodPolicy's name.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+}
+
+// AnalyzerAccess says who may read reports.
+type AnalyzerAccess struct {
+	// Anonymous names what is open to callers without credentials.
+	// +optional
+	Anonymous AnonymousReports `json:"anonymous,omitzero"`
+}
+
+// AnonymousReports opens reports to callers without credentials.
+type AnonymousReports struct {
+	// Reports are the domains whose reports may be read. "*" stands for any run of characters.
+	// +optional
+	Reports Patterns `json:"reports,omitempty"`
+
+	// Networks limits those reports to callers in these networks. Empty means any.
+	// +optional
+	Networks Networks `json:"networks,omitempty"`
+}
+
+// AnalyzerSetStatus is the state of an analyzer set.
+type AnalyzerSetStatus struct {
+	WorkloadStatus `json:",inline"`
+
+	// Addresses are what clients inside the cluster connect to.
+	// +optional
+	Addresses AnalyzerAddresses `json:"addresses,omitzero"`
+}
+
+// AnalyzerAddresses gives an analyzer set's Service in the form that each client needs.
+type AnalyzerAddresses struct {
+	// IP is the server's ip in a CAT client's client.xml, with port 2280 and http-port 8080.
+	// It suits every client, and the C family takes nothing else.
+	IP string `json:"ip"`
+	// Host may stand for IP in the Java and pure Go clients.
+	Host string `json:"host"`
+	// HTTP is the base URL of the reports API and metrics.
+	HTTP string `json:"http"`
+}
+
+// Workload returns the parts that an AnalyzerSet shares with a BrokerGroup.
+func (s *AnalyzerSet) Workload() (*WorkloadSpec, *WorkloadStatus) {
+	return &s.Spec.WorkloadSpec, &s.Status.WorkloadStatus
+}

@@ -1,0 +1,105 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// BrokerGroup is a message broker for RocketMQ clients: one Raft group in one
+// StatefulSet. A change to its spec restarts its pods.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:shortName=bg,categories=millrace
+// +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 40 && self.metadata.name.matches('^[a-z][-a-z0-9]*$')",message="pods and Services are named after this object: start its name with a letter, and use at most 40 lower-case letters, digits and hyphens"
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Pods",type=integer,JSONPath=`.status.readyReplicas`
+// +kubebuilder:printcolumn:name="Cluster",type=string,JSONPath=`.spec.cluster`
+// +kubebuilder:printcolumn:name="Name Server",type=string,JSONPath=`.status.addresses.nameServer`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+type BrokerGroup struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	// +kubebuilder:default={}
+	// +optional
+	Spec BrokerGroupSpec `json:"spec,omitzero"`
+	// +optional
+	Status BrokerGroupStatus `json:"status,omitzero"`
+}
+
+// BrokerGroupList is a list of BrokerGroup objects.
+//
+// +kubebuilder:object:root=true
+type BrokerGroupList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+	Items           []BrokerGroup `json:"items"`
+}
+
+// BrokerGroupSpec describes a broker group.
+type BrokerGroupSpec struct {
+	WorkloadSpec `json:",inline"`
+
+	// Cluster is the cluster name that clients see in routes. It cannot be changed.
+	// +kubebuilder:default=DefaultCluster
+	// +kubebuilder:validation:MaxLength=40
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[A-Za-z][-_A-Za-z0-9]*$')",message="start with a letter, and use only letters, digits, hyphens and underscores"
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cluster cannot be changed: create another BrokerGroup"
+	// +optional
+	Cluster string `json:"cluster,omitempty"`
+
+	// Retention is how long consumed messages are kept, and how long a silent consumer
+	// group still holds back the messages that it has yet to consume.
+	// +kubebuilder:default="72h"
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1m')",message="write at least 1m"
+	// +optional
+	Retention Duration `json:"retention,omitempty"`
+
+	// Access says who may send and consume. By default nobody may.
+	// +optional
+	Access BrokerAccess `json:"access,omitzero"`
+}
+
+// BrokerAccess says who may send and consume.
+type BrokerAccess struct {
+	// Anonymous names what is open to clients without credentials.
+	// +optional
+	Anonymous AnonymousTopics `json:"anonymous,omitzero"`
+}
+
+// AnonymousTopics opens topics to clients without credentials.
+type AnonymousTopics struct {
+	// Topics may be sent to and consumed. "*" stands for any run of characters.
+	// +optional
+	Topics Patterns `json:"topics,omitempty"`
+
+	// Networks limits those topics to clients in these networks. Empty means any.
+	// +optional
+	Networks Networks `json:"networks,omitempty"`
+}
+
+// BrokerGroupStatus is the state of a broker group.
+type BrokerGroupStatus struct {
+	WorkloadStatus `json:",inline"`
+
+	// Addresses are what clients inside the cluster connect to.
+	// +optional
+	Addresses BrokerAddresses `json:"addresses,omitzero"`
+}
+
+// BrokerAddresses gives a broker group's Service in the form that each client needs.
+type BrokerAddresses struct {
+	// NameServer is namesrvAddr for Java and Spring clients.
+	NameServer string `json:"nameServer"`
+	// NameServerURL is for the Go producer and consumer, which take a DNS name only after "http://".
+	NameServerURL string `json:"nameServerURL"`
+	// NameServerIP is for clients that take no DNS name, such as Go's admin client.
+	NameServerIP string `json:"nameServerIP"`
+	// HTTP is the base URL of the HTTP API and metrics.
+	HTTP string `json:"http"`
+}
+
+// Workload returns the parts that a BrokerGroup shares with an AnalyzerSet.
+func (g *BrokerGroup) Workload() (*WorkloadSpec, *WorkloadStatus) {
+	return &g.Spec.WorkloadSpec, &g.Status.WorkloadStatus
+}

@@ -1,0 +1,113 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// WorkloadSpec describes the pods of a BrokerGroup or an AnalyzerSet.
+type WorkloadSpec struct {
+	// Replicas is the number of pods. It must be 1.
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:XValidation:rule="self == 1",message="this version runs one pod, because its server neither replicates messages nor merges reports: write replicas: 1"
+	// +optional
+	Replicas int32 `json:"replicas,omitempty"`
+
+	// Storage describes each pod's volume claim. Claims are kept when this object is
+	// deleted, and an object of the same name finds its data again.
+	// +kubebuilder:default={}
+	// +optional
+	Storage Storage `json:"storage,omitzero"`
+
+	// Image is the Millrace image to run. The default is the operator's own.
+	// +kubebuilder:validation:MaxLength=512
+	// +kubebuilder:validation:Pattern=`^\S+$`
+	// +optional
+	Image string `json:"image,omitempty"`
+
+	// ImagePullPolicy defaults to the operator's own.
+	// +kubebuilder:validation:Enum=Always;IfNotPresent;Never
+	// +optional
+	ImagePullPolicy corev1.PullPolicy `json:"imagePullPolicy,omitempty"`
+
+	// ImagePullSecrets name Secrets in this namespace. They replace the names that
+	// the operator was installed with.
+	// +optional
+	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
+
+	// Resources are those of the server's container. With a memory limit, the server
+	// collects garbage so as to stay under 90% of it.
+	// +kubebuilder:default={requests: {cpu: "100m", memory: "256Mi"}}
+	// +optional
+	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
+
+	// PodLabels are added to each pod. The operator's own labels take precedence.
+	// +optional
+	PodLabels map[string]string `json:"podLabels,omitempty"`
+
+	// PodAnnotations are added to each pod.
+	// +optional
+	PodAnnotations map[string]string `json:"podAnnotations,omitempty"`
+
+	// NodeSelector is passed to each pod.
+	// +optional
+	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
+
+	// Affinity is passed to each pod.
+	// +optional
+	Affinity *corev1.Affinity `json:"affinity,omitempty"`
+
+	// Tolerations are passed to each pod.
+	// +optional
+	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+
+	// TopologySpreadConstraints are passed to each pod.
+	// +optional
+	TopologySpreadConstraints []corev1.TopologySpreadConstraint `json:"topologySpreadConstraints,omitempty"`
+
+	// PriorityClassName is passed to each pod.
+	// +optional
+	PriorityClassName string `json:"priorityClassName,omitempty"`
+}
+
+// Storage describes a pod's volume claim.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.storageClassName) ? has(oldSelf.storageClassName) && self.storageClassName == oldSelf.storageClassName : !has(oldSelf.storageClassName)",message="storageClassName cannot be changed, because the data would stay on the old volume"
+type Storage struct {
+	// Size is the size of a new claim, at least 1Gi. The server keeps its files
+	// within the claim's size. To get more room later, enlarge the claim itself.
+	// +kubebuilder:default="10Gi"
+	// +kubebuilder:validation:XValidation:rule="!quantity(string(self)).isLessThan(quantity('1Gi'))",message="write a size of at least 1Gi"
+	// +kubebuilder:validation:XValidation:rule="quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0",message="size cannot be changed here: for more room, enlarge the PersistentVolumeClaim itself"
+	// +optional
+	Size resource.Quantity `json:"size,omitzero"`
+
+	// StorageClassName defaults to the cluster's default class. It cannot be changed.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	StorageClassName *string `json:"storageClassName,omitempty"`
+}
+
+// Status is what every kind reports.
+type Status struct {
+	// ObservedGeneration is the generation of the spec that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// Conditions holds Ready. When it is False, its message says what is wrong.
+	// +listType=map
+	// +listMapKey=type
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// WorkloadStatus describes the pods of a BrokerGroup or an AnalyzerSet.
+type WorkloadStatus struct {
+	Status `json:",inline"`
+
+	// ReadyReplicas is the number of pods that serve requests.
+	// +kubebuilder:default=0
+	// +optional
+	ReadyReplicas int32 `json:"readyReplicas"`
+}
