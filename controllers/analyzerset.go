@@ -1,0 +1,81 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/millrace/millrace/api/v1alpha1"
+	"github.com/millrace/millrace/dataplane/config"
+)
+
+func setupAnalyzerSets(mgr manager.Manager, image Image) error {
+	b, r := newController(mgr, image, func() server { return analyzerSet{&v1alpha1.AnalyzerSet{}} })
+	return b.Watches(&v1alpha1.PeriodPolicy{}, handler.EnqueueRequestsFromMapFunc(r.usersOfPolicy)).Complete(r)
+}
+
+func (r *reconciler) usersOfPolicy(ctx context.Context, policy client.Object) (users []reconcile.Request) {
+	var sets v1alpha1.AnalyzerSetList
+	if err := r.client.List(ctx, &sets, client.InNamespace(policy.GetNamespace())); err != nil {
+		log.FromContext(ctx).Error(err, "cannot list the users of a PeriodPolicy")
+	}
+	for _, set := range sets.Items {
+		if ref := set.Spec.PeriodPolicyRef; ref != nil && ref.Name == policy.GetName() {
+			users = append(users, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&set)})
+		}
+	}
+	return users
+}
+
+type analyzerSet struct{ *v1alpha1.AnalyzerSet }
+
+func (s analyzerSet) object() client.Object { return s.AnalyzerSet }
+
+func (analyzerSet) component() string { return "analyzer" }
+
+func (analyzerSet) ports() []port { return []port{{"cat", defaultPorts.CAT}, httpPort} }
+
+func (s analyzerSet) configure(ctx context.Context, c client.Reader, cfg *config.Config, maxDisk config.Bytes) error {
+	var parse parser
+	cfg.Monitor.Enabled = true
+	cfg.Monitor.ExcludeDomains = s.Spec.ExcludeDomains
+	cfg.Monitor.MaxDisk = maxDisk
+	cfg.Access.Anonymous.Reports = s.Spec.Access.Anonymous.Reports
+	cfg.Access.Anonymous.Networks = parse.networks(s.Spec.Access.Anonymous.Networks)
+	if err := parse.err(); err != nil || s.Spec.PeriodPolicyRef == nil {
+		return err
+	}
+
+	var policy v1alpha1.PeriodPolicy
+	name := s.Spec.PeriodPolicyRef.Name
+	err := c.Get(ctx, client.ObjectKey{Namespace: s.Namespace, Name: name}, &policy)
+	if apierrors.IsNotFound(err) {
+		// Falling back on the default retention could delete reports that the policy kept.
+		return notReady(v1alpha1.ReasonPeriodPolicyNotFound,
+			"PeriodPolicy %s does not exist in this namespace: create it, or change spec.periodPolicyRef; until then no change reaches the pods", name)
+	}
+	if err == nil {
+		err = applyPolicy(policy.Spec, cfg)
+	}
+	if err != nil {
+		return fmt.Errorf("PeriodPolicy %s: %w", name, err)
+	}
+	return nil
+}
+
+func (s analyzerSet) publish(host, ip string) {
+	s.Status.Addresses = v1alpha1.AnalyzerAddresses{IP: ip, Host: host, HTTP: "http://" + hostPort(host, defaultPorts.HTTP)}
+}
+
+func (s analyzerSet) readyMessage() string {
+	if len(s.Spec.Access.Anonymous.Reports) == 0 {
+		return "taking telemetry, but every report is closed to readers: open some in spec.access.anonymous.reports"
+	}
+	return "serving"
+}

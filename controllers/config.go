@@ -1,0 +1,52 @@
+package controllers
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"strconv"
+	"time"
+
+	"github.com/millrace/millrace/api/v1alpha1"
+	"github.com/millrace/millrace/dataplane/config"
+)
+
+// baseConfig is what both kinds share, with both halves off.
+func baseConfig(clusterIP string) config.Config {
+	cfg := config.Default()
+	cfg.Listen = "0.0.0.0"
+	// Clients cache routes, and some take no DNS name. A ClusterIP outlives the pods.
+	cfg.Advertise = clusterIP
+	cfg.DataDir = dataMount + "/millrace" // apart from the volume's lost+found
+	cfg.Broker.Enabled, cfg.Monitor.Enabled = false, false
+	return cfg
+}
+
+// parser reads the API's text values and gathers their errors. The CRDs refuse bad
+// values at apply, but an object may have been stored under other rules.
+type parser struct{ errs []error }
+
+func (p *parser) duration(text v1alpha1.Duration) time.Duration {
+	d, err := time.ParseDuration(string(text))
+	p.errs = append(p.errs, err)
+	return d
+}
+
+func (p *parser) networks(texts v1alpha1.Networks) (networks []netip.Prefix) {
+	for _, text := range texts {
+		network, err := netip.ParsePrefix(string(text))
+		networks, p.errs = append(networks, network), append(p.errs, err)
+	}
+	return networks
+}
+
+func (p *parser) err() error {
+	if err := errors.Join(p.errs...); err != nil {
+		return notReady(v1alpha1.ReasonInvalidSpec, "%v", err)
+	}
+	return nil
+}
+
+func hostPort(host string, port uint16) string {
+	return net.JoinHostPort(host, strconv.Itoa(int(port)))
+}

@@ -1,0 +1,120 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/millrace/millrace/dataplane/config"
+)
+
+func (p *pass) ensureServices(ctx context.Context) error {
+	if _, err := ensure(ctx, p, buildHeadlessService(p.names, p.server.ports()), syncService); err != nil {
+		return err
+	}
+	service, err := ensure(ctx, p, buildClientService(p.names, p.server.ports()), syncService)
+	if err != nil {
+		return err
+	}
+	p.clusterIP = service.Spec.ClusterIP
+	p.server.publish(p.names.host(), p.clusterIP)
+	return nil
+}
+
+func (p *pass) ensureConfig(ctx context.Context) error {
+	// A claim that was enlarged, or kept from an earlier object, differs from the spec.
+	size := p.spec.Storage.Size
+	if claim := p.members[0].claim; claim != nil {
+		size = *claim.Spec.Resources.Requests.Storage()
+	}
+	cfg := baseConfig(p.clusterIP)
+	if err := p.server.configure(ctx, p.client, &cfg, config.Bytes(size.Value())); err != nil {
+		return err
+	}
+	want, err := buildConfigMap(p.names, cfg)
+	if err != nil {
+		return err
+	}
+	p.configMap, err = ensure(ctx, p, want, func(have, want *corev1.ConfigMap) { have.Data = want.Data })
+	return err
+}
+
+func (p *pass) ensureStatefulSet(ctx context.Context) error {
+	template, err := buildPodTemplate(p.names, p.spec, p.image, p.server.ports(), p.configMap)
+	if err != nil {
+		return err
+	}
+	p.statefulSet, err = ensure(ctx, p, buildStatefulSet(p.names, p.spec, template), syncStatefulSet)
+	return err
+}
+
+func syncService(have, want *corev1.Service) {
+	have.Spec.Type = want.Spec.Type
+	have.Spec.Ports = want.Spec.Ports
+	have.Spec.Selector = want.Spec.Selector
+	have.Spec.PublishNotReadyAddresses = want.Spec.PublishNotReadyAddresses
+}
+
+func syncStatefulSet(have, want *appsv1.StatefulSet) {
+	have.Spec.Replicas = want.Spec.Replicas
+	have.Spec.UpdateStrategy = want.Spec.UpdateStrategy
+	have.Spec.PersistentVolumeClaimRetentionPolicy = want.Spec.PersistentVolumeClaimRetentionPolicy
+	// What we leave unset is not compared, so the API server's defaults and the mark
+	// of `kubectl rollout restart` stay. The template's hash shows up a removed field.
+	if !equality.Semantic.DeepDerivative(want.Spec.Template, have.Spec.Template) {
+		have.Spec.Template = want.Spec.Template
+	}
+}
+
+// ensure creates want, or lets sync copy the fields that we manage into the object
+// that exists. It writes only if something changed, and returns what is stored.
+func ensure[T any, P interface {
+	*T
+	client.Object
+}](ctx context.Context, p *pass, want P, sync func(have, want P)) (P, error) {
+	owner, key, have := p.server.object(), client.ObjectKeyFromObject(want), P(new(T))
+	kind, err := p.client.GroupVersionKindFor(want)
+	if err != nil {
+		return nil, err
+	}
+	describe := func(err error) error {
+		if err == nil {
+			return nil
+		}
+		return fmt.Errorf("%s %s: %w", kind.Kind, key.Name, err)
+	}
+
+	err = p.client.Get(ctx, key, have)
+	if apierrors.IsNotFound(err) { // the cache lags, and holds only what has our label
+		err = p.uncached.Get(ctx, key, have)
+	}
+	if apierrors.IsNotFound(err) {
+		if err := controllerutil.SetControllerReference(owner, want, p.client.Scheme()); err != nil {
+			return nil, describe(err)
+		}
+		return want, describe(p.client.Create(ctx, want))
+	} else if err != nil {
+		return nil, describe(err)
+	}
+
+	// Our labels without our reference mark an orphan, as after a restore from backup.
+	before := have.DeepCopyObject()
+	ours := metav1.IsControlledBy(have, owner) || p.names.labels().AsSelector().Matches(labels.Set(have.GetLabels()))
+	if !ours || controllerutil.SetControllerReference(owner, have, p.client.Scheme()) != nil {
+		return nil, describe(fmt.Errorf("%w by something else: remove that, or give this object another name", errNameTaken))
+	}
+	have.SetLabels(labels.Merge(have.GetLabels(), want.GetLabels()))
+	sync(have, want)
+	if equality.Semantic.DeepEqual(before, have) {
+		return have, nil
+	}
+	return have, describe(p.client.Update(ctx, have))
+}

@@ -1,0 +1,50 @@
+package controllers
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+const (
+	operatorName = "millrace-operator"
+
+	labelName      = "app.kubernetes.io/name"
+	labelComponent = "app.kubernetes.io/component"
+	labelInstance  = "app.kubernetes.io/instance"
+	labelManagedBy = "app.kubernetes.io/managed-by"
+)
+
+// names says what one owner's children are called and how they are labelled.
+type names struct {
+	namespace string
+	instance  string // the owner's name
+	component string // "broker" or "analyzer"
+}
+
+// base names the StatefulSet, the ConfigMap and the client Service. The component
+// keeps a BrokerGroup and an AnalyzerSet of the same name apart.
+func (n names) base() string { return n.instance + "-" + n.component }
+
+func (n names) headless() string { return n.base() + "-pods" }
+
+func (n names) pod(ordinal int32) string { return fmt.Sprintf("%s-%d", n.base(), ordinal) }
+
+func (n names) claim(ordinal int32) string { return dataVolume + "-" + n.pod(ordinal) }
+
+// host is the client Service's DNS name, without the cluster's domain, which varies.
+func (n names) host() string { return n.base() + "." + n.namespace + ".svc" }
+
+func (n names) labels() labels.Set {
+	return labels.Set{
+		labelName:      "millrace",
+		labelComponent: n.component,
+		labelInstance:  n.instance,
+		labelManagedBy: operatorName,
+	}
+}
+
+func (n names) meta(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: n.namespace, Name: name, Labels: n.labels()}
+}

@@ -1,0 +1,119 @@
+package controllers
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/millrace/millrace/api/v1alpha1"
+)
+
+const (
+	containerName = "millrace"
+	userID        = int64(65532) // as in the Dockerfile
+
+	dataVolume   = "data"
+	dataMount    = "/data"
+	configVolume = "config"
+	configMount  = "/etc/millrace"
+	configFile   = "millrace.yaml"
+
+	// annotationHash covers the template and the configuration file, so that a change
+	// to either gives the StatefulSet a new revision.
+	annotationHash = "millrace.dev/hash"
+)
+
+func buildPodTemplate(n names, spec *v1alpha1.WorkloadSpec, image Image, ports []port, file *corev1.ConfigMap) (corev1.PodTemplateSpec, error) {
+	spec = spec.DeepCopy() // the client decodes its answer into the result
+	template := corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: labels.Merge(spec.PodLabels, n.labels()), Annotations: spec.PodAnnotations},
+		Spec: corev1.PodSpec{
+			Containers: []corev1.Container{buildContainer(spec, image, ports)},
+			Volumes: []corev1.Volume{{Name: configVolume, VolumeSource: corev1.VolumeSource{
+				ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: file.Name}},
+			}}},
+			SecurityContext: &corev1.PodSecurityContext{
+				RunAsNonRoot:        new(true),
+				RunAsUser:           new(userID),
+				RunAsGroup:          new(userID),
+				FSGroup:             new(userID),
+				FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch),
+				SeccompProfile:      &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			},
+			AutomountServiceAccountToken:  new(false),
+			EnableServiceLinks:            new(false),
+			TerminationGracePeriodSeconds: new(int64(60)),
+
+			ImagePullSecrets:          spec.ImagePullSecrets,
+			NodeSelector:              spec.NodeSelector,
+			Affinity:                  spec.Affinity,
+			Tolerations:               spec.Tolerations,
+			TopologySpreadConstraints: spec.TopologySpreadConstraints,
+			PriorityClassName:         spec.PriorityClassName,
+		},
+	}
+	if len(spec.ImagePullSecrets) == 0 {
+		template.Spec.ImagePullSecrets = append(template.Spec.ImagePullSecrets, image.PullSecrets...)
+	}
+
+	encoded, err := json.Marshal(template)
+	hash := sha256.Sum256(append(encoded, file.Data[configFile]...))
+	metav1.SetMetaDataAnnotation(&template.ObjectMeta, annotationHash, hex.EncodeToString(hash[:8]))
+	return template, err
+}
+
+func buildContainer(spec *v1alpha1.WorkloadSpec, image Image, ports []port) corev1.Container {
+	container := corev1.Container{
+		Name:            containerName,
+		Image:           cmp.Or(spec.Image, image.Name),
+		ImagePullPolicy: cmp.Or(spec.ImagePullPolicy, image.PullPolicy),
+		Command:         []string{"millrace"},
+		Args:            []string{"run", "--config", configMount + "/" + configFile, "--name", "$(POD_NAME)"},
+		Env: []corev1.EnvVar{{
+			Name:      "POD_NAME",
+			ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}},
+		}},
+		Resources: spec.Resources,
+		VolumeMounts: []corev1.VolumeMount{
+			{Name: dataVolume, MountPath: dataMount},
+			{Name: configVolume, MountPath: configMount, ReadOnly: true},
+		},
+		// Replaying a large log takes time, and killing the server would only start it over.
+		StartupProbe:   buildProbe("/healthz", 1, 3600),
+		LivenessProbe:  buildProbe("/healthz", 10, 6),
+		ReadinessProbe: buildProbe("/readyz", 2, 3),
+		// This puts the server's last words where the Ready condition can quote them.
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+		SecurityContext: &corev1.SecurityContext{
+			AllowPrivilegeEscalation: new(false),
+			ReadOnlyRootFilesystem:   new(true),
+			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		},
+	}
+	for _, p := range ports {
+		container.Ports = append(container.Ports, corev1.ContainerPort{Name: p.name, ContainerPort: int32(p.number)})
+	}
+	if limit := spec.Resources.Limits.Memory().Value(); limit > 0 {
+		// The rest is for memory that the Go runtime does not count.
+		container.Env = append(container.Env, corev1.EnvVar{Name: "GOMEMLIMIT", Value: strconv.FormatInt(limit/10*9, 10)})
+	}
+	return container
+}
+
+// buildProbe sets every number, or the API server's defaults would look like drift.
+func buildProbe(path string, periodSeconds, failures int32) *corev1.Probe {
+	return &corev1.Probe{
+		ProbeHandler:     corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromString(httpPort.name)}},
+		PeriodSeconds:    periodSeconds,
+		TimeoutSeconds:   5,
+		SuccessThreshold: 1,
+		FailureThreshold: failures,
+	}
+}

@@ -1,0 +1,235 @@
+package controllers
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/millrace/millrace/api/v1alpha1"
+)
+
+func TestReadySaysWhenNothingIsOpen(t *testing.T) {
+	ns := newNamespace(t)
+	for kind, test := range map[string]struct{ set, setting string }{
+		broker:   {"same-broker", "spec.access.anonymous.topics"},
+		analyzer: {"same-analyzer", "spec.access.anonymous.reports"},
+	} {
+		ns.apply(kind, "same", `{}`)
+		ns.startPod(ns.observe(test.set), podReady)
+		ns.awaitReady(kind, "same", v1alpha1.ReasonServing, test.setting)
+	}
+	require.EqualValues(t, 1, get[v1alpha1.BrokerGroup](ns, "same").Status.ReadyReplicas)
+}
+
+func TestReadySaysWhatIsWrong(t *testing.T) {
+	ns := newNamespace(t)
+	ns.apply(broker, "a", `{storage: {storageClassName: fast}}`)
+	set := ns.observe("a-broker")
+	pod := ns.startPod(set, corev1.PodStatus{})
+	ns.awaitReady(broker, "a", v1alpha1.ReasonStarting, "not ready yet")
+
+	claim := ns.createClaim(set)
+	ns.awaitReady(broker, "a", v1alpha1.ReasonClaimUnbound, "data-a-broker-0 is not bound: check its events and StorageClass fast")
+	claim.Status.Phase = corev1.ClaimBound
+	require.NoError(t, admin.Status().Update(t.Context(), claim))
+
+	crashed := func(exit corev1.ContainerStateTerminated) corev1.PodStatus {
+		return podWith(corev1.ContainerStatus{State: waiting("CrashLoopBackOff", ""), LastTerminationState: corev1.ContainerState{Terminated: &exit}})
+	}
+	unschedulable := corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "Insufficient cpu"}
+	for _, test := range []struct {
+		status        corev1.PodStatus
+		reason, words string
+	}{
+		{corev1.PodStatus{Conditions: []corev1.PodCondition{unschedulable}}, v1alpha1.ReasonUnschedulable, "Insufficient cpu"},
+		{podWith(corev1.ContainerStatus{Image: "typo:1", State: waiting("ImagePullBackOff", "")}), v1alpha1.ReasonImagePullFailed, "cannot pull image typo:1"},
+		{podWith(corev1.ContainerStatus{State: waiting("CreateContainerError", "no such file")}), v1alpha1.ReasonContainerNotCreated, "no such file"},
+		{crashed(corev1.ContainerStateTerminated{ExitCode: 1, Message: "starting\ndamage \x1b[2J\n"}), v1alpha1.ReasonCrashLoop, `code 1 ("damage \x1b[2J")`},
+		{crashed(corev1.ContainerStateTerminated{ExitCode: 137, Reason: "OOMKilled"}), v1alpha1.ReasonCrashLoop, "spec.resources.limits.memory"},
+		{podReady, v1alpha1.ReasonServing, ""},
+		{podWith(corev1.ContainerStatus{Started: new(true)}), v1alpha1.ReasonNotServing, "/readyz"},
+		{podReady, v1alpha1.ReasonServing, ""},
+	} {
+		ns.setPodStatus(pod, test.status)
+		ns.awaitReady(broker, "a", test.reason, test.words)
+	}
+
+	pod.Finalizers = []string{"example.test/stuck"}
+	require.NoError(t, admin.Update(t.Context(), pod))
+	require.NoError(t, admin.Delete(t.Context(), pod))
+	ns.awaitReady(broker, "a", v1alpha1.ReasonStopping, "a-broker-0")
+	require.Zero(t, get[v1alpha1.BrokerGroup](ns, "a").Status.ReadyReplicas)
+}
+
+func TestRefusedPodSettingIsReportedAndCorrected(t *testing.T) {
+	ns := newNamespace(t)
+	ns.apply(broker, "a", `{resources: {requests: {memory: 2Gi}, limits: {memory: 1Gi}}}`)
+	ns.awaitReady(broker, "a", v1alpha1.ReasonInvalidSpec, "memory limit")
+	ns.apply(broker, "a", `{}`)
+	ns.awaitReady(broker, "a", v1alpha1.ReasonStarting, "")
+}
+
+func TestOutdatedPodIsReplaced(t *testing.T) {
+	stuck := podWith(corev1.ContainerStatus{State: waiting("ErrImagePull", "")})
+	for name, test := range map[string]struct {
+		before, after string
+		status        corev1.PodStatus
+	}{
+		"configuration":   {`{}`, `{retention: 1h}`, podReady},
+		"removed setting": {`{nodeSelector: {disk: ssd}}`, `{}`, podReady},
+		"corrected image": {`{image: typo}`, `{image: right}`, stuck},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ns := newNamespace(t)
+			ns.apply(broker, "a", test.before)
+			old := ns.startPod(ns.observe("a-broker"), test.status)
+
+			ns.apply(broker, "a", test.after)
+			ns.awaitReady(broker, "a", v1alpha1.ReasonUpdating, "")
+			require.Equal(t, old.UID, get[corev1.Pod](ns, old.Name).UID, "kept until the StatefulSet knows the new template")
+
+			set := ns.observe("a-broker")
+			ns.awaitDeleted(old)
+			require.Empty(t, ns.startPod(set, podReady).Spec.NodeSelector)
+			ns.awaitReady(broker, "a", v1alpha1.ReasonServing, "")
+			ns.eventually(func(c *assert.CollectT) {
+				var events eventsv1.EventList
+				require.NoError(c, admin.List(t.Context(), &events, client.InNamespace(ns.name)))
+				require.NotEmpty(c, events.Items)
+				require.Contains(c, events.Items[0].Note, "Replacing pod a-broker-0")
+			})
+		})
+	}
+}
+
+func TestPeriodPolicyComesChangesAndGoes(t *testing.T) {
+	ns := newNamespace(t)
+	ns.apply(analyzer, "a", `{periodPolicyRef: {name: p}}`)
+	ns.awaitReady(analyzer, "a", v1alpha1.ReasonPeriodPolicyNotFound, "PeriodPolicy p does not exist")
+
+	ns.apply(policy, "p", `{}`)
+	old := ns.startPod(ns.observe("a-analyzer"), podReady)
+	ns.awaitReady(analyzer, "a", v1alpha1.ReasonServing, "")
+
+	ns.apply(policy, "p", `{retention: {reports: 8760h}}`)
+	ns.awaitReady(policy, "p", v1alpha1.ReasonAccepted, "")
+	set := ns.observe("a-analyzer")
+	ns.awaitDeleted(old)
+	pod := ns.startPod(set, podReady)
+
+	require.NoError(t, admin.Delete(t.Context(), get[v1alpha1.PeriodPolicy](ns, "p")))
+	ns.awaitReady(analyzer, "a", v1alpha1.ReasonPeriodPolicyNotFound, "")
+	require.Equal(t, 8760*time.Hour, ns.config("a-analyzer").Monitor.Retention.Reports, "a missing policy must not shorten retention")
+	require.Equal(t, pod.UID, get[corev1.Pod](ns, pod.Name).UID)
+}
+
+func TestDiskBudgetFollowsAnEnlargedClaim(t *testing.T) {
+	ns := newNamespace(t)
+	class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: ns.name}, Provisioner: "example.test/disk", AllowVolumeExpansion: new(true)}
+	require.NoError(t, admin.Create(t.Context(), class))
+	ns.apply(broker, "a", `{storage: {storageClassName: `+class.Name+`}}`)
+	claim := ns.createClaim(ns.observe("a-broker"))
+	claim.Status.Phase = corev1.ClaimBound
+	require.NoError(t, admin.Status().Update(t.Context(), claim))
+
+	claim.Spec.Resources.Requests[corev1.ResourceStorage] = resource.MustParse("20Gi")
+	ns.eventually(func(c *assert.CollectT) { require.NoError(c, admin.Update(t.Context(), claim)) }) // admission learns of the class
+	ns.observe("a-broker")
+	require.EqualValues(t, 20<<30, ns.config("a-broker").Broker.MaxDisk)
+}
+
+func TestDriftIsRepaired(t *testing.T) {
+	ns := newNamespace(t)
+	ns.apply(broker, "a", `{}`)
+	set := ns.observe("a-broker")
+
+	set.Labels = nil // which also takes it out of the operator's cache
+	set.Spec.Replicas = new(int32(3))
+	set.Spec.Template.Spec.Containers[0].Image = "edited"
+	require.NoError(t, admin.Update(t.Context(), set))
+	require.NoError(t, admin.Delete(t.Context(), get[corev1.Service](ns, "a-broker")))
+
+	service := get[corev1.Service](ns, "a-broker")
+	ns.eventually(func(c *assert.CollectT) {
+		set := get[appsv1.StatefulSet](ns, "a-broker")
+		require.EqualValues(c, 1, *set.Spec.Replicas)
+		require.Equal(c, defaultImage.Name, set.Spec.Template.Spec.Containers[0].Image)
+		require.Equal(c, operatorName, set.Labels[labelManagedBy])
+		require.Equal(c, service.Spec.ClusterIP, ns.config("a-broker").Advertise)
+	})
+}
+
+func TestSomebodyElsesObjectIsLeftAlone(t *testing.T) {
+	ns := newNamespace(t)
+	theirs := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ns.name, Name: "a-broker"}, Data: map[string]string{"k": "v"}}
+	require.NoError(t, admin.Create(t.Context(), theirs))
+	ns.apply(broker, "a", `{}`)
+	ns.awaitReady(broker, "a", v1alpha1.ReasonNameTaken, "ConfigMap a-broker")
+	require.Equal(t, theirs.ResourceVersion, get[corev1.ConfigMap](ns, "a-broker").ResourceVersion)
+
+	require.NoError(t, admin.Delete(t.Context(), theirs))
+	ns.awaitReady(broker, "a", v1alpha1.ReasonStarting, "")
+}
+
+func TestRecreatedObjectAdoptsWhatWasLeft(t *testing.T) {
+	ns := newNamespace(t)
+	ns.apply(broker, "a", `{}`)
+	pod := ns.startPod(ns.observe("a-broker"), podReady)
+	require.NoError(t, admin.Delete(t.Context(), get[v1alpha1.BrokerGroup](ns, "a")))
+
+	ns.apply(broker, "a", `{}`)
+	ns.awaitReady(broker, "a", v1alpha1.ReasonServing, "")
+	require.True(t, metav1.IsControlledBy(get[appsv1.StatefulSet](ns, "a-broker"), get[v1alpha1.BrokerGroup](ns, "a")))
+	require.Equal(t, pod.UID, get[corev1.Pod](ns, pod.Name).UID)
+}
+
+func TestUnchangedObjectCausesNoWrites(t *testing.T) {
+	ns := newNamespace(t)
+	require.NoError(t, client.IgnoreAlreadyExists(admin.Create(t.Context(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "high"}})))
+	for _, test := range []struct {
+		kind, spec string
+		server     server
+	}{
+		{broker, `{}`, brokerGroup{&v1alpha1.BrokerGroup{}}},
+		{analyzer, passThrough, analyzerSet{&v1alpha1.AnalyzerSet{}}},
+	} {
+		ns.apply(test.kind, "a", test.spec)
+		ns.startPod(ns.observe("a-"+test.server.component()), podReady)
+		ns.awaitReady(test.kind, "a", v1alpha1.ReasonServing, "")
+
+		var writes []string
+		cluster := rest.CopyConfig(adminConfig)
+		cluster.Wrap(func(next http.RoundTripper) http.RoundTripper { return writeRecorder{next, &writes} })
+		c, err := client.New(cluster, client.Options{})
+		require.NoError(t, err)
+		r := reconciler{client: c, uncached: c, image: defaultImage, newServer: func() server { return test.server }}
+		_, err = r.Reconcile(t.Context(), reconcile.Request{NamespacedName: ns.key("a")})
+		require.NoError(t, err)
+		require.Empty(t, writes)
+	}
+}
+
+type writeRecorder struct {
+	next   http.RoundTripper
+	writes *[]string
+}
+
+func (w writeRecorder) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method != http.MethodGet {
+		*w.writes = append(*w.writes, request.Method+" "+request.URL.Path)
+	}
+	return w.next.RoundTrip(request)
+}

@@ -1,0 +1,72 @@
+// Package controllers turns BrokerGroups, AnalyzerSets and PeriodPolicies into
+// running servers. Functions named build… only return an object; ensure… steps
+// make the cluster match.
+package controllers
+
+import (
+	"errors"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/millrace/millrace/api/v1alpha1"
+)
+
+// +kubebuilder:rbac:groups=millrace.dev,resources=brokergroups;analyzersets;periodpolicies,verbs=get;list;watch
+// +kubebuilder:rbac:groups=millrace.dev,resources=brokergroups/status;analyzersets/status;periodpolicies/status,verbs=patch
+// +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch;create;update
+// +kubebuilder:rbac:groups="",resources=services;configmaps,verbs=get;list;watch;create;update
+// +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch;delete
+// +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=list;watch
+// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
+
+// Where owner references are policed, setting one needs these. The operator never uses them itself.
+// +kubebuilder:rbac:groups=millrace.dev,resources=brokergroups/finalizers;analyzersets/finalizers,verbs=update
+// +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=delete
+// +kubebuilder:rbac:groups="",resources=services;configmaps,verbs=delete
+
+// Leader election, in the operator's own namespace.
+// +kubebuilder:rbac:namespace=millrace-system,groups=coordination.k8s.io,resources=leases,verbs=get;create;update
+// +kubebuilder:rbac:namespace=millrace-system,groups="",resources=events,verbs=create;patch
+
+// Image is what pods run where their spec does not say.
+type Image struct {
+	Name        string
+	PullPolicy  corev1.PullPolicy
+	PullSecrets []corev1.LocalObjectReference
+}
+
+// NewManager returns a manager that runs every controller. It sets the scheme and
+// the cache in options.
+func NewManager(cluster *rest.Config, options manager.Options, image Image) (manager.Manager, error) {
+	options.Scheme = runtime.NewScheme()
+	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, v1alpha1.AddToScheme)
+	if err := kinds.AddToScheme(options.Scheme); err != nil {
+		return nil, err
+	}
+
+	// Memory follows the number of Millrace objects, whatever the size of the cluster.
+	ours := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{labelManagedBy: operatorName})}
+	options.Cache = cache.Options{
+		DefaultTransform: cache.TransformStripManagedFields(),
+		ByObject: map[client.Object]cache.ByObject{
+			&appsv1.StatefulSet{}:           ours,
+			&corev1.Service{}:               ours,
+			&corev1.ConfigMap{}:             ours,
+			&corev1.Pod{}:                   ours,
+			&corev1.PersistentVolumeClaim{}: ours,
+		},
+	}
+
+	mgr, err := manager.New(cluster, options)
+	if err != nil {
+		return nil, err
+	}
+	return mgr, errors.Join(setupBrokerGroups(mgr, image), setupAnalyzerSets(mgr, image), setupPeriodPolicies(mgr))
+}

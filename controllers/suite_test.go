@@ -1,0 +1,203 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/millrace/millrace/api/v1alpha1"
+)
+
+// The tests share one real API server, and one operator that has only the generated
+// role. Nothing there runs StatefulSets or pods: workload_test.go plays those parts.
+var (
+	adminConfig  *rest.Config
+	admin        client.Client // nil without envtest's binaries
+	defaultImage = Image{"example.test/millrace:1", corev1.PullIfNotPresent, []corev1.LocalObjectReference{{Name: "registry"}}}
+)
+
+func TestMain(m *testing.M) {
+	if err := runSuite(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func runSuite(m *testing.M) (err error) {
+	if os.Getenv("KUBEBUILDER_ASSETS") == "" {
+		const missing = "the operator's API server tests need KUBEBUILDER_ASSETS: run make test"
+		if os.Getenv("CI") == "true" {
+			return errors.New(missing)
+		}
+		fmt.Fprintln(os.Stderr, "SKIPPED:", missing)
+		m.Run()
+		return nil
+	}
+
+	log.SetLogger(logr.Discard())
+	env := envtest.Environment{
+		UseExistingCluster:       new(false),
+		CRDInstallOptions:        envtest.CRDInstallOptions{Paths: []string{"../config/crd/bases"}, ErrorIfPathMissing: true, MaxTime: patience},
+		ControlPlaneStartTimeout: 2 * patience,
+		ControlPlaneStopTimeout:  patience,
+	}
+	env.ControlPlane.GetAPIServer().Configure().
+		Set("advertise-address", "127.0.0.1").
+		Set("endpoint-reconciler-type", "none").
+		Append("enable-admission-plugins", "OwnerReferencesPermissionEnforcement")
+	defer func() { err = errors.Join(err, env.Stop()) }()
+	if adminConfig, err = env.Start(); err != nil {
+		return err
+	}
+	if err := v1alpha1.AddToScheme(scheme.Scheme); err != nil {
+		return err
+	}
+	if admin, err = client.New(adminConfig, client.Options{}); err != nil {
+		return err
+	}
+
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	if err := grantRole(ctx); err != nil {
+		return err
+	}
+	operator, err := env.AddUser(envtest.User{Name: operatorName}, adminConfig)
+	if err != nil {
+		return err
+	}
+	mgr, err := NewManager(operator.Config(), manager.Options{Metrics: metrics.Options{BindAddress: "0"}}, defaultImage)
+	if err != nil {
+		return err
+	}
+	stopped := make(chan error)
+	go func() { stopped <- mgr.Start(ctx) }()
+	m.Run()
+	stop()
+	return <-stopped
+}
+
+func grantRole(ctx context.Context) error {
+	file, err := os.ReadFile("../config/rbac/role.yaml")
+	if err != nil {
+		return err
+	}
+	var role rbacv1.ClusterRole
+	if err := yaml.Unmarshal(file, &role); err != nil {
+		return err
+	}
+	return errors.Join(admin.Create(ctx, &role), admin.Create(ctx, &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: role.Name},
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: role.Name},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: operatorName}},
+	}))
+}
+
+const patience = time.Minute
+
+// namespace is one test's own, and admits only pods of the restricted level.
+type namespace struct {
+	t    *testing.T
+	name string
+}
+
+func newNamespace(t *testing.T) namespace {
+	if admin == nil {
+		t.Skip("needs KUBEBUILDER_ASSETS")
+	}
+	t.Parallel()
+	object := corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		GenerateName: "test-",
+		Labels:       map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
+	}}
+	require.NoError(t, admin.Create(t.Context(), &object))
+	return namespace{t, object.Name}
+}
+
+func (ns namespace) key(name string) client.ObjectKey {
+	return client.ObjectKey{Namespace: ns.name, Name: name}
+}
+
+// tryApply applies an object as a user would write it. An empty spec is left out.
+func (ns namespace) tryApply(kind, name, spec string) error {
+	manifest := fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %q}\n", v1alpha1.GroupVersion, kind, name)
+	if spec != "" {
+		manifest += "spec: " + strings.ReplaceAll(spec, "\t", " ")
+	}
+	return ns.tryApplyManifest([]byte(manifest))
+}
+
+func (ns namespace) tryApplyManifest(manifest []byte) error {
+	var object unstructured.Unstructured
+	require.NoError(ns.t, yaml.Unmarshal(manifest, &object))
+	object.SetNamespace(ns.name)
+	return admin.Apply(ns.t.Context(), client.ApplyConfigurationFromUnstructured(&object), client.FieldOwner("user"))
+}
+
+func (ns namespace) apply(kind, name, spec string) {
+	ns.t.Helper()
+	require.NoError(ns.t, ns.tryApply(kind, name, spec))
+}
+
+func (ns namespace) eventually(check func(*assert.CollectT)) {
+	ns.t.Helper()
+	require.EventuallyWithT(ns.t, check, patience, 25*time.Millisecond)
+}
+
+// get waits for an object to exist.
+func get[T any, P interface {
+	*T
+	client.Object
+}](ns namespace, name string) P {
+	ns.t.Helper()
+	object := P(new(T))
+	ns.eventually(func(c *assert.CollectT) { require.NoError(c, admin.Get(ns.t.Context(), ns.key(name), object)) })
+	return object
+}
+
+// awaitReady waits until the Ready condition of the current generation has the given
+// reason, and a message that contains the given words.
+func (ns namespace) awaitReady(kind, name, reason, words string) {
+	ns.t.Helper()
+	want := metav1.ConditionFalse
+	if reason == v1alpha1.ReasonServing || reason == v1alpha1.ReasonAccepted {
+		want = metav1.ConditionTrue
+	}
+	ns.eventually(func(c *assert.CollectT) {
+		var object unstructured.Unstructured
+		object.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind))
+		require.NoError(c, admin.Get(ns.t.Context(), ns.key(name), &object))
+		var view struct {
+			Status v1alpha1.Status `json:"status"`
+		}
+		require.NoError(c, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &view))
+		require.Len(c, view.Status.Conditions, 1)
+		ready := view.Status.Conditions[0]
+		require.Equal(c, v1alpha1.ConditionReady, ready.Type)
+		require.Equal(c, reason, ready.Reason, ready.Message)
+		require.Equal(c, want, ready.Status)
+		require.Contains(c, ready.Message, words)
+		require.Equal(c, object.GetGeneration(), ready.ObservedGeneration)
+		require.Equal(c, object.GetGeneration(), view.Status.ObservedGeneration)
+	})
+}

@@ -1,0 +1,121 @@
+package controllers
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace/millrace/api/v1alpha1"
+	"github.com/millrace/millrace/dataplane/config"
+)
+
+const (
+	broker   = "BrokerGroup"
+	analyzer = "AnalyzerSet"
+	policy   = "PeriodPolicy"
+)
+
+// assertOutcome expects no error if refusal is empty.
+func assertOutcome(t *testing.T, err error, refusal, input string) {
+	t.Helper()
+	if refusal == "" {
+		assert.NoError(t, err, input)
+	} else {
+		assert.ErrorContains(t, err, refusal, input)
+	}
+}
+
+func TestApplyRefusesNonsense(t *testing.T) {
+	ns := newNamespace(t)
+	for i, test := range []struct{ kind, spec, refusal string }{
+		{broker, ``, ""},
+		{broker, `{replicas: 3}`, "write replicas: 1"},
+		{analyzer, `{replicas: 2}`, "write replicas: 1"},
+		{analyzer, `{replicas: 0}`, "write replicas: 1"},
+		{broker, `{storage: {size: 500Mi}}`, "at least 1Gi"},
+		{broker, `{storage: {size: 50}}`, "at least 1Gi"},
+		{broker, `{storage: {size: 2000000000}}`, ""},
+		{broker, `{retention: 3d}`, "a day is 24h"},
+		{broker, `{retention: 9999999h}`, "a day is 24h"},
+		{broker, `{retention: 30s}`, "at least 1m"},
+		{broker, `{retention: 72h0m0s}`, ""},
+		{broker, `{cluster: "a b"}`, "letters, digits"},
+		{broker, `{access: {anonymous: {topics: [""]}}}`, "at least 1 chars"},
+		{broker, `{access: {anonymous: {networks: [10.0.0.1]}}}`, "10.1.2.3/32"},
+		{analyzer, `{access: {anonymous: {networks: [10.0.0.0/33]}}}`, "10.0.0.0/8"},
+		{analyzer, `{access: {anonymous: {networks: [10.0.0.0/8, "fd00::/8"]}}}`, ""},
+		{analyzer, `{periodPolicyRef: {}}`, "name: Required"},
+		{policy, ``, ""},
+		{policy, `{duration: 24h}`, ""},
+		{policy, `{duration: 1m, ahead: 0s, grace: 10s}`, ""},
+		{policy, `{duration: 7h}`, "divide a day"},
+		{policy, `{duration: 48h}`, "divide a day"},
+		{policy, `{duration: 0s}`, "divide a day"},
+		{policy, `{duration: 90s, ahead: 1s, grace: 1s}`, "whole minutes"},
+		{policy, `{grace: 1h}`, "grace shorter than duration"},
+		{policy, `{ahead: 1h}`, "ahead shorter than duration"},
+		{policy, `{maxLateness: 1m}`, "at least as long as grace"},
+		{policy, `{retention: {reports: 30m}}`, "at least one period"},
+		{policy, `{retention: {traces: 0s}}`, "at least 1m"},
+	} {
+		assertOutcome(t, ns.tryApply(test.kind, fmt.Sprint("case-", i), test.spec), test.refusal, test.spec)
+	}
+}
+
+func TestNamesMustSuitPodsAndServices(t *testing.T) {
+	ns := newNamespace(t)
+	for _, kind := range []string{broker, analyzer} {
+		for _, name := range []string{strings.Repeat("a", 41), "1st", "a.b"} {
+			require.ErrorContains(t, ns.tryApply(kind, name, `{}`), "at most 40 lower-case letters", name)
+		}
+		longest := strings.Repeat("a", 40)
+		ns.apply(kind, longest, `{}`)
+		ns.awaitReady(kind, longest, v1alpha1.ReasonStarting, "does not exist yet")
+	}
+}
+
+func TestImmutableFields(t *testing.T) {
+	ns := newNamespace(t)
+	for i, test := range []struct{ before, after, refusal string }{
+		{`{cluster: a}`, `{cluster: b}`, "cluster cannot be changed"},
+		{`{cluster: a}`, `{}`, "cluster cannot be changed"},
+		{`{}`, `{storage: {size: 1Gi}}`, "enlarge the PersistentVolumeClaim"},
+		{`{storage: {size: 2Gi}}`, `{storage: {size: 2048Mi}}`, ""},
+		{`{}`, `{storage: {storageClassName: fast}}`, "storageClassName cannot be changed"},
+		{`{storage: {storageClassName: fast}}`, `{}`, "storageClassName cannot be changed"},
+		{`{retention: 1h}`, `{retention: 2h}`, ""},
+	} {
+		name := fmt.Sprint("case-", i)
+		ns.apply(broker, name, test.before)
+		assertOutcome(t, ns.tryApply(broker, name, test.after), test.refusal, test.before+" to "+test.after)
+	}
+}
+
+func TestDefaultsAreTheServers(t *testing.T) {
+	ns := newNamespace(t)
+	ns.apply(broker, "empty", `{}`)
+	ns.apply(policy, "empty", `{}`)
+	ns.apply(analyzer, "empty", `{periodPolicyRef: {name: empty}}`)
+	ns.awaitReady(policy, "empty", v1alpha1.ReasonAccepted, "")
+
+	want, messaging, monitoring := config.Default(), ns.config("empty-broker").Broker, ns.config("empty-analyzer").Monitor
+	require.Equal(t, want.Broker.Cluster, messaging.Cluster)
+	require.Equal(t, want.Broker.Retention, messaging.Retention)
+	require.Equal(t, want.Monitor.Period, monitoring.Period)
+	require.Equal(t, want.Monitor.Retention, monitoring.Retention)
+}
+
+func TestSamples(t *testing.T) {
+	ns := newNamespace(t)
+	for _, kind := range []string{policy, analyzer, broker} {
+		manifest, err := os.ReadFile("../config/samples/" + strings.ToLower(kind) + ".yaml")
+		require.NoError(t, err)
+		require.NoError(t, ns.tryApplyManifest(manifest))
+	}
+	require.NotEmpty(t, ns.config("orders-a-broker").Access.Anonymous.Topics)
+	require.NotEmpty(t, ns.config("apm-analyzer").Access.Anonymous.Reports)
+}
