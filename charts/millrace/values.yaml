@@ -1,0 +1,26 @@
+# The image of the operator, and of every pod whose spec names no other.
+# Changing it restarts those pods. `make image` builds this one.
+image: localhost/millrace:dev
+imagePullPolicy: IfNotPresent
+# Such as [{name: registry}]. Each Secret must exist in the release's namespace,
+# and in every namespace that has a BrokerGroup or an AnalyzerSet.
+imagePullSecrets: []
+
+crds:
+  # The CRDs are upgraded with the release and kept when it is uninstalled.
+  install: true
+
+# The rest concerns only the operator's own pods.
+
+# One replica leads and the others stand by.
+replicas: 1
+logLevel: info
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 256Mi}
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+affinity: {}
+tolerations: []
+priorityClassName: ""
