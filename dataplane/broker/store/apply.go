@@ -1,0 +1,103 @@
+package store
+
+import (
+	"fmt"
+
+	"github.com/millrace/millrace/dataplane/codec"
+	"github.com/millrace/millrace/dataplane/replica"
+	"github.com/millrace/millrace/dataplane/wal"
+)
+
+// Outcome is what became of one record.
+type Outcome struct {
+	// Refusal, if set, says why the record changed nothing.
+	Refusal error
+
+	// The rest describes a send. Its messages have consecutive offsets and
+	// positions; a delayed one has no offset yet.
+	Queue    int
+	Offset   Offset
+	Position Position
+	Count    int
+	// FirstID is a view of the entry's data.
+	FirstID []byte
+}
+
+// Effects is what an entry did. Apply reuses its memory.
+type Effects struct {
+	// Outcomes has one element for each record.
+	Outcomes []Outcome
+	// Grown lists, once each, the queues that gained messages.
+	Grown []QueueName
+}
+
+// Apply changes the state by one committed entry. An error means that the entry
+// is unreadable or the disk has failed, and the store cannot be used further.
+func (s *Store) Apply(entry replica.Entry, effects *Effects) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	effects.Outcomes, effects.Grown = effects.Outcomes[:0], effects.Grown[:0]
+	s.applied = entry.Mark
+	if len(entry.Data) == 0 {
+		return nil
+	}
+	if err := s.applyBatch(entry, effects); err != nil {
+		s.unsaved.failure = fmt.Errorf("applying entry %d: %w", entry.Index, err)
+		return s.unsaved.failure
+	}
+	if s.unsaved.large() {
+		return s.save()
+	}
+	return nil
+}
+
+// applying is what a record may know of the entry around it.
+type applying struct {
+	stamp int64
+	// end is the address that follows the record.
+	end     wal.Address
+	effects *Effects
+}
+
+func (s *Store) applyBatch(entry replica.Entry, effects *Effects) error {
+	stamp, records, err := openBatch(entry.Data)
+	if err != nil {
+		return err
+	}
+	s.clock = max(s.clock, stamp)
+	for len(records) > 0 {
+		kind, fields, rest, err := cutRecord(records)
+		if err != nil {
+			return err
+		}
+		records = rest
+		effects.Outcomes = append(effects.Outcomes, Outcome{})
+		in := applying{stamp: stamp, end: entry.DataAt + wal.Address(len(entry.Data)-len(rest)), effects: effects}
+		if err := s.applyRecord(kind, fields, in, &effects.Outcomes[len(effects.Outcomes)-1]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) applyRecord(kind recordKind, fields []byte, in applying, outcome *Outcome) error {
+	r := codec.NewReader(fields)
+	switch kind {
+	case kindSend:
+		return s.applySend(fields, in, outcome)
+	case kindBarrier:
+	case kindCreateTopic:
+		_, outcome.Refusal = s.ensureTopic(r.Bytes(), decodeTopicSpec(&r))
+	case kindSubscribe:
+		outcome.Refusal = s.applySubscribe(decodeSubscribe(&r), in.stamp)
+	case kindCommit:
+		outcome.Refusal = s.applyCommit(decodeCommit(&r), in.stamp)
+	case kindMember:
+		outcome.Refusal = s.applyMembership(decodeMembership(&r))
+	case kindExpire:
+		s.applyExpire(decodeExpire(&r))
+	default:
+		return fmt.Errorf("record kind %d is unknown to this release", kind)
+	}
+	return r.Err()
+}

@@ -1,0 +1,150 @@
+package store
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/millrace/millrace/dataplane/codec"
+	"github.com/millrace/millrace/dataplane/kv"
+	"github.com/millrace/millrace/dataplane/replica"
+	"github.com/millrace/millrace/dataplane/wal"
+)
+
+// checkpointFormat numbers the keys below and their values.
+const checkpointFormat = 1
+
+// Each key starts with one of these. Numbers in keys are big-endian, to sort.
+// The lower-case ones are loaded into memory, in this order.
+const (
+	keyProgress     = 'a' //                       -> progress
+	keyTopic        = 'b' // topic id              -> name, spec
+	keyQueue        = 'c' // topic id, queue       -> topic id, queue, bounds, sizes
+	keySubscription = 'd' // topic, group          -> subscription
+	keyMember       = 'e' // group, client         -> membership
+
+	keyBlock         = 'B' // topic id, queue, end offset -> block of the consumer log
+	keyMoved         = 'M' // topic id, queue, offset     -> position, message
+	keyMovedPosition = 'O' // position + 1                -> block of one position
+	keyPositions     = 'P' // end position                -> block of positions
+	keyTimer         = 'T' // due time, position          -> firing
+)
+
+func topicKey(id topicID) []byte {
+	return binary.BigEndian.AppendUint32([]byte{keyTopic}, uint32(id))
+}
+
+func queueKey(prefix byte, q *queue) []byte {
+	key := append(make([]byte, 0, 15), prefix)
+	return binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint32(key, uint32(q.topic.id)), q.index)
+}
+
+// unsaved is what Pebble has yet to be given. It goes in as one batch together
+// with the applied index, so whatever Pebble flushes is a consistent checkpoint.
+type unsaved struct {
+	batch         *pebble.Batch
+	queues        []*queue
+	refs          int
+	subscriptions map[*subscription]struct{}
+	// failure stops a half-applied entry from ever being saved.
+	failure error
+}
+
+func (u *unsaved) set(key, value []byte) { u.note(u.batch.Set(key, value, nil)) }
+func (u *unsaved) delete(key []byte)     { u.note(u.batch.Delete(key, nil)) }
+
+func (u *unsaved) deleteRange(from, to []byte) { u.note(u.batch.DeleteRange(from, to, nil)) }
+
+func (u *unsaved) note(err error) { u.failure = cmp.Or(u.failure, err) }
+
+func (u *unsaved) touch(q *queue) {
+	if !q.unsaved {
+		q.unsaved = true
+		u.queues = append(u.queues, q)
+	}
+}
+
+// large waits for more refs when they are spread over many queues, since each
+// queue costs two keys however few it has.
+func (u *unsaved) large() bool {
+	return u.refs >= min(32_768+8*len(u.queues), 1<<20) || u.batch.Len() >= 1<<20
+}
+
+// save hands the state to Pebble, which keeps it in memory for now. The caller holds mu.
+func (s *Store) save() error {
+	u := &s.unsaved
+	var w codec.Writer
+	for _, q := range u.queues {
+		w = s.saveConsumerLog(q, w)
+		w = w[:0].Uint(uint64(q.topic.id)).Uint(uint64(q.index)).Int(int64(q.min)).Int(int64(q.next)).Int(q.bytes).Int(q.bornAtBytes)
+		u.set(queueKey(keyQueue, q), w)
+		q.unsaved = false
+	}
+	for sub := range u.subscriptions {
+		u.set(sub.key(), sub.encodeState())
+	}
+	s.savePositions()
+	w = w[:0].Uint(s.applied.Index).Uint(s.applied.Term).Uint(uint64(s.applied.Record))
+	u.set([]byte{keyProgress}, w.Int(s.clock).Uint(uint64(s.nextPosition)).Uint(uint64(s.lastTopicID)).Int(s.enqueuedBytes))
+	if u.failure != nil {
+		return u.failure
+	}
+	u.note(u.batch.Commit(pebble.NoSync))
+	u.note(u.batch.Close())
+	u.batch, u.queues, u.refs = s.db.NewIndexedBatch(), u.queues[:0], 0
+	clear(u.subscriptions)
+	return u.failure
+}
+
+func (s *Store) load() error {
+	return kv.Scan(s.db, []byte{keyProgress}, []byte{keyMember + 1}, func(key, value []byte) error {
+		r := codec.NewReader(value)
+		switch key[0] {
+		case keyProgress:
+			s.applied = replica.Mark{Index: r.Uint(), Term: r.Uint(), Record: wal.Address(r.Uint())}
+			s.clock, s.nextPosition, s.lastTopicID, s.enqueuedBytes = r.Int(), Position(r.Uint()), topicID(r.Uint()), r.Int()
+		case keyTopic:
+			s.addTopic(topicID(binary.BigEndian.Uint32(key[1:])), r.Text(), decodeTopicSpec(&r))
+		case keyQueue:
+			q, err := s.queueByID(topicID(r.Uint()), int(r.Uint()))
+			if err != nil {
+				return fmt.Errorf("checkpoint key %x: %w", key, err)
+			}
+			q.min, q.next, q.bytes, q.bornAtBytes = Offset(r.Int()), Offset(r.Int()), r.Int(), r.Int()
+			q.savedMin = q.min
+		case keySubscription:
+			s.loadSubscription(&r)
+		case keyMember:
+			s.members[decodeMembership(&r).Member] = struct{}{}
+		}
+		if err := r.Err(); err != nil {
+			return fmt.Errorf("checkpoint key %x: %w", key, err)
+		}
+		return nil
+	})
+}
+
+// Checkpoint makes the state durable, so that recovery replays from here. It
+// returns the entry that the checkpoint includes.
+func (s *Store) Checkpoint() (replica.Mark, error) {
+	s.checkpointing.Lock()
+	defer s.checkpointing.Unlock()
+	s.mu.Lock()
+	mark := s.applied
+	if mark == s.flushed {
+		s.mu.Unlock()
+		return mark, nil
+	}
+	err := s.save()
+	s.mu.Unlock()
+	if err == nil {
+		err = s.db.Flush()
+	}
+	if err != nil {
+		return s.flushed, fmt.Errorf("saving a checkpoint: %w", err)
+	}
+	s.flushed = mark
+	return mark, nil
+}

@@ -1,0 +1,153 @@
+package store
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/millrace/millrace/dataplane/codec"
+	"github.com/millrace/millrace/dataplane/kv"
+	"github.com/millrace/millrace/dataplane/wal"
+)
+
+// ref is one element of a queue's consumer log. Along a queue, none of its
+// fields but size and tags ever goes down.
+type ref struct {
+	offset   Offset
+	position Position
+	// at is where the message lies, or lay, in this replica's log.
+	at       wal.Address
+	storedAt int64
+	// bytesBefore is the size of all earlier messages of the queue.
+	bytesBefore int64
+	size        uint32
+	tags        tagMask
+}
+
+// A key for each message would cost as much as the rest of a send, so refs go
+// into Pebble in blocks. The three rising fields are differences from the ref before.
+//
+//	block  offset | bytesBefore | (position | at | storedAt | size | tags)...
+const refsPerBlock = 256
+
+func appendBlock(w codec.Writer, refs []ref) codec.Writer {
+	w = w.Int(int64(refs[0].offset)).Int(refs[0].bytesBefore)
+	var last ref
+	for _, r := range refs {
+		w = w.Uint(uint64(r.position - last.position)).Uint(uint64(r.at - last.at)).Uint(uint64(r.storedAt - last.storedAt))
+		w = w.Uint(uint64(r.size)).Uint(uint64(r.tags))
+		last = r
+	}
+	return w
+}
+
+// decodeBlock appends the block's refs from offset from on, until refs holds limit.
+func decodeBlock(refs []ref, block []byte, from Offset, limit int) ([]ref, error) {
+	r := codec.NewReader(block)
+	for next := (ref{offset: Offset(r.Int()), bytesBefore: r.Int()}); r.More() && len(refs) < limit; {
+		next.position += Position(r.Uint())
+		next.at += wal.Address(r.Uint())
+		next.storedAt += int64(r.Uint())
+		next.size, next.tags = uint32(r.Uint()), tagMask(r.Uint())
+		if next.offset >= from {
+			refs = append(refs, next)
+		}
+		next.offset++
+		next.bytesBefore += int64(next.size)
+	}
+	return refs, r.Err()
+}
+
+// blockKey ends with the offset that follows the block, so that one seek finds an
+// offset's block and one range holds all that has expired.
+func blockKey(q *queue, end Offset) []byte {
+	return binary.BigEndian.AppendUint64(queueKey(keyBlock, q), uint64(end))
+}
+
+func (s *Store) saveConsumerLog(q *queue, scratch codec.Writer) codec.Writer {
+	for refs := range slices.Chunk(q.recent, refsPerBlock) {
+		scratch = appendBlock(scratch[:0], refs)
+		s.unsaved.set(blockKey(q, refs[len(refs)-1].offset+1), scratch)
+	}
+	if q.min > q.savedMin {
+		s.unsaved.deleteRange(blockKey(q, 0), blockKey(q, q.min+1))
+	}
+	q.savedMin = q.min
+	q.recent = nil
+	return scratch
+}
+
+// errExpired means that an offset fell below its queue's min while it was being read.
+var errExpired = errors.New("the message has expired")
+
+// readRefs returns, in buf's memory, from one to limit refs that start at from,
+// which must be below the queue's next.
+func (s *Store) readRefs(buf []ref, q *queue, from Offset, limit int) ([]ref, error) {
+	refs := buf[:0]
+	s.mu.RLock()
+	if i := len(q.recent) - int(q.next-from); i >= 0 {
+		defer s.mu.RUnlock()
+		return append(refs, q.recent[i:min(i+limit, len(q.recent))]...), nil
+	}
+	s.mu.RUnlock()
+
+	err := kv.Scan(s.db, blockKey(q, from+1), blockKey(q, math.MaxInt64), func(_, block []byte) (err error) {
+		if refs, err = decodeBlock(refs, block, from, limit); err == nil && len(refs) == limit {
+			return kv.ErrStop
+		}
+		return err
+	})
+	if err == nil && (len(refs) == 0 || refs[0].offset != from) {
+		err = s.missing(q, from, "its index entry")
+	}
+	return refs, err
+}
+
+// missing explains why something that belongs to an offset was not found.
+func (s *Store) missing(q *queue, offset Offset, what string) error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if offset < q.min {
+		return errExpired
+	}
+	return fmt.Errorf("offset %d of queue %d of topic %q has lost %s", offset, q.index, q.topic.name, what)
+}
+
+func (s *Store) readRef(q *queue, offset Offset) (ref, error) {
+	var buf [1]ref
+	refs, err := s.readRefs(buf[:], q, offset, 1)
+	if err != nil {
+		return ref{}, err
+	}
+	return refs[0], nil
+}
+
+// search returns the first offset within bounds whose ref has reached some point,
+// or bounds.Next. A ref that expires meanwhile has not reached it.
+func (s *Store) search(q *queue, bounds Bounds, reached func(ref) bool) (Offset, error) {
+	low, high := bounds.Min, bounds.Next
+	for low < high {
+		middle := low + (high-low)/2
+		switch r, err := s.readRef(q, middle); {
+		case err != nil && !errors.Is(err, errExpired):
+			return 0, err
+		case err == nil && reached(r):
+			high = middle
+		default:
+			low = middle + 1
+		}
+	}
+	return low, nil
+}
+
+// OffsetAt returns the first offset stored at or after a time in Unix
+// milliseconds, or the queue's next offset if there is none.
+func (s *Store) OffsetAt(name QueueName, millis int64) (Offset, error) {
+	q, bounds, err := s.find(name)
+	if err != nil {
+		return 0, err
+	}
+	return s.search(q, bounds, func(r ref) bool { return r.storedAt >= millis })
+}

@@ -1,0 +1,132 @@
+package store
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/millrace/millrace/dataplane/wal"
+)
+
+const (
+	// maxExamined bounds the work of one Read whose filter matches little.
+	maxExamined = 16_384
+	// maxGapBytes is how much may lie between two messages that one read of the
+	// log fetches. Copying that much costs about as much as a system call.
+	maxGapBytes = 4096
+)
+
+// Query asks for the messages of one queue, from an offset on.
+type Query struct {
+	From   QueueName
+	Offset Offset
+	Filter Filter
+	// MaxMessages must be positive. MaxBytes gives way to the first message.
+	MaxMessages, MaxBytes int
+}
+
+// Page is what a Read found. The next Read reuses its memory, messages included.
+type Page struct {
+	Messages []Stored
+	// Next follows the last message examined. If the query's offset was outside
+	// Bounds, it is the nearest one inside.
+	Next   Offset
+	Bounds Bounds
+
+	refs, chosen []ref
+	buf          []byte
+}
+
+// Read fills page. Every message is checked against its checksum; a damaged one
+// is an error once the messages before it have been returned.
+func (s *Store) Read(query Query, page *Page) error {
+	for {
+		q, bounds, err := s.find(query.From)
+		if err != nil {
+			return err
+		}
+		page.Messages, page.Bounds = page.Messages[:0], bounds
+		page.Next = min(max(query.Offset, bounds.Min), bounds.Next)
+		if page.Next != query.Offset {
+			return nil
+		}
+		if err = s.choose(q, query, page); err == nil {
+			err = s.fetch(q, query.Filter, page)
+		}
+		if len(page.Messages) > 0 {
+			return nil
+		}
+		if !errors.Is(err, errExpired) {
+			return err
+		}
+	}
+}
+
+// choose walks the consumer log for the refs that may match.
+func (s *Store) choose(q *queue, query Query, page *Page) (err error) {
+	page.chosen = page.chosen[:0]
+	end := min(page.Bounds.Next, query.Offset+maxExamined)
+	for size, step := 0, query.MaxMessages; page.Next < end; step = max(step, refsPerBlock) {
+		if page.refs, err = s.readRefs(page.refs, q, page.Next, min(step, int(end-page.Next))); err != nil {
+			return err
+		}
+		for _, r := range page.refs {
+			if query.Filter.mayMatch(r.tags) {
+				if size += int(r.size); size > query.MaxBytes && len(page.chosen) > 0 {
+					return nil
+				}
+				page.chosen = append(page.chosen, r)
+			}
+			if page.Next++; len(page.chosen) == query.MaxMessages {
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+// fetch reads the chosen messages. If it fails, page.Next is the one it failed on.
+func (s *Store) fetch(q *queue, filter Filter, page *Page) error {
+	page.buf = page.buf[:0]
+	for chosen := page.chosen; len(chosen) > 0; {
+		near := chosen[:countNeighbours(chosen)]
+		chosen = chosen[len(near):]
+		first, last := near[0], near[len(near)-1]
+		span := page.grow(int(last.at-first.at) + int(last.size))
+		readErr := s.log.ReadAt(span, first.at)
+		for _, r := range near {
+			encoded, err := span[r.at-first.at:][:r.size], readErr
+			if errors.Is(err, wal.ErrTrimmed) {
+				encoded, err = s.readMoved(q, r.offset)
+			}
+			m := Stored{Offset: r.offset, Position: r.position, StoredAt: r.storedAt}
+			if err == nil && !decodeMessage(encoded, &m.Message) {
+				err = s.log.Damage(r.at, "a message does not match its checksum")
+			}
+			if err != nil {
+				page.Next = r.offset
+				return err
+			}
+			if filter.matches(&m.Message) {
+				page.Messages = append(page.Messages, m)
+			}
+		}
+	}
+	return nil
+}
+
+// countNeighbours returns how many refs, from the first, are worth reading as one.
+func countNeighbours(refs []ref) int {
+	n := 1
+	for n < len(refs) && refs[n].at.Segment() == refs[0].at.Segment() &&
+		refs[n].at-refs[n-1].at <= wal.Address(refs[n-1].size)+maxGapBytes {
+		n++
+	}
+	return n
+}
+
+// grow returns n more bytes of the page's buffer. Earlier ones stay valid.
+func (p *Page) grow(n int) []byte {
+	start := len(p.buf)
+	p.buf = slices.Grow(p.buf, n)[:start+n]
+	return p.buf[start:]
+}
