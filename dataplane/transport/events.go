@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"runtime/debug"
@@ -100,8 +99,7 @@ func (c *conn) fail(err error) {
 	if c.closing.Load() {
 		return
 	}
-	reason := ReasonProtocol
-	errors.As(err, &reason)
+	reason := reasonOf(err)
 	c.server.logRefusal.Do(func() {
 		c.server.env.Log.Info("Closing a connection", "remote", c.remote, "reason", string(reason), "cause", err.Error())
 	})

@@ -198,7 +198,9 @@ func (s *Server) forget(c *conn, reason Reason) {
 	s.open.Done()
 }
 
+// addrPort is the zero value for an address that is not TCP's.
 func addrPort(addr net.Addr) netip.AddrPort {
-	ap := addr.(*net.TCPAddr).AddrPort()
+	tcp, _ := addr.(*net.TCPAddr)
+	ap := tcp.AddrPort()
 	return netip.AddrPortFrom(ap.Addr().Unmap(), ap.Port())
 }

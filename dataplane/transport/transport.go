@@ -62,7 +62,7 @@ type Conn interface {
 
 // Reason says why a connection closed. It is a metric label, so protocols may
 // add constants of their own, but never text from a peer.
-type Reason string
+type Reason string //nolint:errname // It is a label first, and an error by the way.
 
 // Error lets Session.Frame return or wrap a Reason.
 func (r Reason) Error() string { return string(r) }

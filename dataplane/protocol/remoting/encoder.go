@@ -1,0 +1,107 @@
+package remoting
+
+import (
+	"encoding/binary"
+	"strconv"
+
+	"github.com/millrace/millrace/dataplane/transport"
+)
+
+type text interface{ string | []byte }
+
+// head is the part of a header that precedes the fields.
+type head struct {
+	code     int32
+	language Language
+	opaque   int32
+	flag     int32
+	remark   string
+}
+
+// Encoder appends one command to a buffer, without allocating:
+//
+//	e := remoting.BeginReply(buf, ticket, remoting.Success, "")
+//	e.Int("queueOffset", offset)
+//	buf = e.End(nil)
+//	peer.Queue(buf) // and one peer.Flush after many replies
+type Encoder struct {
+	buf               []byte
+	frameAt, fieldsAt int
+	header            HeaderType
+	discard           bool
+}
+
+// BeginReply starts the reply to a request, in the request's header type.
+func BeginReply(dst []byte, to Ticket, result Result, remark string) Encoder {
+	// Some clients accept only the languages that they know, and all know Java.
+	e := begin(dst, to.Header, head{code: int32(result), language: languageJava, opaque: to.Opaque, flag: flagReply, remark: remark})
+	e.discard = to.OneWay
+	return e
+}
+
+// AppendRequest appends c as a whole frame, to be answered under the given ticket,
+// whose header type it takes.
+func AppendRequest(dst []byte, c *Command, t Ticket) []byte {
+	h := head{code: int32(c.Code), language: languageGo, opaque: t.Opaque}
+	if t.OneWay {
+		h.flag = flagOneWay
+	}
+	e := begin(dst, t.Header, h)
+	e.Fields(c.Fields)
+	return e.End(c.Body)
+}
+
+func begin(dst []byte, header HeaderType, h head) Encoder {
+	frameAt := len(dst)
+	dst = binary.BigEndian.AppendUint64(dst, 0) // End fills in the two lengths.
+	if header == Binary {
+		dst = appendBinaryHead(dst, h)
+	} else {
+		dst = appendJSONHead(dst, h)
+	}
+	return Encoder{buf: dst, frameAt: frameAt, fieldsAt: len(dst), header: header}
+}
+
+func appendField[K, V text](dst []byte, header HeaderType, key K, value V) []byte {
+	if header == Binary {
+		return appendBinaryField(dst, key, value)
+	}
+	return appendJSONField(dst, key, value)
+}
+
+// String adds a field.
+func (e *Encoder) String(key, value string) { e.buf = appendField(e.buf, e.header, key, value) }
+
+// Bytes adds a field.
+func (e *Encoder) Bytes(key string, value []byte) { e.buf = appendField(e.buf, e.header, key, value) }
+
+// Int adds a field.
+func (e *Encoder) Int(key string, value int64) {
+	var digits [20]byte
+	e.buf = appendField(e.buf, e.header, key, strconv.AppendInt(digits[:0], value, 10))
+}
+
+// Fields adds several fields.
+func (e *Encoder) Fields(fields Fields) {
+	for _, f := range fields {
+		e.buf = appendField(e.buf, e.header, f.Key, f.Value)
+	}
+}
+
+// End adds the body, and returns the buffer with the whole frame appended.
+func (e *Encoder) End(body []byte) []byte {
+	buf := e.buf
+	if e.discard {
+		return buf[:e.frameAt]
+	}
+	if e.header == Binary {
+		binary.BigEndian.PutUint32(buf[e.fieldsAt-4:], uint32(len(buf)-e.fieldsAt))
+	} else {
+		buf = append(buf, "}}"...)
+	}
+	payloadAt := e.frameAt + transport.PrefixBytes
+	binary.BigEndian.PutUint32(buf[payloadAt:], uint32(e.header)<<24|uint32(len(buf)-payloadAt-4))
+	buf = append(buf, body...)
+	binary.BigEndian.PutUint32(buf[e.frameAt:], uint32(len(buf)-payloadAt))
+	return buf
+}

@@ -1,0 +1,99 @@
+package remoting
+
+import (
+	"cmp"
+	"fmt"
+	"runtime/debug"
+	"sync"
+
+	"github.com/millrace/millrace/dataplane/transport"
+)
+
+// CloseConnection, as Executor.WhenFull, is for requests whose callers take any
+// error for an answer: an offset query, or a group's member list.
+const CloseConnection Result = -1
+
+// Executor describes the goroutines and the queue of one processor.
+type Executor struct {
+	// Workers is 1 by default, which keeps requests in arrival order.
+	Workers int
+	// QueueLength bounds the requests that wait. The default is 4,096.
+	QueueLength int
+	// QueueBytes bounds their total size. The default is 32 MiB.
+	QueueBytes int
+	// WhenFull answers a request that does not fit. The default is SystemBusy.
+	WhenFull Result
+}
+
+type executor[S any] struct {
+	tasks   chan task[S]
+	refusal error
+	workers sync.WaitGroup
+
+	mu        sync.Mutex
+	freeBytes int
+	closed    bool
+}
+
+type task[S any] struct {
+	peer      *Peer[S]
+	processor Processor[S]
+	request   *Command
+}
+
+func startExecutor[S any](limits Executor) *executor[S] {
+	x := &executor[S]{
+		tasks:     make(chan task[S], cmp.Or(limits.QueueLength, 4096)),
+		freeBytes: cmp.Or(limits.QueueBytes, 32<<20),
+		refusal:   Errorf(cmp.Or(limits.WhenFull, SystemBusy), "too many requests of this kind are waiting; try again"),
+	}
+	if limits.WhenFull == CloseConnection {
+		x.refusal = ReasonOverloaded
+	}
+	for range cmp.Or(limits.Workers, 1) {
+		x.workers.Go(x.work)
+	}
+	return x
+}
+
+// submit queues a copy of request, if there is room.
+func (x *executor[S]) submit(peer *Peer[S], p Processor[S], request *Command) bool {
+	size := request.dataBytes()
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.closed || size > x.freeBytes || len(x.tasks) == cap(x.tasks) {
+		return false
+	}
+	x.freeBytes -= size
+	x.tasks <- task[S]{peer, p, request.Clone()}
+	return true
+}
+
+func (x *executor[S]) work() {
+	for t := range x.tasks {
+		x.mu.Lock()
+		x.freeBytes += t.request.dataBytes()
+		x.mu.Unlock()
+		t.run()
+	}
+}
+
+func (t task[S]) run() {
+	defer func() {
+		if p := recover(); p != nil {
+			t.peer.endpoint.env.Log.Error(fmt.Errorf("%v", p), "A processor panicked", "code", t.request.Code, "stack", string(debug.Stack()))
+			t.peer.Close(transport.ReasonPanic)
+		}
+	}()
+	t.peer.finish(t.request, t.processor(t.peer, t.request))
+}
+
+func (x *executor[S]) close() {
+	x.mu.Lock()
+	if !x.closed {
+		x.closed = true
+		close(x.tasks)
+	}
+	x.mu.Unlock()
+	x.workers.Wait()
+}

@@ -1,0 +1,126 @@
+package remoting
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/buger/jsonparser"
+)
+
+// Field is one of a header's extFields. On the wire every value is text.
+type Field struct{ Key, Value []byte }
+
+// String returns a text field.
+func String(key, value string) Field { return Field{[]byte(key), []byte(value)} }
+
+// Int returns a number field.
+func Int[T ~int | ~int32 | ~int64](key string, value T) Field {
+	return Field{[]byte(key), strconv.AppendInt(nil, int64(value), 10)}
+}
+
+// Fields are in wire order. A few of them are searched faster than a map is built.
+type Fields []Field
+
+// Get returns the value under key. Of repeated keys the last counts, as it does in
+// RocketMQ's own maps.
+func (fs Fields) Get(key string) (value []byte, ok bool) {
+	for i := len(fs) - 1; i >= 0; i-- {
+		// The first byte settles most comparisons without a call.
+		if k := fs[i].Key; len(k) == len(key) && (len(k) == 0 || k[0] == key[0] && string(k) == key) {
+			return fs[i].Value, true
+		}
+	}
+	return nil, false
+}
+
+// Reader returns typed access to fs.
+func (fs Fields) Reader() FieldReader { return FieldReader{fields: fs} }
+
+// FieldReader reads typed fields, and keeps the first failure for Err. A getter
+// whose name ends in Or is for an optional field.
+type FieldReader struct {
+	fields Fields
+	err    error
+}
+
+// Err names the first field that was missing or malformed.
+func (r *FieldReader) Err() error { return r.err }
+
+func (r *FieldReader) fail(format string, args ...any) {
+	if r.err == nil {
+		r.err = fmt.Errorf(format, args...)
+	}
+}
+
+// Bytes returns a view of a field.
+func (r *FieldReader) Bytes(key string) []byte {
+	value, ok := r.fields.Get(key)
+	if !ok {
+		r.fail("the field %q is missing", key)
+	}
+	return value
+}
+
+// String returns a copy of a field.
+func (r *FieldReader) String(key string) string { return string(r.Bytes(key)) }
+
+// StringOr returns a copy of a field, or fallback if it is absent or empty.
+func (r *FieldReader) StringOr(key, fallback string) string {
+	if value, _ := r.fields.Get(key); len(value) > 0 {
+		return string(value)
+	}
+	return fallback
+}
+
+// Int32 returns a 32-bit number.
+func (r *FieldReader) Int32(key string) int32 { return int32(r.parseInt(key, r.Bytes(key), 32)) }
+
+// Int64 returns a 64-bit number.
+func (r *FieldReader) Int64(key string) int64 { return r.parseInt(key, r.Bytes(key), 64) }
+
+// Int32Or returns a 32-bit number, or fallback if the field is absent or empty.
+func (r *FieldReader) Int32Or(key string, fallback int32) int32 {
+	return int32(r.intOr(key, int64(fallback), 32))
+}
+
+// Int64Or returns a 64-bit number, or fallback if the field is absent or empty.
+func (r *FieldReader) Int64Or(key string, fallback int64) int64 { return r.intOr(key, fallback, 64) }
+
+// BoolOr returns true or false, in any letter case, or fallback if the field is
+// absent or empty.
+func (r *FieldReader) BoolOr(key string, fallback bool) bool {
+	value, _ := r.fields.Get(key)
+	switch {
+	case len(value) == 0:
+		return fallback
+	case strings.EqualFold(string(value), "true"):
+		return true
+	case !strings.EqualFold(string(value), "false"):
+		r.fail("the field %q must be true or false, not %.40q", key, value)
+	}
+	return false
+}
+
+func (r *FieldReader) intOr(key string, fallback int64, bits int) int64 {
+	if value, _ := r.fields.Get(key); len(value) > 0 {
+		return r.parseInt(key, value, bits)
+	}
+	return fallback
+}
+
+func (r *FieldReader) parseInt(key string, value []byte, bits int) int64 {
+	n, ok := parseInt(value, bits)
+	if !ok {
+		r.fail("the field %q must be a %d-bit integer, not %.40q", key, bits, value)
+	}
+	return n
+}
+
+func parseInt(text []byte, bits int) (int64, bool) {
+	n, err := jsonparser.ParseInt(text)
+	if err != nil || n != n<<(64-bits)>>(64-bits) {
+		return 0, false
+	}
+	return n, true
+}

@@ -1,0 +1,114 @@
+package remoting
+
+import (
+	"fmt"
+	"strconv"
+)
+
+// The JSON header, with keys in any order and unknown ones ignored:
+//
+//	{"code":10,"language":"GO","version":317,"opaque":2,"flag":0,"remark":"","extFields":{"k":"v"}}
+
+func (c *Command) decodeJSON(header []byte) error {
+	s := scanner{buf: header}
+	for more := s.openObject(); more; more = s.nextMember() {
+		switch string(s.key()) {
+		case "code":
+			c.Code = Code(s.int32())
+		case "language":
+			c.Language = languageNamed(s.value())
+		case "version":
+			c.Version = s.int32()
+		case "opaque":
+			c.opaque = s.int32()
+		case "flag":
+			c.flag = s.int32()
+		case "remark":
+			c.Remark = s.value()
+		case "extFields":
+			if err := c.decodeJSONFields(&s); err != nil {
+				return err
+			}
+		default:
+			s.value()
+		}
+	}
+	if s.peek(); s.failed || s.pos < len(header) {
+		return fmt.Errorf("the JSON header is malformed near byte %d", s.pos)
+	}
+	return nil
+}
+
+func (c *Command) decodeJSONFields(s *scanner) error {
+	if s.peek() != '{' {
+		if s.value() != nil {
+			s.failed = true
+		}
+		return nil
+	}
+	for more := s.openObject(); more; {
+		if len(c.Fields) == MaxFields {
+			return errTooManyFields
+		}
+		key := s.key()
+		value, ok := s.plain(',')
+		if !ok {
+			value = s.value()
+			more = s.nextMember()
+		}
+		if value != nil {
+			c.Fields = append(c.Fields, Field{key, value})
+		}
+	}
+	return nil
+}
+
+func languageNamed(name []byte) Language {
+	for l, known := range &languageNames {
+		if string(name) == known {
+			return Language(l)
+		}
+	}
+	return languageOther
+}
+
+// appendJSONHead appends the header up to the opening of its fields.
+func appendJSONHead(dst []byte, h head) []byte {
+	dst = strconv.AppendInt(append(dst, `{"code":`...), int64(h.code), 10)
+	dst = append(append(dst, `,"language":"`...), h.language.String()...)
+	dst = strconv.AppendInt(append(dst, `","version":`...), Version, 10)
+	dst = strconv.AppendInt(append(dst, `,"opaque":`...), int64(h.opaque), 10)
+	dst = strconv.AppendInt(append(dst, `,"flag":`...), int64(h.flag), 10)
+	if h.remark != "" {
+		dst = appendQuoted(append(dst, `,"remark":`...), h.remark)
+	}
+	return append(dst, `,"extFields":{`...)
+}
+
+func appendJSONField[K, V text](dst []byte, key K, value V) []byte {
+	if dst[len(dst)-1] != '{' {
+		dst = append(dst, ',')
+	}
+	return appendQuoted(append(appendQuoted(dst, key), ':'), value)
+}
+
+// appendQuoted is here because encoding/json cannot append without allocating.
+func appendQuoted[T text](dst []byte, s T) []byte {
+	const hex = "0123456789abcdef"
+	dst = append(dst, '"')
+	plainFrom := 0
+	for i := range len(s) {
+		if b := s[i]; needsEscape[b] {
+			dst = append(append(dst, s[plainFrom:i]...), '\\', 'u', '0', '0', hex[b>>4], hex[b&0xF])
+			plainFrom = i + 1
+		}
+	}
+	return append(append(dst, s[plainFrom:]...), '"')
+}
+
+var needsEscape = func() (table [256]bool) {
+	for b := range table {
+		table[b] = b < ' ' || b == '"' || b == '\\'
+	}
+	return table
+}()

@@ -1,0 +1,199 @@
+package remoting
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/buger/jsonparser"
+)
+
+// scanner reads a JSON header in one pass, and unescapes its strings in place.
+// Every send goes through it, and jsonparser takes over twice as long.
+//
+// It reads all valid JSON as encoding/json does, and is lenient where that is
+// harmless. After a failure its results are meaningless, and its loops end.
+type scanner struct {
+	buf    []byte
+	pos    int
+	failed bool
+}
+
+// peek skips white space and returns the next byte, or 0 at the end.
+func (s *scanner) peek() byte {
+	for ; s.pos < len(s.buf); s.pos++ {
+		if b := s.buf[s.pos]; b > ' ' {
+			return b
+		}
+	}
+	return 0
+}
+
+func (s *scanner) accept(b byte) bool {
+	if s.peek() != b {
+		return false
+	}
+	s.pos++
+	return true
+}
+
+func (s *scanner) expect(b byte) {
+	if !s.accept(b) {
+		s.failed = true
+	}
+}
+
+// openObject reports whether the object that starts here has a member.
+func (s *scanner) openObject() bool {
+	s.expect('{')
+	return !s.failed && !s.accept('}')
+}
+
+// nextMember reports whether the object has another member.
+func (s *scanner) nextMember() bool {
+	if !s.failed && s.accept(',') {
+		return true
+	}
+	s.expect('}')
+	return false
+}
+
+// plain reads a string that starts right here, has no escapes and is followed at
+// once by a byte, which it also consumes. That is nearly every string.
+func (s *scanner) plain(followedBy byte) ([]byte, bool) {
+	rest := s.buf[s.pos:]
+	if len(rest) == 0 || rest[0] != '"' {
+		return nil, false
+	}
+	for i := 1; i < len(rest)-1; i++ {
+		if needsEscape[rest[i]] {
+			if rest[i] != '"' || rest[i+1] != followedBy {
+				break
+			}
+			s.pos += i + 2
+			return rest[1:i:i], true
+		}
+	}
+	return nil, false
+}
+
+func (s *scanner) key() []byte {
+	if key, ok := s.plain(':'); ok {
+		return key
+	}
+	s.expect('"')
+	key := s.restOfString()
+	s.expect(':')
+	return key
+}
+
+// value returns the content of a string, nil for null, and the source text of
+// anything else: some clients leave the numbers in extFields unquoted.
+func (s *scanner) value() []byte {
+	if s.accept('"') {
+		return s.restOfString()
+	}
+	value, kind, end, err := jsonparser.Get(s.buf[s.pos:])
+	if err != nil {
+		s.failed = true
+		return nil
+	}
+	if s.pos += end; kind == jsonparser.Null {
+		return nil
+	}
+	return value
+}
+
+func (s *scanner) int32() int32 {
+	s.peek()
+	start := s.pos
+	for s.pos < len(s.buf) && (s.buf[s.pos]-'0' <= 9 || s.buf[s.pos] == '-') {
+		s.pos++
+	}
+	n, ok := parseInt(s.buf[start:s.pos], 32)
+	if !ok {
+		s.failed = true
+	}
+	return int32(n)
+}
+
+// restOfString reads from after an opening quote to after the closing one.
+func (s *scanner) restOfString() []byte {
+	buf, start := s.buf, s.pos
+	from := quoteOrEscape(buf, start)
+	to := from // Unescaped text is never longer, so writing stays behind reading.
+	for from < len(buf) {
+		if buf[from] == '"' {
+			s.pos = from + 1
+			return buf[start:to:to]
+		}
+		r, size := unescape(buf[from:])
+		if size == 0 {
+			break
+		}
+		to += utf8.EncodeRune(buf[to:], r)
+		end := quoteOrEscape(buf, from+size)
+		to += copy(buf[to:], buf[from+size:end])
+		from = end
+	}
+	s.pos, s.failed = from, true
+	return nil
+}
+
+// quoteOrEscape returns the index of the next quote or backslash from i on, or
+// len(buf). It tests eight bytes at once.
+func quoteOrEscape(buf []byte, i int) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; i+8 <= len(buf); i += 8 {
+		word := binary.LittleEndian.Uint64(buf[i:])
+		quotes, escapes := word^(ones*'"'), word^(ones*'\\')
+		if found := ((quotes-ones)&^quotes | (escapes-ones)&^escapes) & highs; found != 0 {
+			return i + bits.TrailingZeros64(found)/8
+		}
+	}
+	for i < len(buf) && buf[i] != '"' && buf[i] != '\\' {
+		i++
+	}
+	return i
+}
+
+// unescape decodes the escape that p starts with. Its size is 0 if it is malformed.
+func unescape(p []byte) (r rune, size int) {
+	if r, ok := codeUnit(p); ok {
+		if !utf16.IsSurrogate(r) {
+			return r, 6
+		}
+		low, _ := codeUnit(p[6:])
+		if r = utf16.DecodeRune(r, low); r == unicode.ReplacementChar {
+			return r, 6
+		}
+		return r, 12
+	}
+	if len(p) >= 2 {
+		if i := strings.IndexByte(`"\/bfnrt`, p[1]); i >= 0 {
+			return rune("\"\\/\b\f\n\r\t"[i]), 2
+		}
+	}
+	return 0, 0
+}
+
+// codeUnit decodes the \uXXXX that p starts with.
+func codeUnit(p []byte) (r rune, ok bool) {
+	if len(p) < 6 || p[0] != '\\' || p[1] != 'u' {
+		return 0, false
+	}
+	for _, b := range p[2:6] {
+		switch lower := b | 0x20; {
+		case b-'0' <= 9:
+			r = r<<4 | rune(b-'0')
+		case lower-'a' <= 5:
+			r = r<<4 | rune(lower-'a'+10)
+		default:
+			return 0, false
+		}
+	}
+	return r, true
+}
