@@ -1,10 +1,9 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -41,31 +40,36 @@ func (analyzerSet) component() string { return "analyzer" }
 
 func (analyzerSet) ports() []port { return []port{{"cat", defaultPorts.CAT}, httpPort} }
 
-func (s analyzerSet) configure(ctx context.Context, c client.Reader, cfg *config.Config, maxDisk config.Bytes) error {
+func (s analyzerSet) configure(ctx context.Context, p *pass, cfg *config.Config) error {
 	var parse parser
 	cfg.Monitor.Enabled = true
 	cfg.Monitor.ExcludeDomains = s.Spec.ExcludeDomains
-	cfg.Monitor.MaxDisk = maxDisk
+	cfg.Monitor.MaxDisk = p.diskBudget()
 	cfg.Access.Anonymous.Reports = s.Spec.Access.Anonymous.Reports
 	cfg.Access.Anonymous.Networks = parse.networks(s.Spec.Access.Anonymous.Networks)
 	if err := parse.err(); err != nil || s.Spec.PeriodPolicyRef == nil {
 		return err
 	}
+	return configurePeriods(ctx, p, s.Spec.PeriodPolicyRef.Name, cfg)
+}
 
-	var policy v1alpha1.PeriodPolicy
-	name := s.Spec.PeriodPolicyRef.Name
-	err := c.Get(ctx, client.ObjectKey{Namespace: s.Namespace, Name: name}, &policy)
-	if apierrors.IsNotFound(err) {
-		// Falling back on the default retention could delete reports that the policy kept.
-		return notReady(v1alpha1.ReasonPeriodPolicyNotFound,
-			"PeriodPolicy %s does not exist in this namespace: create it, or change spec.periodPolicyRef; until then no change reaches the pods", name)
-	}
-	if err == nil {
-		err = applyPolicy(policy.Spec, cfg)
-	}
+func configurePeriods(ctx context.Context, p *pass, policyName string, cfg *config.Config) error {
+	policy, err := find(ctx, p, policyName, &v1alpha1.PeriodPolicy{})
 	if err != nil {
-		return fmt.Errorf("PeriodPolicy %s: %w", name, err)
+		return err
 	}
+	if policy != nil {
+		return applyPolicy(policy.Spec, cfg)
+	}
+
+	// Keep the last values: the default retention could delete reports that the policy kept.
+	p.fault = notReady(v1alpha1.ReasonPeriodPolicyNotFound,
+		"PeriodPolicy %s does not exist in this namespace: create it, or change spec.periodPolicyRef", policyName)
+	last, err := p.lastConfig(ctx)
+	if last == nil || err != nil {
+		return cmp.Or(err, p.fault)
+	}
+	cfg.Monitor.Period, cfg.Monitor.Retention = last.Monitor.Period, last.Monitor.Retention
 	return nil
 }
 

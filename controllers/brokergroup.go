@@ -25,13 +25,13 @@ func (brokerGroup) ports() []port {
 	return []port{{"nameserver", defaultPorts.NameServer}, {"broker", defaultPorts.Broker}, {"vip", defaultPorts.VIP}, httpPort}
 }
 
-func (g brokerGroup) configure(_ context.Context, _ client.Reader, cfg *config.Config, maxDisk config.Bytes) error {
+func (g brokerGroup) configure(_ context.Context, p *pass, cfg *config.Config) error {
 	var parse parser
 	cfg.Broker.Enabled = true
 	cfg.Broker.Name = g.Name
 	cfg.Broker.Cluster = g.Spec.Cluster
 	cfg.Broker.Retention = parse.duration(g.Spec.Retention)
-	cfg.Broker.MaxDisk = maxDisk
+	cfg.Broker.MaxDisk = p.diskBudget()
 	cfg.Access.Anonymous.Topics = g.Spec.Access.Anonymous.Topics
 	cfg.Access.Anonymous.Networks = parse.networks(g.Spec.Access.Anonymous.Networks)
 	return parse.err()

@@ -1,11 +1,15 @@
 package controllers
 
 import (
+	"context"
 	"errors"
 	"net"
 	"net/netip"
 	"strconv"
 	"time"
+
+	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/millrace/millrace/api/v1alpha1"
 	"github.com/millrace/millrace/dataplane/config"
@@ -20,6 +24,25 @@ func baseConfig(clusterIP string) config.Config {
 	cfg.DataDir = dataMount + "/millrace" // apart from the volume's lost+found
 	cfg.Broker.Enabled, cfg.Monitor.Enabled = false, false
 	return cfg
+}
+
+// diskBudget is the size of the claim, which differs from the spec's if the claim was
+// enlarged or kept from an earlier object.
+func (p *pass) diskBudget() config.Bytes {
+	if claim := p.members[0].claim; claim != nil {
+		return config.Bytes(claim.Spec.Resources.Requests.Storage().Value())
+	}
+	return config.Bytes(p.spec.Storage.Size.Value())
+}
+
+// lastConfig returns the configuration that was last written, or nil if there is none.
+func (p *pass) lastConfig(ctx context.Context) (*config.Config, error) {
+	file, err := find(ctx, p, p.names.base(), &corev1.ConfigMap{})
+	if file == nil {
+		return nil, err
+	}
+	cfg := config.Default()
+	return &cfg, yaml.Unmarshal([]byte(file.Data[configFile]), &cfg)
 }
 
 // parser reads the API's text values and gathers their errors. The CRDs refuse bad

@@ -12,8 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
-
-	"github.com/millrace/millrace/dataplane/config"
 )
 
 func (p *pass) ensureServices(ctx context.Context) error {
@@ -30,13 +28,8 @@ func (p *pass) ensureServices(ctx context.Context) error {
 }
 
 func (p *pass) ensureConfig(ctx context.Context) error {
-	// A claim that was enlarged, or kept from an earlier object, differs from the spec.
-	size := p.spec.Storage.Size
-	if claim := p.members[0].claim; claim != nil {
-		size = *claim.Spec.Resources.Requests.Storage()
-	}
 	cfg := baseConfig(p.clusterIP)
-	if err := p.server.configure(ctx, p.client, &cfg, config.Bytes(size.Value())); err != nil {
+	if err := p.server.configure(ctx, p, &cfg); err != nil {
 		return err
 	}
 	want, err := buildConfigMap(p.names, cfg)

@@ -37,7 +37,7 @@ type server interface {
 	component() string
 	ports() []port
 	// configure turns on and fills in this kind's half of cfg.
-	configure(ctx context.Context, c client.Reader, cfg *config.Config, maxDisk config.Bytes) error
+	configure(ctx context.Context, p *pass, cfg *config.Config) error
 	// publish puts the client Service's addresses in the status.
 	publish(host, ip string)
 	// readyMessage is the Ready condition's message while all is well.
@@ -65,6 +65,8 @@ type pass struct {
 	clusterIP   string
 	configMap   *corev1.ConfigMap
 	statefulSet *appsv1.StatefulSet
+	// fault makes the object unready, but does not keep changes from its pods.
+	fault error
 }
 
 // converge runs the steps in order, and returns nil if the server is ready.
@@ -81,7 +83,7 @@ func (p *pass) converge(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return p.fault
 }
 
 // Reconcile implements reconcile.Reconciler.

@@ -132,8 +132,15 @@ func TestPeriodPolicyComesChangesAndGoes(t *testing.T) {
 
 	require.NoError(t, admin.Delete(t.Context(), get[v1alpha1.PeriodPolicy](ns, "p")))
 	ns.awaitReady(analyzer, "a", v1alpha1.ReasonPeriodPolicyNotFound, "")
-	require.Equal(t, 8760*time.Hour, ns.config("a-analyzer").Monitor.Retention.Reports, "a missing policy must not shorten retention")
-	require.Equal(t, pod.UID, get[corev1.Pod](ns, pod.Name).UID)
+	require.Equal(t, set.Generation, get[appsv1.StatefulSet](ns, set.Name).Generation, "nothing restarts")
+
+	// Other changes still go through.
+	ns.apply(analyzer, "a", `{periodPolicyRef: {name: p}, access: {anonymous: {reports: [shop]}}}`)
+	ns.observe("a-analyzer")
+	ns.awaitDeleted(pod)
+	cfg := ns.config("a-analyzer")
+	require.Equal(t, []string{"shop"}, cfg.Access.Anonymous.Reports)
+	require.Equal(t, 8760*time.Hour, cfg.Monitor.Retention.Reports, "a missing policy must not shorten retention")
 }
 
 func TestDiskBudgetFollowsAnEnlargedClaim(t *testing.T) {
