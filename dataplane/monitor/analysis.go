@@ -107,12 +107,13 @@ func (a *analysis) addFrame(frame []byte, arrival int64) error {
 // addNodes counts each node in the span of its own time. One whose time would be
 // refused is counted at the root's, so that a tree is never counted in part.
 func (a *analysis) addNodes(t *tree.Tree, rootMilli, arrival int64) error {
+	rootSpan := a.m.periods.spanOf(rootMilli)
 	var span interval
 	var reports []analyzer.Report
 	for i := range t.Nodes {
 		node := &t.Nodes[i]
 		milli := node.UnixMilli
-		if i > 0 && !span.holds(milli) {
+		if !rootSpan.holds(milli) {
 			if reason, _ := a.m.periods.judge(milli, arrival); reason != accepted {
 				milli = rootMilli
 			}

@@ -23,7 +23,7 @@ const (
 )
 
 // sketchBuckets is part of the disk format. Its accuracy leaves room for rounding
-// to a microsecond within 1%. The constructor fails only outside (0, 1).
+// to a nanosecond within 1%. The constructor fails only outside (0, 1).
 var sketchBuckets, _ = mapping.NewCubicallyInterpolatedMapping(0.009)
 
 // latency is a distribution of durations in microseconds.
@@ -81,7 +81,7 @@ func (l *latency) merge(encoded []byte) error {
 func (l *latency) row(total counts) *api.Latency {
 	percentile := func(q float64) float64 {
 		micros, _ := l.sketch.GetValueAtQuantile(q) // a sketch in a cell is never empty
-		return millis(min(max(uint64(math.Round(micros)), l.min), l.max))
+		return min(max(math.Round(micros*1e3)/1e6, millis(l.min)), millis(l.max))
 	}
 	return &api.Latency{
 		SumMs:  millis(total.micros),

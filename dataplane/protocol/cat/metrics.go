@@ -13,7 +13,10 @@ import (
 // byte begins a length.
 const nullString = 0xff
 
-var errMetricKind = malformed("a metric has an unknown kind")
+var (
+	errMetricKind = malformed("a metric has an unknown kind")
+	one           = []byte("1")
+)
 
 // decodeNM1 reads a bag of metrics, with strings and numbers as in NT1:
 //
@@ -66,7 +69,7 @@ func decodeNM1(t *tree.Tree, body []byte) error {
 //	TC, TD  count,sum,k=v&k=v
 func parseMetricRecord(n *tree.Node) (tree.Metric, bool) {
 	m := tree.Metric{UnixMilli: n.UnixMilli, Name: n.Name}
-	count, sum := []byte("1"), n.Data
+	count, sum := one, n.Data
 	switch string(n.Status) {
 	case "C":
 		if len(n.Data) > 0 {

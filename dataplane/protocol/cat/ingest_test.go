@@ -1,0 +1,70 @@
+package cat_test
+
+import (
+	"encoding/binary"
+	"io"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace/millrace/dataplane/env"
+	"github.com/millrace/millrace/dataplane/monitor"
+	"github.com/millrace/millrace/dataplane/protocol/cat/cattest"
+)
+
+var noon = time.Date(2027, 1, 2, 12, 10, 0, 0, time.UTC)
+
+func TestBadFramesAreCountedAndHarmNoOthers(t *testing.T) {
+	s := startServer(t, noon, "")
+	payload := cattest.Request(0, noon).NT1()
+	good := cattest.Frame(payload)
+	send := func(conn io.Writer, parts ...[]byte) {
+		_, err := conn.Write(slices.Concat(parts...))
+		require.NoError(t, err)
+	}
+
+	steady := dial(t, s.catAddr)
+	send(steady, good, cattest.Frame(nil), cattest.Frame([]byte("hello")), cattest.Frame(payload[:len(payload)-1]), good)
+
+	oversized := dial(t, s.catAddr)
+	send(oversized, good, binary.BigEndian.AppendUint32(nil, monitor.MaxFrameBytes+1))
+	answer, _ := io.ReadAll(oversized)
+	require.Empty(t, answer, "the server closes without writing")
+
+	cut := dial(t, s.catAddr)
+	send(cut, good, good[:100])
+	require.NoError(t, cut.Close())
+
+	refused := map[string]uint64{"unknown_format": 2, "malformed": 1, "too_large": 1, "cut_short": 1}
+	s.awaitTrees(t, 4, refused)
+	send(steady, good)
+	s.awaitTrees(t, 5, refused)
+}
+
+// BenchmarkIngest follows typical trees from a socket through the disk into their
+// reports. The sender runs in the same process.
+func BenchmarkIngest(b *testing.B) {
+	s := startServerIn(b, env.System(), b.TempDir(), 1<<30, "")
+	const trees = 8000
+	var stream []byte
+	for n := range trees {
+		stream = append(stream, cattest.Frame(cattest.Request(n, time.Now()).NT1())...)
+	}
+	conn := dial(b, s.catAddr)
+	rounds := b.N/trees + 1
+	b.ReportAllocs()
+	b.SetBytes(int64(len(stream) / trees))
+	b.ResetTimer()
+	for range rounds {
+		_, err := conn.Write(stream)
+		require.NoError(b, err)
+	}
+	for s.monitor.Status().Trees.Counted < uint64(rounds*trees) {
+		require.Empty(b, s.monitor.Status().Trees.Refused)
+		time.Sleep(time.Millisecond)
+	}
+	b.StopTimer()
+	b.ReportMetric(float64(rounds*trees)/b.Elapsed().Seconds(), "trees/s")
+}
