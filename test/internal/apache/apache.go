@@ -49,6 +49,8 @@ type Server struct {
 	Host      string
 	// Dir takes the store and the logs.
 	Dir string
+	// Settings are lines of key=value that depart from the defaults.
+	Settings string
 	// BrokerFlags go to the broker's JVM.
 	BrokerFlags []string
 	// Wrapper is a command, such as taskset, that both are run through.
@@ -59,7 +61,7 @@ type Server struct {
 
 // Start runs both programs and waits until the broker has registered.
 func (s *Server) Start(ctx context.Context) (err error) {
-	if err := os.WriteFile(s.settingsPath(), fmt.Appendf(nil, settings, s.Host), 0o600); err != nil {
+	if err := os.WriteFile(s.settingsPath(), []byte(fmt.Sprintf(settings, s.Host)+s.Settings), 0o600); err != nil {
 		return err
 	}
 	if s.NameServer, err = s.java("org.apache.rocketmq.namesrv.NamesrvStartup", "-Xmx128m", "-XX:TieredStopAtLevel=1"); err != nil {

@@ -68,18 +68,26 @@ func (c *Conn) offset(code int, fields Fields) (int64, error) {
 	return strconv.ParseInt(reply.Fields["offset"], 10, 64)
 }
 
+// OffsetAt returns the offset of a queue's first message stored at or after a time.
+func (c *Conn) OffsetAt(topic string, queue int, at time.Time) (int64, error) {
+	return c.offset(SearchOffset, Fields{"topic": topic, "queueId": strconv.Itoa(queue), "timestamp": strconv.FormatInt(at.UnixMilli(), 10)})
+}
+
+// Pull asks for one message, and lets the broker wait that long for it.
+func (c *Conn) Pull(topic string, queue int, offset int64, wait time.Duration) (Command, error) {
+	const mayWait, ownSubscription = 0x2, 0x4
+	return c.Call(PullMessage, Fields{
+		"consumerGroup": "probe", "topic": topic, "queueId": strconv.Itoa(queue),
+		"queueOffset": strconv.FormatInt(offset, 10), "maxMsgNums": "1", "commitOffset": "0",
+		"subscription": "*", "expressionType": "TAG", "subVersion": "0",
+		"sysFlag": strconv.Itoa(mayWait | ownSubscription), "suspendTimeoutMillis": strconv.FormatInt(wait.Milliseconds(), 10),
+	}, nil)
+}
+
 // Body pulls one message from a broker on IPv4 and returns its body as stored.
 func (c *Conn) Body(topic string, queue int, offset int64) ([]byte, error) {
-	const (
-		ownSubscription = "4"
-		bodyLengthAt    = 84
-	)
-	reply, err := c.Call(PullMessage, Fields{
-		"consumerGroup": "probe", "topic": topic, "queueId": strconv.Itoa(queue),
-		"queueOffset": strconv.FormatInt(offset, 10), "maxMsgNums": "1",
-		"sysFlag": ownSubscription, "subscription": "*", "expressionType": "TAG", "subVersion": "0",
-		"commitOffset": "0", "suspendTimeoutMillis": "0",
-	}, nil)
+	const bodyLengthAt = 84
+	reply, err := c.Pull(topic, queue, offset, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ const (
 	SendMessage       = 10
 	PullMessage       = 11
 	QueryOffset       = 14
+	SearchOffset      = 29
 	GetMaxOffset      = 30
 	Heartbeat         = 34
 	NotifyGroupChange = 40
@@ -26,6 +27,7 @@ const (
 const (
 	Success        = 0
 	MessageIllegal = 13
+	PullNotFound   = 19
 	QueryNotFound  = 22
 )
 
@@ -148,3 +150,6 @@ func (c *Conn) NextRequest() (Command, error) {
 	}
 	return Read(c)
 }
+
+// DropRequests forgets the requests that came before the last reply.
+func (c *Conn) DropRequests() { c.requests = nil }

@@ -1,0 +1,80 @@
+import java.time.OffsetDateTime;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.Predicate;
+import org.apache.rocketmq.client.consumer.DefaultLitePullConsumer;
+import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
+import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
+import org.apache.rocketmq.common.UtilAll;
+import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
+
+final class Consumers {
+    record Options(String nameServer, String group, String topic, String tags, boolean broadcast, String from,
+            String timestamp, int retryLevel, int maxRetries, boolean litePull) {
+        String expression() {
+            return tags == null ? "*" : tags;
+        }
+
+        ConsumeFromWhere start() {
+            return from == null ? ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET : ConsumeFromWhere.valueOf(from);
+        }
+
+        String clientTimestamp() {
+            return timestamp == null ? null
+                : UtilAll.timeMillisToHumanString3(OffsetDateTime.parse(timestamp).toInstant().toEpochMilli());
+        }
+    }
+
+    static AutoCloseable start(Options options, Predicate<Messages.Delivery> listener) throws Exception {
+        return options.litePull() ? litePull(options, listener) : push(options, listener);
+    }
+
+    private static AutoCloseable push(Options options, Predicate<Messages.Delivery> listener) throws Exception {
+        var consumer = new DefaultMQPushConsumer(options.group());
+        Clients.configure(consumer, options.nameServer());
+        consumer.setConsumeFromWhere(options.start());
+        if (options.timestamp() != null) {
+            consumer.setConsumeTimestamp(options.clientTimestamp());
+        }
+        if (options.broadcast()) {
+            // The enum cannot be imported: it changed package between 4.9 and 5.x.
+            consumer.setMessageModel(Enum.valueOf(consumer.getMessageModel().getDeclaringClass(), "BROADCASTING"));
+        }
+        if (options.maxRetries() > 0) {
+            consumer.setMaxReconsumeTimes(options.maxRetries());
+        }
+        consumer.subscribe(options.topic(), options.expression());
+        consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
+            context.setDelayLevelWhenNextConsume(options.retryLevel());
+            return messages.stream().map(Messages.Delivery::of).allMatch(listener)
+                ? ConsumeConcurrentlyStatus.CONSUME_SUCCESS : ConsumeConcurrentlyStatus.RECONSUME_LATER;
+        });
+        consumer.start();
+        return consumer::shutdown;
+    }
+
+    private static AutoCloseable litePull(Options options, Predicate<Messages.Delivery> listener) throws Exception {
+        var consumer = new DefaultLitePullConsumer(options.group());
+        Clients.configure(consumer, options.nameServer());
+        consumer.setConsumeFromWhere(options.start());
+        if (options.timestamp() != null) {
+            consumer.setConsumeTimestamp(options.clientTimestamp());
+        }
+        consumer.subscribe(options.topic(), options.expression());
+        consumer.start();
+        var closed = new AtomicBoolean();
+        var poller = new Thread(() -> {
+            while (!closed.get()) {
+                consumer.poll(100).forEach(message -> listener.test(Messages.Delivery.of(message)));
+            }
+        });
+        poller.start();
+        return () -> {
+            closed.set(true);
+            poller.join();
+            consumer.shutdown();
+        };
+    }
+
+    private Consumers() {}
+}

@@ -1,0 +1,67 @@
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.client.producer.SendCallback;
+import org.apache.rocketmq.client.producer.SendResult;
+import org.apache.rocketmq.client.producer.SendStatus;
+import org.apache.rocketmq.common.message.Message;
+
+final class Producer implements AutoCloseable {
+    record Options(String nameServer, boolean vip) {}
+
+    private final DefaultMQProducer producer = new DefaultMQProducer("producers");
+
+    Producer(Options options) throws Exception {
+        Clients.configure(producer, options.nameServer());
+        producer.setVipChannelEnabled(options.vip());
+        producer.setSendMsgTimeout(Clients.TIMEOUT_MILLIS);
+        producer.setMaxMessageSize(Integer.MAX_VALUE); // Leaves it to the server to refuse.
+        producer.start();
+    }
+
+    Messages.Receipt send(String mode, List<Messages.Content> contents) throws Exception {
+        List<Message> batch = contents.stream().map(Messages.Content::toMessage).toList();
+        if (mode.equals("oneway")) {
+            if (batch.size() > 1) {
+                throw new UnsupportedOperationException("the Java client has no one-way batch");
+            }
+            producer.sendOneway(batch.get(0));
+            return null;
+        }
+        SendResult result = mode.equals("async") ? sendAsync(batch) : sendSync(batch);
+        if (result.getSendStatus() != SendStatus.SEND_OK) {
+            throw new IllegalStateException("send was not confirmed: " + result);
+        }
+        return Messages.Receipt.of(result);
+    }
+
+    private SendResult sendSync(List<Message> batch) throws Exception {
+        return batch.size() == 1 ? producer.send(batch.get(0)) : producer.send(batch);
+    }
+
+    private SendResult sendAsync(List<Message> batch) throws Exception {
+        var outcome = new CompletableFuture<SendResult>();
+        var callback = new SendCallback() {
+            @Override
+            public void onSuccess(SendResult result) {
+                outcome.complete(result);
+            }
+
+            @Override
+            public void onException(Throwable failure) {
+                outcome.completeExceptionally(failure);
+            }
+        };
+        if (batch.size() == 1) {
+            producer.send(batch.get(0), callback);
+        } else {
+            producer.send(batch, callback);
+        }
+        return outcome.get();
+    }
+
+    @Override
+    public void close() {
+        producer.shutdown();
+    }
+}

@@ -1,0 +1,71 @@
+package interop
+
+import (
+	"os"
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace/millrace/test/internal/rmq"
+	"github.com/millrace/millrace/test/internal/server"
+)
+
+var stopSignals = map[string]os.Signal{"SIGTERM": syscall.SIGTERM, "SIGKILL": os.Kill}
+
+func TestOffsetsSurviveConsumerRestart(t *testing.T) {
+	t.Parallel()
+	each(t, allCodecs, func(t *testing.T, c rmq.Client) {
+		resumesWhereItLeft(newWorld(t), c, rmq.ConsumerOptions{}, func() {})
+	})
+}
+
+func TestOffsetsSurviveServerRestart(t *testing.T) {
+	t.Parallel()
+	for signalName, signal := range stopSignals {
+		t.Run(signalName, func(t *testing.T) {
+			t.Parallel()
+			each(t, allClients, func(t *testing.T, c rmq.Client) {
+				w := newMillraceWorld(t, t.TempDir())
+				resumesWhereItLeft(w, c, rmq.ConsumerOptions{}, func() { w.restart(signal) })
+			})
+		})
+	}
+}
+
+// resumesWhereItLeft checks that a group's next consumer gets what was sent since
+// the last one, and nothing older, whatever happens meanwhile.
+func resumesWhereItLeft(w *world, c rmq.Client, options rmq.ConsumerOptions, meanwhile func()) {
+	s := w.sender(c)
+	consumed := s.sendEach(w.messages(40)...)
+	first := w.subscribe(c, options)
+	first.await(consumed...)
+	w.awaitCommits(w.group)
+	first.close()
+
+	meanwhile()
+	require.NoError(w.t, w.committed(w.dial(server.BrokerPort), w.group))
+
+	// A sender that was connected could lose its first send with its old connection.
+	waiting := w.sender(c).sendEach(w.messages(40)...)
+	second := w.subscribe(c, options)
+	second.await(waiting...)
+	w.awaitCommits(w.group)
+	second.lacks(consumed...)
+}
+
+// RocketMQ starts a new group at the beginning of a young queue, whatever it asks
+// for. Applications rely on that to get the messages that created their topic.
+func TestStartOnYoungTopic(t *testing.T) {
+	t.Parallel()
+	each(t, allClients, func(t *testing.T, c rmq.Client) {
+		w := newWorld(t)
+		s := w.sender(c)
+		before := s.sendEach(w.messages(20)...)
+		for _, from := range []rmq.Start{rmq.FromFirst, rmq.FromLast} {
+			in := w.subscribe(c, rmq.ConsumerOptions{Group: w.group + string(from), From: from})
+			in.await(slices.Concat(before, s.sendEach(w.messages(20)...))...)
+		}
+	})
+}
