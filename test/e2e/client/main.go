@@ -1,0 +1,172 @@
+// Command client is the e2e suite's traffic. It runs in a pod, because Service
+// addresses cannot be reached from outside most clusters.
+//
+//	client idle                                 keeps the pod alive for kubectl exec
+//	client ready URL                            fails unless /readyz passes
+//	client send NAMESERVER TOPIC                sends each line of standard input
+//	client receive NAMESERVER TOPIC GROUP COUNT prints the first COUNT distinct bodies
+//	client cat IP DOMAIN COUNT                  sends COUNT trees; every tenth is a failure
+//	client report URL DOMAIN SINCE              prints the transaction report's rows as JSON
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/apache/rocketmq-client-go/v2/rlog"
+
+	"github.com/millrace/millrace/test/internal/cat"
+	"github.com/millrace/millrace/test/internal/rmq"
+	"github.com/millrace/millrace/test/internal/server"
+)
+
+const timeout = 90 * time.Second
+
+func main() {
+	rlog.SetLogLevel("error")
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "client:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	is := func(command string, operands int) bool { return len(args) == 1+operands && args[0] == command }
+	switch {
+	case is("idle", 0):
+		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+		defer stop()
+		<-ctx.Done()
+		return nil
+	case is("ready", 1):
+		return server.API{URL: args[1]}.Ready()
+	case is("send", 2):
+		return send(args[1], args[2])
+	case is("receive", 4):
+		return receive(args[1], args[2], args[3], args[4])
+	case is("cat", 3):
+		return sendTrees(args[1], args[2], args[3])
+	case is("report", 3):
+		return report(args[1], args[2], args[3])
+	}
+	return fmt.Errorf("unknown command %q", args)
+}
+
+func send(nameServer, topic string) error {
+	producer, err := rmq.Go{}.Producer(rmq.ProducerOptions{NameServer: nameServer})
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	lines := bufio.NewScanner(os.Stdin)
+	for lines.Scan() {
+		if _, err := producer.Send(rmq.Sync, rmq.Message{Topic: topic, Body: []byte(lines.Text())}); err != nil {
+			return err
+		}
+	}
+	return lines.Err()
+}
+
+func receive(nameServer, topic, group, countText string) error {
+	count, err := strconv.Atoi(countText)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	bodies := make(chan string, count)
+	consumer, err := rmq.Go{}.Consumer(rmq.ConsumerOptions{NameServer: nameServer, Topic: topic, Group: group}, func(d rmq.Delivery) bool {
+		select {
+		case bodies <- string(d.Message.Body):
+			return true
+		case <-ctx.Done():
+			return false
+		}
+	})
+	if err != nil {
+		return err
+	}
+	defer consumer.Close()
+
+	for seen := map[string]bool{}; len(seen) < count; {
+		select {
+		case body := <-bodies:
+			if !seen[body] {
+				seen[body] = true
+				fmt.Println(body)
+			}
+		case <-ctx.Done():
+			return fmt.Errorf("received %d of %d messages in %s", len(seen), count, timeout)
+		}
+	}
+	return nil
+}
+
+func sendTrees(ip, domain, countText string) error {
+	count, err := strconv.Atoi(countText)
+	if err != nil {
+		return err
+	}
+	address, err := route(ip, domain)
+	if err != nil {
+		return err
+	}
+	conn, err := net.DialTimeout("tcp", address, timeout)
+	if err != nil {
+		return err
+	}
+	for i := range count {
+		root := cat.Transaction{Type: "URL", Name: "/checkout", Status: cat.Success, Duration: 5 * time.Millisecond}
+		if i%10 == 0 {
+			root.Status = "timeout"
+		}
+		if _, err := conn.Write(cat.Tree{Domain: domain, Index: i, At: time.Now(), Root: root}.Frame()); err != nil {
+			return err
+		}
+	}
+	return conn.Close()
+}
+
+// route asks the router where to send, as CAT's clients do. The answer must be the
+// Service's own IP, since a pod's would not survive the pod.
+func route(ip, domain string) (string, error) {
+	client := http.Client{Timeout: timeout}
+	response, err := client.Get("http://" + net.JoinHostPort(ip, "8080") + "/cat/s/router?op=json&domain=" + url.QueryEscape(domain))
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	var answer struct{ KVs struct{ Routers string } }
+	if err := json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&answer); err != nil {
+		return "", fmt.Errorf("reading the router's answer: %w", err)
+	}
+	address, _, _ := strings.Cut(answer.KVs.Routers, ";")
+	if address != net.JoinHostPort(ip, "2280") {
+		return "", fmt.Errorf("the router answered %q, which is not the Service at %s", answer.KVs.Routers, ip)
+	}
+	return address, nil
+}
+
+func report(base, domain, sinceText string) error {
+	since, err := time.Parse(time.RFC3339, sinceText)
+	if err != nil {
+		return err
+	}
+	rows, err := server.API{URL: base}.Report("transaction", domain, since)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(os.Stdout).Encode(rows)
+}

@@ -1,0 +1,193 @@
+// Package e2e installs Millrace on a real cluster as a user would, and sends real
+// traffic through its Services. Run it with `make e2e`.
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace/millrace/test/internal/server"
+)
+
+// The samples' objects and pods.
+const (
+	brokerGroup, brokerPod   = "brokergroup/orders-a", "orders-a-broker-0"
+	analyzerSet, analyzerPod = "analyzerset/apm", "apm-analyzer-0"
+	periodPolicy             = "periodpolicy/hourly"
+
+	samples = "../../config/samples"
+	topic   = "orders"
+	domain  = "shop"
+	batch   = 200
+)
+
+// story is one installation's life. It remembers all that was sent, so that each
+// chapter can check that all of it is still there.
+type story struct {
+	cluster
+	start    time.Time
+	messages []string
+	trees    int64
+	groups   int
+}
+
+func TestInstallation(t *testing.T) {
+	s := &story{cluster: newCluster(t), start: time.Now().Add(-time.Hour)} // the cluster's clock may differ
+	for _, chapter := range []struct {
+		name string
+		run  func()
+	}{
+		{"install", s.install},
+		{"traffic through the Services", s.sendAndCheck},
+		{"command line in the pods", s.useCommandLine},
+		{"deleted pods", s.deletePods},
+		{"bad image and its correction", s.correctBadImage},
+		{"closed topics and reports", s.closeAccess},
+		{"objects deleted and made again", s.recreate},
+		{"uninstall leaves the servers", s.uninstall},
+	} {
+		passed := t.Run(chapter.name, func(t *testing.T) {
+			s.cluster = s.in(t)
+			chapter.run()
+		})
+		if !passed {
+			break
+		}
+	}
+}
+
+func (s *story) install() {
+	s.helm("install", "millrace", "../../charts/millrace", "--wait", "--timeout="+patience.String(),
+		"--set-string", "image="+s.image, "--set", "imagePullPolicy="+s.pullPolicy)
+	s.kubectl("run", "client", "--image", s.clientImage, "--image-pull-policy", s.pullPolicy, "--override-type=strategic",
+		`--overrides={"spec": {"containers": [{"name": "client", "securityContext": {"runAsNonRoot": true,
+			"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}}}]}}`,
+		"--", "idle")
+	s.applySamples()
+	s.wait("condition=Ready", "pod/client")
+	s.t.Log("\n" + s.kubectl("get", "millrace"))
+}
+
+func (s *story) useCommandLine() {
+	s.must(s.exec(brokerPod, "", "millrace", "send", "notes", "hello"))
+	require.Equal(s.t, "hello", s.must(s.exec(brokerPod, "", "millrace", "tail", "notes", "--from-beginning", "--count", "1")))
+	require.Contains(s.t, s.must(s.exec(brokerPod, "", "millrace", "status")), brokerPod)
+	require.Contains(s.t, s.must(s.exec(analyzerPod, "", "millrace", "report", "transaction", "--domain", domain,
+		"--from", s.start.UTC().Format(time.RFC3339))), "/checkout")
+}
+
+func (s *story) deletePods() {
+	for _, pod := range []string{brokerPod, analyzerPod} {
+		s.replace(pod, func() { s.kubectl("delete", "pod", pod, "--wait=false") })
+	}
+	s.wait("condition=Ready", brokerGroup, analyzerSet)
+	s.check()
+	s.sendAndCheck()
+}
+
+func (s *story) correctBadImage() {
+	// Under Never, the node asks no registry for the image.
+	s.patch(brokerGroup, `{"image": "localhost/no-such-image:1", "imagePullPolicy": "Never"}`)
+	s.wait(`jsonpath={.status.conditions[?(@.type=="Ready")].reason}=ImagePullFailed`, brokerGroup)
+	s.patch(brokerGroup, `{"image": null, "imagePullPolicy": null}`)
+	s.wait("condition=Ready", brokerGroup)
+	s.check()
+}
+
+func (s *story) closeAccess() {
+	for _, object := range []string{brokerGroup, analyzerSet} {
+		s.patch(object, `{"access": null}`)
+		s.wait("condition=Ready", object)
+		require.Contains(s.t, s.field(object, ".status.conditions[0].message"), "closed")
+	}
+	s.eventually(func(t *assert.CollectT) { // until the Services have found the new pods
+		_, err := s.client("refused", "send", s.nameServer(), topic)
+		require.ErrorContains(t, err, "closed to anonymous callers")
+		_, err = s.report()
+		require.ErrorContains(t, err, "closed to anonymous callers")
+	})
+	s.applySamples()
+	s.check()
+}
+
+func (s *story) recreate() {
+	s.kubectl("delete", "--kustomize", samples, "--cascade=foreground")
+	require.Empty(s.t, s.kubectl("get", "statefulsets,services,pods", "--selector=app.kubernetes.io/name=millrace", "--output=name"))
+	s.applySamples()
+	s.check()
+}
+
+func (s *story) uninstall() {
+	s.helm("uninstall", "millrace", "--wait")
+	s.kubectl(append([]string{"get", brokerGroup, analyzerSet}, crds...)...)
+	s.replace(brokerPod, func() { s.kubectl("delete", "pod", brokerPod, "--wait=false") })
+	s.check()
+	s.sendAndCheck()
+}
+
+func (s *story) applySamples() {
+	s.kubectl("apply", "--kustomize", samples)
+	s.wait("condition=Ready", brokerGroup, analyzerSet, periodPolicy)
+}
+
+func (s *story) patch(object, spec string) {
+	s.kubectl("patch", object, "--type=merge", `--patch={"spec": `+spec+`}`)
+}
+
+func (s *story) client(stdin string, args ...string) (string, error) {
+	return s.exec("client", stdin, append([]string{"/client"}, args...)...)
+}
+
+func (s *story) nameServer() string { return s.field(brokerGroup, ".status.addresses.nameServerURL") }
+
+func (s *story) report() (rows []server.Row, err error) {
+	output, err := s.client("", "report", s.field(analyzerSet, ".status.addresses.http"), domain, s.start.Format(time.RFC3339))
+	if err == nil {
+		err = json.Unmarshal([]byte(output), &rows)
+	}
+	return rows, err
+}
+
+// awaitServices waits for kube-proxy, which learns of a ready pod a moment after we do.
+func (s *story) awaitServices() {
+	for _, object := range []string{brokerGroup, analyzerSet} {
+		url := s.field(object, ".status.addresses.http")
+		s.eventually(func(t *assert.CollectT) {
+			_, err := s.client("", "ready", url)
+			require.NoError(t, err)
+		})
+	}
+}
+
+func (s *story) sendAndCheck() {
+	s.awaitServices()
+	sent := len(s.messages)
+	for i := range batch {
+		s.messages = append(s.messages, fmt.Sprint("order-", sent+i))
+	}
+	s.must(s.client(strings.Join(s.messages[sent:], "\n"), "send", s.nameServer(), topic))
+	s.must(s.client("", "cat", s.field(analyzerSet, ".status.addresses.ip"), domain, strconv.Itoa(batch)))
+	s.trees += batch
+	s.check()
+}
+
+// check reads every message so far, as a new consumer group, and the report of every tree.
+func (s *story) check() {
+	s.awaitServices()
+	s.groups++
+	bodies := s.must(s.client("", "receive", s.nameServer(), topic, fmt.Sprint("reader-", s.groups), strconv.Itoa(len(s.messages))))
+	require.ElementsMatch(s.t, s.messages, strings.Split(bodies, "\n"))
+
+	s.eventually(func(t *assert.CollectT) {
+		rows, err := s.report()
+		require.NoError(t, err)
+		require.Equal(t, []server.Row{{Type: "URL", Name: "/checkout", Count: s.trees, Failures: s.trees / 10}}, rows)
+	})
+}
