@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/dataplane/config"
+	"github.com/millrace/millrace/dataplane/protocol/remoting"
+	"github.com/millrace/millrace/dataplane/web/api"
+)
+
+const httpTimeout = time.Minute
+
+// server is the --server flag.
+type server struct {
+	host, port string
+	// portName says which of a server's ports the command needs.
+	portName string
+}
+
+func brokerFlag(cmd *cobra.Command) *server {
+	return serverFlag(cmd, "name server", config.Default().Ports.NameServer)
+}
+
+func httpFlag(cmd *cobra.Command) *server {
+	return serverFlag(cmd, "HTTP", config.Default().Ports.HTTP)
+}
+
+func serverFlag(cmd *cobra.Command, portName string, port uint16) *server {
+	s := &server{host: config.Default().Listen, port: strconv.Itoa(int(port)), portName: portName}
+	cmd.Flags().Var(s, "server", "the server's host, with its "+portName+" port if that is not the default")
+	return s
+}
+
+func (s *server) String() string { return net.JoinHostPort(s.host, s.port) }
+func (s *server) Type() string   { return "HOST[:PORT]" }
+
+func (s *server) Set(value string) error {
+	// `millrace run` prints the HTTP address as a URL.
+	value = strings.TrimSuffix(strings.TrimPrefix(value, "http://"), "/")
+	host, port, err := net.SplitHostPort(value)
+	if err != nil {
+		host, port = strings.Trim(value, "[]"), s.port
+	}
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil || host == "" || strings.ContainsAny(host, "/ ") {
+		return errors.New("give a host such as 10.0.0.5, or a host and port such as 10.0.0.5:" + s.port)
+	}
+	s.host, s.port = host, port
+	return nil
+}
+
+// explain adds the likely fix to a failure to talk to the server, and makes what
+// the server said safe to print.
+func (s *server) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		err = fmt.Errorf("cannot reach the server: %w; start one with `millrace run`, or name yours with --server HOST", op)
+	} else if errors.Is(err, remoting.ErrClosed) || errors.Is(err, remoting.ErrTimeout) {
+		err = s.wrongPort(err)
+	}
+	return errors.New(printable(err.Error()))
+}
+
+func (s *server) wrongPort(err error) error {
+	return fmt.Errorf("%w; check that the server is running and that %s is its %s port", err, s, s.portName)
+}
+
+// get fetches one answer of the HTTP API.
+func get[T api.Status | api.Report](ctx context.Context, s *server, path string, query url.Values) (answer T, err error) {
+	defer func() { err = s.explain(err) }()
+	target := url.URL{Scheme: "http", Host: s.String(), Path: "/api/v1/" + path, RawQuery: query.Encode()}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	if err != nil {
+		return answer, err
+	}
+	response, err := (&http.Client{Timeout: httpTimeout}).Do(request)
+	if err != nil {
+		return answer, s.wrongPort(err)
+	}
+	defer response.Body.Close()
+
+	body := json.NewDecoder(response.Body)
+	if response.StatusCode != http.StatusOK {
+		var refusal api.Error
+		if body.Decode(&refusal) != nil || refusal.Error == "" {
+			return answer, s.wrongPort(fmt.Errorf("the answer was %s", response.Status))
+		}
+		return answer, errors.New(refusal.Error)
+	}
+	if err := body.Decode(&answer); err != nil {
+		return answer, s.wrongPort(fmt.Errorf("the answer cannot be read: %w", err))
+	}
+	return answer, nil
+}

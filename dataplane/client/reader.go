@@ -1,0 +1,223 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/millrace/millrace/dataplane/protocol/remoting"
+	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+)
+
+const (
+	pullWait     = 15 * time.Second
+	pullMessages = 4096
+	pullBytes    = 1 << 20
+	// topicPoll is how often a reader looks for its topic, and for new queues.
+	topicPoll = 200 * time.Millisecond
+	// anonymousGroup fills a field that every pull must have.
+	anonymousGroup = "millrace-reader"
+)
+
+// ReaderOptions say what to read. Only Topic is required.
+type ReaderOptions struct {
+	Topic string
+	// Group makes the reader resume where the group last committed. Readers do not
+	// share out a group's queues: each reads them all. Without a group the server
+	// keeps nothing for the reader.
+	Group string
+	// FromStart begins at the oldest stored message, not at the end, wherever the
+	// group has no offset.
+	FromStart bool
+	// Notice, if set, is told of trouble that the reader rides out: a topic that is
+	// not there yet, a lost connection, messages that expired unread. Calls do not overlap.
+	Notice func(error)
+}
+
+// Reader reads all the queues of a topic, each in order.
+type Reader struct {
+	cluster  *cluster
+	opts     ReaderOptions
+	clientID string
+
+	batches chan []Delivery
+	// life ends at Close, or at the first failure that cannot pass.
+	life    context.Context
+	end     context.CancelCauseFunc
+	pullers sync.WaitGroup
+	// following belongs to NewReader, and then to watch.
+	following map[Queue]bool
+
+	mu      sync.Mutex
+	trouble map[Queue]bool // the queues whose last pull failed
+	beats   map[string]beat
+}
+
+// NewReader fixes where reading starts, so that no message sent after it returns is
+// missed. A topic that does not exist yet is awaited, and read from its start.
+// From then on the reader outlasts restarts of the server. ctx bounds only this call.
+func NewReader(ctx context.Context, cfg Config, opts ReaderOptions) (*Reader, error) {
+	r := &Reader{
+		cluster:   newCluster(cfg),
+		opts:      opts,
+		clientID:  "millrace@" + rand.Text(),
+		batches:   make(chan []Delivery),
+		following: make(map[Queue]bool),
+		trouble:   make(map[Queue]bool),
+		beats:     make(map[string]beat),
+	}
+	r.life, r.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	if err := r.followNewQueues(ctx, opts.FromStart); isResult(err, wire.TopicNotExist) {
+		r.notice(fmt.Errorf("topic %q does not exist yet; waiting for it", opts.Topic))
+	} else if err != nil {
+		r.Close()
+		return nil, err
+	}
+	r.pullers.Go(r.watch)
+	return r, nil
+}
+
+// Next waits for messages, and returns some that follow each other in one queue.
+func (r *Reader) Next(ctx context.Context) ([]Delivery, error) {
+	select {
+	case batch := <-r.batches:
+		return batch, nil
+	case <-r.life.Done():
+		return nil, context.Cause(r.life)
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// Close disconnects. It commits nothing.
+func (r *Reader) Close() {
+	r.end(ErrClosed)
+	r.pullers.Wait()
+	r.cluster.close()
+}
+
+func (r *Reader) watch() {
+	for r.cluster.sleep(r.life, topicPoll) {
+		if err := r.followNewQueues(r.life, true); err != nil && !mayPass(err) && !isResult(err, wire.TopicNotExist) {
+			r.end(err)
+		}
+	}
+}
+
+func (r *Reader) followNewQueues(ctx context.Context, fromStart bool) error {
+	route, err := r.cluster.route(ctx, r.opts.Topic, false)
+	if err != nil {
+		return err
+	}
+	for _, q := range route.readable {
+		if r.following[q] {
+			continue
+		}
+		offset, err := r.startOffset(ctx, q, fromStart)
+		if err != nil {
+			return err
+		}
+		r.following[q] = true
+		r.pullers.Go(func() { r.follow(q, offset) })
+	}
+	return nil
+}
+
+// follow pulls q for the reader's life, one batch ahead of the caller.
+func (r *Reader) follow(q Queue, offset int64) {
+	delay := minRetryDelay
+	for r.life.Err() == nil {
+		batch, next, err := r.pull(q, offset)
+		gone := isResult(err, wire.TopicNotExist)
+		switch {
+		case err == nil:
+			r.noteHealth(q, nil)
+			offset, delay = next, minRetryDelay
+		case mayPass(err) || gone:
+			if gone {
+				offset = 0 // A topic of that name would be a new one.
+			}
+			r.noteHealth(q, err)
+			r.cluster.sleep(r.life, delay)
+			delay = min(2*delay, maxRetryDelay)
+		default:
+			r.end(err)
+		}
+		if len(batch) > 0 {
+			select {
+			case r.batches <- batch:
+			case <-r.life.Done():
+			}
+		}
+	}
+}
+
+func (r *Reader) pull(q Queue, offset int64) (batch []Delivery, next int64, err error) {
+	if err := r.keepMembership(r.life, q); err != nil {
+		return nil, 0, err
+	}
+	reply, err := r.cluster.callBroker(r.life, q, &remoting.Command{Code: wire.PullMessage, Fields: append(q.fields(),
+		remoting.String("consumerGroup", cmp.Or(r.opts.Group, anonymousGroup)),
+		remoting.Int("queueOffset", offset),
+		remoting.Int("maxMsgNums", pullMessages),
+		remoting.Int("maxMsgBytes", pullBytes),
+		remoting.Int("sysFlag", wire.PullMayWait|wire.PullSubscription),
+		remoting.Int("commitOffset", 0),
+		remoting.Int("suspendTimeoutMillis", pullWait.Milliseconds()),
+		remoting.String("subscription", "*"),
+		remoting.String("expressionType", wire.ExpressionTag),
+		remoting.Int("subVersion", 0),
+	)}, pullWait)
+	if err != nil && (reply == nil || !isResult(err, wire.PullNotFound, wire.PullRetryImmediately, wire.PullOffsetMoved)) {
+		return nil, 0, err
+	}
+	fields := reply.Fields.Reader()
+	if next = fields.Int64("nextBeginOffset"); fields.Err() != nil {
+		return nil, 0, fields.Err()
+	}
+	if reply.Result() == wire.PullOffsetMoved {
+		r.notice(fmt.Errorf("queue %d no longer has offset %d; going on from %d", q.ID, offset, next))
+	}
+	batch, err = deliveries(q, reply.Body)
+	return batch, next, err
+}
+
+func deliveries(q Queue, records []byte) (batch []Delivery, err error) {
+	for len(records) > 0 {
+		var record wire.Record
+		if records, err = record.Decode(records); err != nil {
+			return nil, err
+		}
+		batch = append(batch, Delivery{
+			Queue: q, Offset: record.QueueOffset, Stored: time.UnixMilli(record.StoreMillis),
+			body: record.Body, sysFlag: record.SysFlag, properties: record.Properties,
+		})
+	}
+	return batch, nil
+}
+
+// noteHealth gives one notice for an outage, however many queues and retries it hits.
+func (r *Reader) noteHealth(q Queue, err error) {
+	r.mu.Lock()
+	first := err != nil && len(r.trouble) == 0
+	if err != nil {
+		r.trouble[q] = true
+	} else {
+		delete(r.trouble, q)
+	}
+	r.mu.Unlock()
+	if first {
+		r.notice(fmt.Errorf("%w; trying again", err))
+	}
+}
+
+func (r *Reader) notice(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.opts.Notice != nil {
+		r.opts.Notice(err)
+	}
+}

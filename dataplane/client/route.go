@@ -1,0 +1,136 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/millrace/millrace/dataplane/protocol/remoting"
+	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+)
+
+const (
+	routeLifetime = 30 * time.Second
+	// newTopicQueues is what RocketMQ's own producers ask for.
+	newTopicQueues = 4
+)
+
+// Queue is one of a topic's ordered sequences of messages.
+type Queue struct {
+	Topic string
+	// Broker is the name of the broker group that holds the queue.
+	Broker string
+	ID     int32
+}
+
+func (q Queue) fields() remoting.Fields {
+	return remoting.Fields{remoting.String("topic", q.Topic), remoting.Int("queueId", q.ID), remoting.String("bname", q.Broker)}
+}
+
+// route is immutable. Its queues are sorted, so that a key finds the same one each time.
+type route struct {
+	readable, writable []Queue
+	addresses          map[string]string // by broker name
+	fetched            time.Time
+}
+
+// route returns the topic's cached route, and asks for it when that is old. With
+// create, a topic that does not exist gets the route on which a send creates it.
+func (c *cluster) route(ctx context.Context, topic string, create bool) (*route, error) {
+	c.mu.Lock()
+	cached := c.routes[topic]
+	c.mu.Unlock()
+	if cached != nil && c.Clock.Since(cached.fetched) < routeLifetime {
+		return cached, nil
+	}
+
+	answer, err := c.queryRoute(ctx, topic)
+	if create && isResult(err, wire.TopicNotExist) {
+		if model, modelErr := c.queryRoute(ctx, wire.AutoCreateTopic); modelErr == nil {
+			answer, err = model, nil
+			for i, q := range answer.Queues {
+				answer.Queues[i].WriteQueues = min(q.WriteQueues, newTopicQueues)
+			}
+		}
+	}
+	var fresh route
+	switch {
+	case err == nil:
+		fresh = newRoute(topic, answer)
+	case cached != nil && mayPass(err):
+		fresh = *cached // The brokers may be well while the name server is not.
+	default:
+		return nil, err
+	}
+	fresh.fetched = c.Clock.Now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.routes[topic] = &fresh
+	return &fresh, nil
+}
+
+func (c *cluster) queryRoute(ctx context.Context, topic string) (wire.Route, error) {
+	query := &remoting.Command{Code: wire.GetRouteInfoByTopic, Fields: remoting.Fields{remoting.String("topic", topic)}}
+	reply, err := c.call(ctx, c.Server, query, 0)
+	if err != nil {
+		return wire.Route{}, err
+	}
+	return wire.DecodeRoute(reply.Body)
+}
+
+func newRoute(topic string, answer wire.Route) route {
+	r := route{addresses: make(map[string]string)}
+	for _, broker := range answer.Brokers {
+		r.addresses[broker.Name] = broker.Addrs[wire.MasterID]
+	}
+	slices.SortFunc(answer.Queues, func(a, b wire.QueueData) int { return cmp.Compare(a.BrokerName, b.BrokerName) })
+	for _, data := range answer.Queues {
+		for id := range max(data.ReadQueues, data.WriteQueues) {
+			q := Queue{Topic: topic, Broker: data.BrokerName, ID: id}
+			if data.Perm&wire.PermRead != 0 && id < data.ReadQueues {
+				r.readable = append(r.readable, q)
+			}
+			if data.Perm&wire.PermWrite != 0 && id < data.WriteQueues {
+				r.writable = append(r.writable, q)
+			}
+		}
+	}
+	return r
+}
+
+// callBroker is call for the broker that holds q.
+func (c *cluster) callBroker(ctx context.Context, q Queue, request *remoting.Command, wait time.Duration) (*remoting.Command, error) {
+	address, err := c.brokerAddress(ctx, q, request.Code == wire.SendMessageV2 || request.Code == wire.SendBatchMessage)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := c.call(ctx, address, request, wait)
+	if mayPass(err) {
+		c.expireRoute(q.Topic)
+	}
+	return reply, err
+}
+
+func (c *cluster) brokerAddress(ctx context.Context, q Queue, create bool) (string, error) {
+	r, err := c.route(ctx, q.Topic, create)
+	if err != nil {
+		return "", err
+	}
+	if address := r.addresses[q.Broker]; address != "" {
+		return address, nil
+	}
+	c.expireRoute(q.Topic)
+	return "", remoting.Errorf(wire.ServiceNotAvailable, "the route of topic %q has no address for broker %q", q.Topic, q.Broker)
+}
+
+// expireRoute has the next use ask again, in case a broker has moved.
+func (c *cluster) expireRoute(topic string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if cached := c.routes[topic]; cached != nil {
+		expired := *cached
+		expired.fetched = time.Time{}
+		c.routes[topic] = &expired
+	}
+}
