@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"sync"
 	"time"
@@ -25,8 +24,8 @@ const (
 // ReaderOptions say what to read. Only Topic is required.
 type ReaderOptions struct {
 	Topic string
-	// Group makes the reader resume where the group last committed. Readers do not
-	// share out a group's queues: each reads them all. Without a group the server
+	// Group makes the reader resume where the group last committed. A reader does not
+	// join the group to share out its queues: it reads them all. Without a group the server
 	// keeps nothing for the reader.
 	Group string
 	// FromStart begins at the oldest stored message, not at the end, wherever the
@@ -39,9 +38,8 @@ type ReaderOptions struct {
 
 // Reader reads all the queues of a topic, each in order.
 type Reader struct {
-	cluster  *cluster
-	opts     ReaderOptions
-	clientID string
+	cluster *cluster
+	opts    ReaderOptions
 
 	batches chan []Delivery
 	// life ends at Close, or at the first failure that cannot pass.
@@ -50,10 +48,11 @@ type Reader struct {
 	pullers sync.WaitGroup
 	// following belongs to NewReader, and then to watch.
 	following map[Queue]bool
+	// committing keeps a renewal from undoing a Commit.
+	committing sync.Mutex
 
 	mu      sync.Mutex
 	trouble map[Queue]bool // the queues whose last pull failed
-	beats   map[string]beat
 }
 
 // NewReader fixes where reading starts, so that no message sent after it returns is
@@ -63,11 +62,9 @@ func NewReader(ctx context.Context, cfg Config, opts ReaderOptions) (*Reader, er
 	r := &Reader{
 		cluster:   newCluster(cfg),
 		opts:      opts,
-		clientID:  "millrace@" + rand.Text(),
 		batches:   make(chan []Delivery),
 		following: make(map[Queue]bool),
 		trouble:   make(map[Queue]bool),
-		beats:     make(map[string]beat),
 	}
 	r.life, r.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	if err := r.followNewQueues(ctx, opts.FromStart); isResult(err, wire.TopicNotExist) {
@@ -100,9 +97,14 @@ func (r *Reader) Close() {
 }
 
 func (r *Reader) watch() {
+	renewed := r.cluster.Clock.Now()
 	for r.cluster.sleep(r.life, topicPoll) {
 		if err := r.followNewQueues(r.life, true); err != nil && !mayPass(err) && !isResult(err, wire.TopicNotExist) {
 			r.end(err)
+		}
+		if r.opts.Group != "" && r.cluster.Clock.Since(renewed) >= renewalInterval {
+			r.renewGroup()
+			renewed = r.cluster.Clock.Now()
 		}
 	}
 }
@@ -156,9 +158,6 @@ func (r *Reader) follow(q Queue, offset int64) {
 }
 
 func (r *Reader) pull(q Queue, offset int64) (batch []Delivery, next int64, err error) {
-	if err := r.keepMembership(r.life, q); err != nil {
-		return nil, 0, err
-	}
 	reply, err := r.cluster.callBroker(r.life, q, &remoting.Command{Code: wire.PullMessage, Fields: append(q.fields(),
 		remoting.String("consumerGroup", cmp.Or(r.opts.Group, anonymousGroup)),
 		remoting.Int("queueOffset", offset),

@@ -101,27 +101,20 @@ func newRoute(topic string, answer wire.Route) route {
 
 // callBroker is call for the broker that holds q.
 func (c *cluster) callBroker(ctx context.Context, q Queue, request *remoting.Command, wait time.Duration) (*remoting.Command, error) {
-	address, err := c.brokerAddress(ctx, q, request.Code == wire.SendMessageV2 || request.Code == wire.SendBatchMessage)
+	r, err := c.route(ctx, q.Topic, request.Code == wire.SendMessageV2 || request.Code == wire.SendBatchMessage)
 	if err != nil {
 		return nil, err
 	}
-	reply, err := c.call(ctx, address, request, wait)
+	var reply *remoting.Command
+	if address := r.addresses[q.Broker]; address != "" {
+		reply, err = c.call(ctx, address, request, wait)
+	} else {
+		err = remoting.Errorf(wire.ServiceNotAvailable, "the route of topic %q has no address for broker %q", q.Topic, q.Broker)
+	}
 	if mayPass(err) {
 		c.expireRoute(q.Topic)
 	}
 	return reply, err
-}
-
-func (c *cluster) brokerAddress(ctx context.Context, q Queue, create bool) (string, error) {
-	r, err := c.route(ctx, q.Topic, create)
-	if err != nil {
-		return "", err
-	}
-	if address := r.addresses[q.Broker]; address != "" {
-		return address, nil
-	}
-	c.expireRoute(q.Topic)
-	return "", remoting.Errorf(wire.ServiceNotAvailable, "the route of topic %q has no address for broker %q", q.Topic, q.Broker)
 }
 
 // expireRoute has the next use ask again, in case a broker has moved.
