@@ -70,11 +70,14 @@ func (a *analysis) addBlock(b *block, next wal.Address) error {
 	}
 	a.state.Position = next
 	a.publish()
-	if a.replayBytes += len(b.entries); a.replayBytes < maxReplayBytes && a.unsaved.bytes < maxUnsavedBytes {
-		return nil
-	}
-	defer nudge(a.m.hurry)
-	return a.saveLocked()
+	a.replayBytes += len(b.entries)
+	return nil
+}
+
+func (a *analysis) saveIsDue() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.replayBytes >= maxReplayBytes || a.unsaved.bytes >= maxUnsavedBytes
 }
 
 func (a *analysis) addFrame(frame []byte, arrival int64) error {
@@ -158,20 +161,15 @@ func (a *analysis) refuse(reason Reason, arrival int64, cause error) {
 func (a *analysis) save() (wal.Address, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	err := a.saveLocked()
-	return a.savedAt, err
-}
-
-func (a *analysis) saveLocked() error {
 	if a.state.Position == a.savedAt {
-		return nil
+		return a.savedAt, nil
 	}
 	if err := a.m.store.save(a.state, a.unsaved.all()); err != nil {
-		return err
+		return a.savedAt, err
 	}
 	a.savedAt, a.replayBytes = a.state.Position, 0
 	a.unsaved.reset()
-	return nil
+	return a.savedAt, nil
 }
 
 // snapshot returns all that has been counted of one report over whole spans.

@@ -3,6 +3,7 @@ package monitor
 import (
 	"errors"
 	"io"
+	"time"
 )
 
 // follow reads the log behind the writer, and has each block analyzed. It sees only
@@ -27,9 +28,29 @@ func (m *Monitor) follow() error {
 			return err
 		}
 		m.analyzed.advance(cursor.Position())
+		if err := m.saveIfDue(); err != nil {
+			return err
+		}
 		if caughtUp {
 			m.synced.await(m.ctx, cursor.Position()+1)
 		}
 	}
 	return nil
+}
+
+// saveIfDue holds the cursor until memory has been emptied into the store, if it must be.
+func (m *Monitor) saveIfDue() error {
+	if !m.analysis.saveIsDue() {
+		return nil
+	}
+	for m.room.starved() {
+		select {
+		case <-time.After(time.Second):
+		case <-m.ctx.Done():
+			return nil
+		}
+	}
+	defer nudge(m.hurry)
+	_, err := m.analysis.save()
+	return err
 }

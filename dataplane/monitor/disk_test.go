@@ -94,6 +94,26 @@ func TestAFullVolumeRefusesAndRecovers(t *testing.T) {
 	require.Equal(t, map[string]uint64{"disk_full": 30}, h.Status().Trees.Refused)
 }
 
+func TestReportsWaitInTheLogWhileTheVolumeHasNoRoomAtAll(t *testing.T) {
+	var avail atomic.Uint64
+	avail.Store(1 << 30)
+	h := newHarness(t, func(h *harness) { h.env.FS = sharedVolume{h.disk, &avail} })
+	h.sendBulk(100)
+	h.settle()
+
+	avail.Store(0)
+	h.clock.Advance(time.Minute)
+	h.await("refusal", func() bool { return h.Status().Disk.Refusing })
+	require.NoError(t, h.Close())
+	require.True(t, h.hasFile(firstSegment))
+	files, err := h.disk.List("data/reports")
+	require.NoError(t, err)
+	require.NotContains(t, strings.Join(files, " "), ".sst", "no flush was tried")
+
+	h.open()
+	require.EqualValues(t, 100, h.count(time.Time{}, time.Time{}))
+}
+
 // failWhile makes one kind of operation on the log fail for as long as the flag is set.
 func failWhile(flag *atomic.Bool, kind errorfs.OpKind, err error) func(*harness) {
 	return func(h *harness) {

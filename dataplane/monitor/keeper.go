@@ -21,6 +21,9 @@ func (m *Monitor) keep(ticker clockwork.Ticker) error {
 		case <-m.ctx.Done():
 			return nil
 		}
+		if m.room.starved() {
+			continue
+		}
 		if err := m.keepOnce(); err != nil && !errors.Is(err, context.Canceled) {
 			return err
 		}
@@ -50,5 +53,18 @@ func (m *Monitor) checkpoint(ctx context.Context) error {
 		return err
 	}
 	m.flushed.advance(position)
+	return nil
+}
+
+// lastCheckpoint only spares the next start a replay, so a slow or full disk goes without.
+func (m *Monitor) lastCheckpoint() error {
+	if m.room.starved() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), diskPatience)
+	defer cancel()
+	if err := m.checkpoint(ctx); !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
 	return nil
 }

@@ -188,10 +188,7 @@ func (m *Monitor) close() error {
 	}
 	err := context.Cause(m.ctx)
 	if errors.Is(err, ErrClosed) {
-		// The flush only spares the next start a replay, so it is not worth a long wait.
-		ctx, cancel := context.WithTimeout(context.Background(), diskPatience)
-		defer cancel()
-		err = m.checkpoint(ctx)
+		err = m.lastCheckpoint()
 	}
 	select {
 	case failure := <-m.failed: // in the writer's last commit, if nobody has taken it

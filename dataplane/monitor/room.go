@@ -23,7 +23,7 @@ const (
 )
 
 // room keeps the log within the disk budget and the retention of traces. It belongs
-// to the writer; others read only published.
+// to the writer; others may read published and call starved.
 type room struct {
 	m                       *Monitor
 	dir                     string
@@ -62,6 +62,13 @@ func (r *room) measure() api.Disk {
 		free = min(free, int64(volume.AvailBytes)-r.keepFreeBytes-reserveSegments*r.segmentBytes)
 	}
 	return api.Disk{UsedBytes: used, FreeBytes: max(free, 0), Refusing: r.refusing}
+}
+
+// starved reports that others have taken even the reserve. Nothing is written to the
+// store then, because Pebble would retry its flush without a pause.
+func (r *room) starved() bool {
+	volume, err := r.m.env.FS.GetDiskUsage(r.dir)
+	return err == nil && int64(volume.AvailBytes) < r.segmentBytes/2
 }
 
 // check makes room for one more segment, and refuses frames for as long as it cannot.
@@ -103,7 +110,7 @@ func (r *room) make(bytes int64) (bool, error) {
 // back on clients, and then deletes it. It reports whether it could.
 func (r *room) deleteOldest() (bool, error) {
 	segments := r.m.log.Segments()
-	if len(segments) == 1 {
+	if len(segments) == 1 || r.m.flushed.get() < segments[1].Start && r.starved() {
 		return false, nil
 	}
 	next := segments[1].Start
