@@ -78,7 +78,8 @@ func (f *Framer) Reset() {
 // powers of two, so growth costs linear time.
 func appendPooled(buf, p []byte) []byte {
 	if need := len(buf) + len(p); need > cap(buf) {
-		grown := append(byteslice.Get(max(need, 4<<10))[:0], buf...)
+		grown := byteslice.Get(max(need, 4<<10))[:len(buf)]
+		copy(grown, buf)
 		byteslice.Put(buf)
 		buf = grown
 	}

@@ -68,6 +68,8 @@ type Reason string //nolint:errname // It is a label first, and an error by the 
 func (r Reason) Error() string { return string(r) }
 
 // The reasons that the transport itself gives.
+//
+//nolint:errname // A Reason is a label first, and an error by the way.
 const (
 	ReasonPeer      Reason = "peer_closed"
 	ReasonTruncated Reason = "truncated_frame"

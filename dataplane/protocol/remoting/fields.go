@@ -2,6 +2,7 @@ package remoting
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,7 +26,7 @@ type Fields []Field
 // Get returns the value under key. Of repeated keys the last counts, as it does in
 // RocketMQ's own maps.
 func (fs Fields) Get(key string) (value []byte, ok bool) {
-	for i := len(fs) - 1; i >= 0; i-- {
+	for i := range slices.Backward(fs) {
 		// The first byte settles most comparisons without a call.
 		if k := fs[i].Key; len(k) == len(key) && (len(k) == 0 || k[0] == key[0] && string(k) == key) {
 			return fs[i].Value, true

@@ -7,6 +7,8 @@ import (
 )
 
 // The reasons for which the call layer closes a connection.
+//
+//nolint:errname // A Reason is a label first, and an error by the way.
 const (
 	ReasonMalformed  transport.Reason = "malformed_command"
 	ReasonOverloaded transport.Reason = "executor_full"
