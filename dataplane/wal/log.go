@@ -1,7 +1,7 @@
 // Package wal is a segmented, checksummed log with group commit: any number of
 // Appends become durable, and visible to readers, with one Sync.
 //
-// One goroutine at a time may call Append, Reserve, Sync, Witness and Close.
+// One goroutine at a time may call Append, Reserve, Sync, Err, Witness and Close.
 // Any goroutine may call the rest.
 package wal
 
@@ -106,6 +106,9 @@ func (l *Log) Sync() error {
 	l.mu.Unlock()
 	return nil
 }
+
+// Err returns the failure that has stopped the writer, if any.
+func (l *Log) Err() error { return l.failure }
 
 // Witness syncs, and then notes on disk that it has. Until a later commit or a
 // Witness does so, damage to the last commit would look like a torn tail, so a

@@ -1,0 +1,162 @@
+package broker
+
+import (
+	"fmt"
+	"runtime"
+	"sync"
+
+	"github.com/jonboulle/clockwork"
+
+	"github.com/millrace/millrace/dataplane/broker/store"
+)
+
+// Limits on pulls under way, parked ones included.
+const (
+	maxActorPulls = 10_000
+	maxPulls      = 500_000
+)
+
+// ErrTooManyPulls refuses one more.
+var ErrTooManyPulls = fmt.Errorf("too many pulls are waiting: the limits are %d for a group on a topic and %d in all", maxActorPulls, maxPulls)
+
+type actorKey struct {
+	topic, group string
+}
+
+// actor serves one group's pulls on one topic, one at a time. It exists while it has any.
+type actor struct {
+	key     actorKey
+	mailbox []*job
+	jobs    int
+	// scheduled is true while it is runnable or running.
+	scheduled bool
+}
+
+// actors runs actors on a small pool. They take turns of one pull each, so a group
+// with many consumers, or one that reads the disk, gets no more than any other.
+// A parked pull costs a timer and no goroutine.
+type actors struct {
+	clock   clockwork.Clock
+	store   *store.Store
+	metrics *metrics
+	workers sync.WaitGroup
+
+	mu       sync.Mutex
+	work     sync.Cond
+	byKey    map[actorKey]*actor
+	runnable []*actor
+	parked   map[store.QueueName]map[*job]struct{}
+	jobs     int
+	stopping bool
+}
+
+func newActors(clock clockwork.Clock, s *store.Store, m *metrics) *actors {
+	a := &actors{clock: clock, store: s, metrics: m, byKey: map[actorKey]*actor{}, parked: map[store.QueueName]map[*job]struct{}{}}
+	a.work.L = &a.mu
+	return a
+}
+
+func (a *actors) start() {
+	// More workers than cores, since some wait for the disk.
+	for range min(4*runtime.GOMAXPROCS(0), 32) {
+		a.workers.Go(a.run)
+	}
+}
+
+// stop answers every pull that is parked or queued with ErrStopping. An error makes
+// clients pause, whereas after an empty answer their next pull would be cut off.
+func (a *actors) stop() {
+	a.mu.Lock()
+	a.stopping = true
+	for _, jobs := range a.parked {
+		for j := range jobs {
+			a.unpark(j)
+		}
+	}
+	a.work.Broadcast()
+	a.mu.Unlock()
+	a.workers.Wait()
+}
+
+func (a *actors) post(j *job) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	key := actorKey{topic: j.From.Topic, group: j.Group}
+	switch j.actor = a.byKey[key]; {
+	case a.stopping:
+		return ErrStopping
+	case a.jobs >= maxPulls || j.actor != nil && j.actor.jobs >= maxActorPulls:
+		return ErrTooManyPulls
+	case j.actor == nil:
+		j.actor = &actor{key: key}
+		a.byKey[key] = j.actor
+	}
+	a.jobs++
+	j.actor.jobs++
+	a.enqueue(j)
+	return nil
+}
+
+// enqueue needs mu.
+func (a *actors) enqueue(j *job) {
+	j.actor.mailbox = append(j.actor.mailbox, j)
+	if !j.actor.scheduled {
+		j.actor.scheduled = true
+		a.runnable = append(a.runnable, j.actor)
+		a.work.Signal()
+	}
+}
+
+func (a *actors) finish(j *job) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if j.deadline != nil {
+		j.deadline.Stop()
+	}
+	a.jobs--
+	if j.actor.jobs--; j.actor.jobs == 0 {
+		delete(a.byKey, j.actor.key)
+	}
+}
+
+func (a *actors) run() {
+	var page store.Page
+	for j, stopping := a.next(nil); j != nil; j, stopping = a.next(j.actor) {
+		if stopping {
+			a.finish(j)
+			j.Receiver.Receive(nil, ErrStopping)
+		} else {
+			a.serve(j, &page)
+		}
+	}
+}
+
+// next ends the turn of previous, and waits for the next job. It returns nil when there will be none.
+func (a *actors) next(previous *actor) (_ *job, stopping bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if previous != nil {
+		if previous.scheduled = len(previous.mailbox) > 0; previous.scheduled {
+			a.runnable = append(a.runnable, previous)
+		}
+	}
+	for len(a.runnable) == 0 {
+		if a.stopping {
+			return nil, true
+		}
+		a.work.Wait()
+	}
+	return shift(&shift(&a.runnable).mailbox), a.stopping
+}
+
+func shift[T any](queue *[]*T) *T {
+	first := (*queue)[0]
+	(*queue)[0], *queue = nil, (*queue)[1:]
+	return first
+}
+
+func (a *actors) count() int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.jobs
+}

@@ -1,0 +1,164 @@
+package broker
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/millrace/millrace/dataplane/broker/store"
+)
+
+const (
+	// entryBytes is where a batch is closed. One large record may take it further.
+	entryBytes = 1 << 20
+	// maxPendingBytes bounds what waits for the disk. Sends are refused first, so
+	// that consumers can still commit.
+	maxPendingSendBytes = 48 << 20
+	maxPendingBytes     = 64 << 20
+	maxSpareProposals   = 8
+)
+
+// ErrBusy refuses a write because too much is already waiting for the disk.
+var ErrBusy = fmt.Errorf("the disk is behind: over %d MiB are waiting to be written", maxPendingSendBytes>>20)
+
+// Confirmer learns what became of the records that it submitted, in their order.
+// Its methods run on the commit loop, and must not block.
+type Confirmer interface {
+	// Confirm is given the submitter's ticket, and an outcome that is valid during
+	// the call. Unless that is a refusal, the record is durable.
+	Confirm(ticket uint64, outcome *store.Outcome)
+	// Flush follows the last Confirm of each commit.
+	Flush()
+}
+
+// waiter may have no confirmer.
+type waiter struct {
+	confirmer Confirmer
+	ticket    uint64
+}
+
+// proposal is a batch on its way to the log, with one waiter for each record.
+type proposal struct {
+	batch   store.Batch
+	waiters []waiter
+	index   uint64
+}
+
+// intake collects records while the commit loop is busy with earlier ones.
+type intake struct {
+	wake signal
+
+	mu     sync.Mutex
+	queued []*proposal // the last is still open
+	spare  []*proposal
+	// pendingBytes counts what has been added and not yet recycled.
+	pendingBytes int64
+	closed       error
+}
+
+func newIntake() *intake { return &intake{wake: newSignal()} }
+
+// add copies record unless more than limit bytes are pending. It does not wake the commit loop.
+func (in *intake) add(record store.Record, w waiter, limit int64) error {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.closed != nil {
+		return in.closed
+	}
+	if in.pendingBytes > limit {
+		return ErrBusy
+	}
+	p := in.open()
+	before := p.batch.Len()
+	p.batch.Add(record)
+	p.waiters = append(p.waiters, w)
+	in.pendingBytes += int64(p.batch.Len() - before)
+	return nil
+}
+
+func (in *intake) open() *proposal {
+	if n := len(in.queued); n > 0 && in.queued[n-1].batch.Len() < entryBytes {
+		return in.queued[n-1]
+	}
+	var p *proposal
+	if n := len(in.spare); n > 0 {
+		p, in.spare = in.spare[n-1], in.spare[:n-1]
+	} else {
+		p = new(proposal)
+	}
+	in.queued = append(in.queued, p)
+	return p
+}
+
+// take appends all that is queued to proposals. If closed is set, nothing more will come.
+func (in *intake) take(proposals []*proposal) (_ []*proposal, closed bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	proposals = append(proposals, in.queued...)
+	clear(in.queued)
+	in.queued = in.queued[:0]
+	return proposals, in.closed != nil
+}
+
+func (in *intake) recycle(p *proposal) {
+	size := p.batch.Len()
+	p.batch.Reset()
+	clear(p.waiters)
+	p.waiters = p.waiters[:0]
+
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.pendingBytes -= int64(size)
+	if len(in.spare) < maxSpareProposals && size < 2*entryBytes {
+		in.spare = append(in.spare, p)
+	}
+}
+
+func (in *intake) pending() int64 {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.pendingBytes
+}
+
+// close refuses all later records with the first cause given.
+func (in *intake) close(cause error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.closed == nil {
+		in.closed = cause
+	}
+	in.wake.raise()
+}
+
+// awaited is the Confirmer of a caller that blocks.
+type awaited chan error
+
+func (a awaited) Confirm(_ uint64, outcome *store.Outcome) { a <- outcome.Refusal }
+func (awaited) Flush()                                     {}
+
+// write returns when records are durable and applied, with the first refusal if any.
+func (b *Broker) write(records ...store.Record) (err error) {
+	done := make(awaited, len(records))
+	added := 0
+	for _, record := range records {
+		if err = b.intake.add(record, waiter{confirmer: done}, maxPendingBytes); err != nil {
+			break
+		}
+		added++
+	}
+	for range added {
+		b.Flush()
+		if refusal := <-done; err == nil {
+			err = refusal
+		}
+	}
+	return err
+}
+
+// note adds a record that nobody waits for. It goes with the next commit, or at the next tick.
+func (b *Broker) note(record store.Record) error {
+	return b.intake.add(record, waiter{}, maxPendingBytes)
+}
+
+// Flush starts the commit of all that has been submitted. A caller that submits
+// many records calls it once, after the last.
+func (b *Broker) Flush() { b.intake.wake.raise() }

@@ -1,0 +1,84 @@
+package broker
+
+import (
+	"errors"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/millrace/millrace/dataplane/broker/store"
+)
+
+type metrics struct {
+	stored, pulled             prometheus.Counter
+	expiredByAge, expiredEarly prometheus.Counter
+	refused                    *prometheus.CounterVec
+	commitSeconds              prometheus.Histogram
+}
+
+func opts(name, help string) prometheus.Opts {
+	return prometheus.Opts{Namespace: "millrace", Subsystem: "broker", Name: name, Help: help}
+}
+
+func newMetrics(registry prometheus.Registerer) *metrics {
+	with := promauto.With(registry)
+	expired := with.NewCounterVec(prometheus.CounterOpts(opts("expired_messages_total", "Messages deleted for their age, or early for lack of room.")), []string{"cause"})
+	return &metrics{
+		stored:       with.NewCounter(prometheus.CounterOpts(opts("stored_messages_total", "Messages made durable. A delayed one counts again when it is due."))),
+		pulled:       with.NewCounter(prometheus.CounterOpts(opts("pulled_messages_total", "Messages handed to consumers."))),
+		expiredByAge: expired.WithLabelValues("age"),
+		expiredEarly: expired.WithLabelValues("room"),
+		refused:      with.NewCounterVec(prometheus.CounterOpts(opts("refused_writes_total", "Sends, commits and subscriptions refused.")), []string{"reason"}),
+		commitSeconds: with.NewHistogram(prometheus.HistogramOpts{
+			Name:    "millrace_broker_commit_duration_seconds",
+			Help:    "Time to write, sync and apply one group commit.",
+			Buckets: prometheus.ExponentialBuckets(0.000125, 2, 16),
+		}),
+	}
+}
+
+// watch adds the gauges that read an open broker.
+func (*metrics) watch(registry prometheus.Registerer, b *Broker) {
+	gauge := func(name, help string, read func() int64) {
+		promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts(opts(name, help)), func() float64 { return float64(read()) })
+	}
+	gauge("disk_used_bytes", "Size of the broker's files.", b.room.used.Load)
+	gauge("disk_free_bytes", "Room left on the volume, or below the broker's own bound.", b.room.free.Load)
+	gauge("pending_bytes", "Writes that wait for the disk.", b.intake.pending)
+	gauge("pulls", "Pulls under way, parked ones included.", func() int64 { return int64(b.actors.count()) })
+}
+
+var refusalReasons = []struct {
+	cause error
+	label string
+}{
+	{ErrDiskFull, "disk_full"},
+	{ErrBusy, "busy"},
+	{ErrIllegal, "illegal"},
+	{ErrStopping, "stopping"},
+	{store.ErrNoTopic, "no_topic"},
+	{store.ErrNoQueue, "no_queue"},
+	{store.ErrTooManyTopics, "topic_limit"},
+	{store.ErrTooManySubscriptions, "subscription_limit"},
+	{store.ErrTooManyMembers, "member_limit"},
+}
+
+func (m *metrics) countRefusal(err error) {
+	label := "failure"
+	for _, reason := range refusalReasons {
+		if errors.Is(err, reason.cause) {
+			label = reason.label
+		}
+	}
+	m.refused.WithLabelValues(label).Inc()
+}
+
+func (m *metrics) countOutcomes(outcomes []store.Outcome) {
+	stored := 0
+	for i := range outcomes {
+		if stored += outcomes[i].Count; outcomes[i].Refusal != nil {
+			m.countRefusal(outcomes[i].Refusal)
+		}
+	}
+	m.stored.Add(float64(stored))
+}

@@ -1,0 +1,139 @@
+package broker
+
+import (
+	"time"
+
+	"github.com/jonboulle/clockwork"
+
+	"github.com/millrace/millrace/dataplane/broker/store"
+)
+
+// Limits on one pull. A pull that asks for more gets this much.
+const (
+	MaxPullMessages = 4096
+	MaxPullBytes    = 1 << 20
+	MaxPullWait     = time.Minute
+)
+
+// How soon a pull whose connection is congested looks again.
+const (
+	firstBackoff = time.Millisecond
+	maxBackoff   = time.Second
+)
+
+// Receiver takes the answer to a pull.
+type Receiver interface {
+	// Congested reports that earlier answers have yet to be sent, so this one must wait.
+	Congested() bool
+	// Receive is called once and must not block. page is valid during the call.
+	Receive(page *store.Page, err error)
+}
+
+// Pull asks for messages by offset.
+type Pull struct {
+	Group string
+	store.Query
+	// Wait is how long the answer may be held until there is a message.
+	Wait     time.Duration
+	Receiver Receiver
+}
+
+// Pull starts a pull and never blocks. Unless it returns an error, the receiver gets one answer.
+func (b *Broker) Pull(p Pull) error {
+	p.MaxMessages = min(max(p.MaxMessages, 1), MaxPullMessages)
+	p.MaxBytes = min(p.MaxBytes, MaxPullBytes)
+	p.Wait = min(p.Wait, MaxPullWait)
+	return b.actors.post(&job{Pull: p, overdue: p.Wait <= 0})
+}
+
+// job is a pull in its actor's care. It is in a mailbox, running, parked or backing off.
+type job struct {
+	Pull
+	actor   *actor
+	backoff time.Duration
+
+	// Guarded by actors.mu.
+	deadline clockwork.Timer // set when it first parks
+	parked   bool
+	overdue  bool
+}
+
+// serve runs a job once: it answers it, or arranges for it to run again.
+func (a *actors) serve(j *job, page *store.Page) {
+	if j.Receiver.Congested() {
+		j.backoff = min(max(2*j.backoff, firstBackoff), maxBackoff)
+		a.backOff(j)
+		return
+	}
+	err := a.store.Read(j.Query, page)
+	inRange := page.Bounds.Min <= j.Offset && j.Offset <= page.Bounds.Next
+	// A consumer that is catching up hears at once how far the filter got. One that
+	// is already waiting is not woken for messages that it does not want.
+	idle := page.Next == j.Offset || j.deadline != nil
+	if err == nil && inRange && len(page.Messages) == 0 && idle && a.park(j, page.Next) {
+		return
+	}
+	a.metrics.pulled.Add(float64(len(page.Messages)))
+	a.finish(j)
+	j.Receiver.Receive(page, err)
+}
+
+// park holds j until its queue grows past next or its time is up. It reports false
+// if its time is up already.
+func (a *actors) park(j *job, next store.Offset) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if j.overdue {
+		return false
+	}
+	if j.deadline == nil {
+		j.deadline = a.clock.AfterFunc(j.Wait, func() {
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			j.overdue = true
+			a.unpark(j)
+		})
+	}
+	j.Offset = next
+	// Looking again under the lock closes the gap between the read and the next wake.
+	if bounds, err := a.store.Bounds(j.From); err != nil || bounds.Next != next || a.stopping {
+		a.enqueue(j)
+		return true
+	}
+	if a.parked[j.From] == nil {
+		a.parked[j.From] = map[*job]struct{}{}
+	}
+	a.parked[j.From][j], j.parked = struct{}{}, true
+	return true
+}
+
+// unpark needs mu.
+func (a *actors) unpark(j *job) {
+	if !j.parked {
+		return
+	}
+	if delete(a.parked[j.From], j); len(a.parked[j.From]) == 0 {
+		delete(a.parked, j.From)
+	}
+	j.parked = false
+	a.enqueue(j)
+}
+
+// wake runs the pulls that wait for these queues.
+func (a *actors) wake(queues []store.QueueName) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, queue := range queues {
+		for j := range a.parked[queue] {
+			a.unpark(j)
+		}
+	}
+}
+
+func (a *actors) backOff(j *job) {
+	a.clock.AfterFunc(j.backoff, func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.enqueue(j)
+	})
+}

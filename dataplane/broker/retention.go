@@ -1,0 +1,142 @@
+package broker
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/wal"
+)
+
+const (
+	janitorInterval = time.Second
+	// returnGrace is how long every group counts as live after a start or a leap of
+	// the clock: none could have been seen while the broker was not running.
+	returnGrace = 10 * time.Minute
+	// A silent group's offsets are kept this long after it has stopped holding messages.
+	forgetAfter = 30 * 24 * time.Hour
+	// A topic fills the disk if its backlog is at least one part in this many of the broker's files.
+	crowdingRatio = 4
+)
+
+// seenInterval is how stale a group's last sighting may get before it is logged again.
+func (b *Broker) seenInterval() time.Duration { return b.opts.Retention / 16 }
+
+// janitor deletes what has expired and, when room is short, what has been consumed.
+type janitor struct {
+	*Broker
+	// Wall-clock times, in Unix milliseconds.
+	lastRun, nextPass, graceEnds int64
+}
+
+func newJanitor(b *Broker) *janitor { return &janitor{Broker: b} }
+
+func (j *janitor) tidy() error {
+	now := j.nowMillis()
+	if leap := max(now-j.lastRun, j.lastRun-now); leap > time.Minute.Milliseconds() {
+		j.nextPass, j.graceEnds = now, now+min(j.opts.Retention, returnGrace).Milliseconds()
+	}
+	j.lastRun = now
+	horizon := j.horizon(now)
+	if now >= j.nextPass {
+		j.nextPass = now + min(j.seenInterval(), time.Minute).Milliseconds()
+		if _, err := j.expire(horizon); err != nil {
+			return err
+		}
+	}
+	if err := j.makeRoom(horizon); err != nil {
+		return err
+	}
+	return j.findCrowding(horizon)
+}
+
+func (j *janitor) horizon(now int64) store.Horizon {
+	h := store.Horizon{StoredBefore: now - j.opts.Retention.Milliseconds(), LiveSince: math.MinInt64, ForgetBefore: math.MinInt64}
+	if now >= j.graceEnds {
+		h.LiveSince = h.StoredBefore - j.seenInterval().Milliseconds()
+		h.ForgetBefore = h.LiveSince - forgetAfter.Milliseconds()
+	}
+	return h
+}
+
+// expire applies a horizon, and returns how much of the log that freed.
+func (j *janitor) expire(horizon store.Horizon) (freed int64, err error) {
+	plan, err := j.store.PlanExpiry(horizon)
+	if err != nil {
+		return 0, err
+	}
+	if plan.Expire != nil {
+		if err := j.write(plan.Expire); err != nil {
+			return 0, err
+		}
+		j.metrics.expiredByAge.Add(float64(plan.Messages - plan.Early))
+		j.metrics.expiredEarly.Add(float64(plan.Early))
+	}
+	if plan.Early > 0 {
+		j.env.Log.Info("Room is short; deleting messages that every group has consumed before their retention time is over", "messages", plan.Early)
+	}
+	for {
+		n, err := j.store.Reclaim(plan.Frontier)
+		if n == 0 || err != nil {
+			return freed, err
+		}
+		freed += n
+		j.room.changed.raise()
+	}
+}
+
+// makeRoom deletes consumed messages from the oldest segments: as few as cover the
+// shortfall, and more if what is held there keeps those segments.
+func (j *janitor) makeRoom(horizon store.Horizon) error {
+	wanted := j.room.shortBytes - j.room.free.Load()
+	for window := wanted; wanted > 0; window *= 2 {
+		var whole bool
+		horizon.ConsumedBefore, whole = addressAfter(j.log.Segments(), window)
+		freed, err := j.expire(horizon)
+		if err != nil || whole {
+			return err
+		}
+		wanted -= freed
+	}
+	return nil
+}
+
+// addressAfter returns the start of the first segment that has at least bytes before
+// it. If there is none, it returns that of the newest, and whole is true.
+func addressAfter(segments []wal.Segment, bytes int64) (_ wal.Address, whole bool) {
+	for len(segments) > 1 && bytes > 0 {
+		bytes -= segments[0].FileBytes
+		segments = segments[1:]
+	}
+	return segments[0].Start, len(segments) == 1
+}
+
+// findCrowding stops sends to the topics whose backlog fills the disk, before all others must stop.
+func (j *janitor) findCrowding(horizon store.Horizon) error {
+	found := crowding{byTopic: map[string]error{}}
+	if j.room.crowded() {
+		backlogs, err := j.store.Backlogs(horizon.LiveSince)
+		if err != nil {
+			return err
+		}
+		for _, backlog := range backlogs {
+			if backlog.Bytes < j.room.used.Load()/crowdingRatio {
+				continue
+			}
+			found.byTopic[backlog.Topic] = crowdingRefusal(backlog)
+			if j.room.crowding.Load().byTopic[backlog.Topic] == nil {
+				j.env.Log.Error(found.byTopic[backlog.Topic], "Refusing sends to a topic")
+			}
+		}
+	}
+	j.room.crowding.Store(&found)
+	return nil
+}
+
+func crowdingRefusal(b store.Backlog) error {
+	if b.Group == "" {
+		return fmt.Errorf("%w: topic %q holds %s that no group is consuming", ErrDiskFull, b.Topic, size(b.Bytes))
+	}
+	return fmt.Errorf("%w: group %q has yet to consume %s of topic %q", ErrDiskFull, b.Group, size(b.Bytes), b.Topic)
+}

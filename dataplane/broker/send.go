@@ -1,0 +1,109 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/millrace/millrace/dataplane/broker/store"
+)
+
+// Limits on one send.
+const (
+	// MaxBodyBytes bounds the bodies of a send together.
+	MaxBodyBytes = 4 << 20
+	MaxDelay     = 2 * 365 * 24 * time.Hour
+)
+
+// ErrIllegal marks a send that breaks a limit, and would again.
+var ErrIllegal = errors.New("the message is not allowed")
+
+const (
+	timerInterval = 25 * time.Millisecond
+	// messageOverheadBytes is about what the log adds to a message.
+	messageOverheadBytes = 64
+)
+
+// Send copies send for the next commit, which Flush starts. Unless it returns an
+// error, confirmer is called with ticket exactly once. It never blocks.
+func (b *Broker) Send(send *store.Send, confirmer Confirmer, ticket uint64) error {
+	return b.submit(send, b.room.admitNew, waiter{confirmer, ticket})
+}
+
+func (b *Broker) submit(send *store.Send, admit func(topic []byte, size int64) error, w waiter) error {
+	size, err := b.check(send)
+	if err == nil {
+		err = admit(send.Topic, size)
+	}
+	if err == nil {
+		err = b.intake.add(send, w, maxPendingSendBytes)
+	}
+	if err != nil {
+		b.metrics.countRefusal(err)
+	}
+	return err
+}
+
+// check returns about how much of the log send will take.
+func (b *Broker) check(send *store.Send) (size int64, err error) {
+	bodies := 0
+	for i := range send.Messages {
+		m := &send.Messages[i]
+		if len(m.Body) == 0 {
+			return 0, fmt.Errorf("%w: its body is empty", ErrIllegal)
+		}
+		bodies += len(m.Body)
+		size += int64(len(m.ID) + len(m.Tags) + len(m.Properties) + len(m.Body) + messageOverheadBytes)
+	}
+	switch {
+	case len(send.Messages) == 0:
+		return 0, fmt.Errorf("%w: the batch is empty", ErrIllegal)
+	case bodies > MaxBodyBytes:
+		return 0, fmt.Errorf("%w: its body has %d bytes, and the limit is %d", ErrIllegal, bodies, MaxBodyBytes)
+	case send.DueAt > 0 && send.DueAt > b.nowMillis()+MaxDelay.Milliseconds():
+		return 0, fmt.Errorf("%w: it is due more than two years from now", ErrIllegal)
+	}
+	return size + int64(len(send.Topic)), nil
+}
+
+// Retry hands back a message that a consumer could not handle.
+type Retry struct {
+	Message store.Message
+	// Topic takes the copy after Delay, and DeadTopic takes it at once if the message
+	// had already failed MaxFailures times. Either is made if need be, with one queue.
+	Topic, DeadTopic string
+	Delay            time.Duration
+	MaxFailures      int32
+}
+
+// Retry is like Send, but it may use the room that is kept for consuming to go on.
+func (b *Broker) Retry(r Retry, confirmer Confirmer, ticket uint64) error {
+	send := store.Send{Topic: []byte(r.DeadTopic), Create: store.TopicSpec{Queues: 1, DeadLetters: true}}
+	if r.Message.Failures < r.MaxFailures {
+		send = store.Send{Topic: []byte(r.Topic), Create: store.TopicSpec{Queues: 1}, DueAt: b.nowMillis() + r.Delay.Milliseconds()}
+	}
+	r.Message.Failures++
+	send.AnyQueue, send.Messages = true, []store.Message{r.Message}
+	return b.submit(&send, b.room.admitCopy, waiter{confirmer, ticket})
+}
+
+// fireTimers moves the delayed messages that are due to their queues.
+func (b *Broker) fireTimers() error {
+	for {
+		due, err := b.store.DueTimers(b.nowMillis(), entryBytes)
+		if err != nil || len(due) == 0 {
+			return err
+		}
+		records := make([]store.Record, len(due))
+		size := 0
+		for i, firing := range due {
+			records[i], size = firing, size+len(firing)
+		}
+		if err := b.room.admitCopy(nil, int64(size)); err != nil {
+			return err
+		}
+		if err := b.write(records...); err != nil {
+			return err
+		}
+	}
+}
