@@ -1,0 +1,81 @@
+package cli_test
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace/millrace/dataplane/client/clienttest"
+	"github.com/millrace/millrace/dataplane/web/api"
+)
+
+func serveReport(t *testing.T, report api.Report) shell {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_ = json.NewEncoder(w).Encode(report)
+	}))
+	t.Cleanup(server.Close)
+	return shell{t, server.URL}
+}
+
+func TestReportTable(t *testing.T) {
+	report := api.Report{Partial: true, PartialReason: "a shard is down", Rows: []api.Row{
+		{Type: "URL", Name: "/é\x1b[2J\t\n", Count: 4, Failures: 1, Latency: &api.Latency{MeanMs: 1.5, P50Ms: 1, P99Ms: 3, MaxMs: 3}},
+	}}
+	sh := serveReport(t, report)
+	require.Equal(t, outcome{
+		stdout: "TYPE  NAME           COUNT  FAILURES  MEAN_MS  P50_MS  P99_MS  MAX_MS\n" +
+			`URL   /é\x1b[2J\t\n  4      1         1.50     1.00    3.00    3.00` + "\n",
+		stderr: "millrace: this report is incomplete: a shard is down\n",
+	}, sh.try("", "report", "transaction", "--domain", "shop"))
+
+	var got api.Report
+	require.NoError(t, json.Unmarshal([]byte(sh.run("", "report", "transaction", "--domain", "shop", "-o", "JSON")), &got))
+	require.Equal(t, report, got)
+}
+
+func TestReportByMachineAndMinute(t *testing.T) {
+	minute := api.Minute{Start: time.Date(2027, 1, 2, 10, 5, 0, 0, time.UTC), Count: 2}
+	sh := serveReport(t, api.Report{Rows: []api.Row{{Type: "T", Name: "n", Machine: "m", Count: 2, Minutes: []api.Minute{minute}}}})
+	require.Equal(t, "TYPE  NAME  MACHINE  MINUTE                COUNT  FAILURES\n"+
+		"T     n     m        2027-01-02T10:05:00Z  2      0\n", sh.run("", "report", "event", "--domain", "shop", "--by", "machine,minute"))
+}
+
+func TestStatusAndReportOfARealServer(t *testing.T) {
+	server := clienttest.Start(t)
+	broker, web := shell{t, server.NameServer}, shell{t, server.HTTP}
+	broker.run("a\nb\n", "send", "t")
+	broker.run("", "tail", "t", "--from-beginning", "--count", "2")
+	require.Regexp(t, `(?s)Role +leader\n.*Groups +0\nMessages +2\n`, web.run("", "status"))
+
+	require.Contains(t, web.try("", "report", "event", "--domain", "a&b").stderr, `domain "a&b" has no event rows`)
+	require.ErrorContains(t, web.try("", "report", "event", "--domain", "d", "--from", "noon").err, "RFC 3339")
+	require.ErrorContains(t, broker.try("", "status").err, "is its HTTP port")
+
+	server.Stop()
+	for _, args := range [][]string{{"status"}, {"send", "t", "x"}, {"send", "t"}, {"tail", "t"}} {
+		require.ErrorContains(t, web.try("line\n", args...).err, "start one with `millrace run`")
+	}
+}
+
+func TestMistakesNameTheFix(t *testing.T) {
+	for want, args := range map[string][]string{
+		"usage: millrace send TOPIC":       {"send"},
+		`"world" is one argument too many`: {"send", "t", "hello", "world"},
+		"the body is empty":                {"send", "t", ""},
+		"--domain is required":             {"report", "event"},
+		"choose table or json":             {"status", "-o", "yaml"},
+		"such as 10.0.0.5:9876":            {"tail", "t", "--server", "host:port"},
+	} {
+		require.ErrorContains(t, execute(t.Context(), nil, args...).err, want)
+	}
+}
+
+func TestVersion(t *testing.T) {
+	for _, arg := range []string{"version", "--version"} {
+		require.Equal(t, outcome{stdout: "millrace 1.2.3\n"}, execute(t.Context(), nil, arg))
+	}
+}
