@@ -10,6 +10,11 @@ import (
 	"github.com/millrace/millrace/dataplane/glob"
 )
 
+const (
+	topicsSetting  = "access.anonymous.topics (--anonymous-topics)"
+	reportsSetting = "access.anonymous.reports (--anonymous-reports)"
+)
+
 // Policy is immutable. The zero value refuses everything.
 type Policy struct {
 	open     bool
@@ -35,23 +40,33 @@ func (p Policy) Open() bool { return p.open }
 
 // CheckTopic says why caller may not send to or consume topic, or returns nil.
 func (p Policy) CheckTopic(caller netip.Addr, topic string) error {
-	return p.check(caller, p.topics, "topic", topic, "access.anonymous.topics (--anonymous-topics)")
+	return p.check(caller, p.topics, "topic", topic, topicsSetting)
+}
+
+// CheckMessaging says why caller may use no topic at all, or returns nil. It guards
+// what belongs to a consumer group rather than to one topic.
+func (p Policy) CheckMessaging(caller netip.Addr) error {
+	if !p.open && len(p.topics) == 0 {
+		return fmt.Errorf("messaging is closed to anonymous callers: the server's owner can open topics with %s", topicsSetting)
+	}
+	return p.checkNetwork(caller)
 }
 
 // CheckReports says why caller may not read the reports of domain, or returns nil.
 func (p Policy) CheckReports(caller netip.Addr, domain string) error {
-	return p.check(caller, p.reports, "domain", domain, "access.anonymous.reports (--anonymous-reports)")
+	return p.check(caller, p.reports, "domain", domain, reportsSetting)
 }
 
 func (p Policy) check(caller netip.Addr, opened glob.Set, kind, name, setting string) error {
-	if p.open {
-		return nil
-	}
-	if !opened.Match(name) {
+	if !p.open && !opened.Match(name) {
 		return fmt.Errorf("%s %.256q is closed to anonymous callers: the server's owner can open it with %s", kind, name, setting)
 	}
+	return p.checkNetwork(caller)
+}
+
+func (p Policy) checkNetwork(caller netip.Addr) error {
 	caller = caller.Unmap().WithZone("")
-	if len(p.networks) > 0 && !slices.ContainsFunc(p.networks, func(n netip.Prefix) bool { return n.Contains(caller) }) {
+	if !p.open && len(p.networks) > 0 && !slices.ContainsFunc(p.networks, func(n netip.Prefix) bool { return n.Contains(caller) }) {
 		return fmt.Errorf("address %s is closed to anonymous callers: the server's owner can open it with access.anonymous.networks", caller)
 	}
 	return nil

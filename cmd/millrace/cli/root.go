@@ -20,6 +20,7 @@ func New(version string) *cobra.Command {
 	root.SetVersionTemplate("millrace {{.Version}}\n")
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(
+		newRun(version),
 		newSend(),
 		newTail(),
 		newReport(),

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"syscall"
+	"text/tabwriter"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/dataplane/config"
+	"github.com/millrace/millrace/dataplane/env"
+	"github.com/millrace/millrace/dataplane/node"
+)
+
+func newRun(version string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the server",
+		Long:  "Run the server: a broker for RocketMQ clients and a monitor for CAT clients.\nFlags override the configuration file.",
+		Args:  arguments(0, 0),
+	}
+	settings := newSettings(cmd.Flags())
+	verbosity := cmd.Flags().CountP("verbose", "v", "log more; may be repeated")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		c, err := settings.resolve()
+		if err != nil {
+			return err
+		}
+		e := env.System()
+		e.Log = logr.FromSlogHandler(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.Level(-*verbosity)}))
+		n, err := node.Start(e, c, version)
+		if err != nil {
+			return withPortFlag(err, c)
+		}
+		printAddresses(cmd.OutOrStdout(), version, c, n.Addresses())
+		return errors.Join(n.Wait(cmd.Context().Done()), n.Close())
+	}
+	return cmd
+}
+
+// withPortFlag says how to move a port that is in use.
+func withPortFlag(err error, c config.Config) error {
+	failed, ok := errors.AsType[*net.OpError](err)
+	if !ok || !errors.Is(err, syscall.EADDRINUSE) {
+		return err
+	}
+	addr, _ := netip.ParseAddrPort(failed.Addr.String())
+	for _, port := range portFlags {
+		if *port.field(&c) == addr.Port() {
+			return fmt.Errorf("%w: choose another port with --%s, or another address with --listen", err, port.name)
+		}
+	}
+	return err
+}
+
+func printAddresses(out io.Writer, version string, c config.Config, a node.Addresses) {
+	fmt.Fprintf(out, "Millrace %s is ready (pid %d), with its data in %s\n", version, os.Getpid(), c.DataDir)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	if c.Broker.Enabled {
+		fmt.Fprintf(table, "  RocketMQ name server\t%s\n  RocketMQ broker\t%s (VIP %s)\n", a.NameServer, a.Broker, a.VIP)
+	}
+	if c.Monitor.Enabled {
+		fmt.Fprintf(table, "  CAT\t%s\n", a.CAT)
+	}
+	fmt.Fprintf(table, "  HTTP\thttp://%s\n", a.HTTP)
+	_ = table.Flush() // the server runs whether or not anybody reads this
+	if a.HTTP.Addr().IsLoopback() {
+		return
+	}
+	if c.Broker.Enabled && len(c.Access.Anonymous.Topics) == 0 {
+		fmt.Fprintln(out, "Beyond loopback no topic is open until you name it: --anonymous-topics 'orders-*'")
+	}
+	if c.Monitor.Enabled && len(c.Access.Anonymous.Reports) == 0 {
+		fmt.Fprintln(out, "Beyond loopback no report is open until you name its domain: --anonymous-reports 'shop-*'")
+	}
+}

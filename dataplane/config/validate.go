@@ -1,0 +1,60 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"time"
+)
+
+const day = 24 * time.Hour
+
+var (
+	namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,126}$`)
+	hostPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
+)
+
+// ListenAddr returns Listen as an address.
+func (c *Config) ListenAddr() (netip.Addr, error) {
+	if c.Listen == "localhost" {
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), nil
+	}
+	addr, err := netip.ParseAddr(c.Listen)
+	if err != nil {
+		return addr, fmt.Errorf("listen is %q, and must be an IP address without a port, such as 127.0.0.1 or 0.0.0.0", c.Listen)
+	}
+	return addr.Unmap(), nil
+}
+
+// Validate names every setting that cannot work.
+func (c *Config) Validate() error {
+	_, err := c.ListenAddr()
+	problems := []error{err}
+	require := func(ok bool, format string, args ...any) {
+		if !ok {
+			problems = append(problems, fmt.Errorf(format, args...))
+		}
+	}
+	const nameRule = "%s is %q, and must be 1 to 127 letters, digits, dots, dashes or underscores"
+	require(namePattern.MatchString(c.Name), nameRule, "name", c.Name)
+	require(c.DataDir != "", "dataDir is empty")
+	advertised, err := netip.ParseAddr(c.Advertise)
+	require(c.Advertise == "" || err == nil && !advertised.IsUnspecified() || err != nil && hostPattern.MatchString(c.Advertise),
+		"advertise is %q, and must be a host name or an IP address that clients can dial, without a port", c.Advertise)
+	require(c.Broker.Enabled || c.Monitor.Enabled, "broker.enabled and monitor.enabled are both false")
+
+	if b := c.Broker; b.Enabled {
+		require(namePattern.MatchString(b.Name), nameRule, "broker.name", b.Name)
+		require(namePattern.MatchString(b.Cluster), nameRule, "broker.cluster", b.Cluster)
+		require(b.Retention >= time.Minute, "broker.retention is %s, and must be at least 1m", b.Retention)
+	}
+	if p, r := c.Monitor.Period, c.Monitor.Retention; c.Monitor.Enabled {
+		require(p.Duration >= time.Minute && p.Duration%time.Minute == 0 && day%p.Duration == 0,
+			"monitor.period.duration is %s, and must be whole minutes that divide a day, such as 1m, 15m or 1h", p.Duration)
+		require(p.Ahead >= 0 && p.Grace >= 0, "monitor.period.ahead and grace cannot be negative")
+		require(p.MaxLateness >= p.Grace, "monitor.period.maxLateness is %s, and must be at least the grace, %s", p.MaxLateness, p.Grace)
+		require(r.Traces > 0 && r.Reports > 0, "monitor.retention.traces and reports must be above zero")
+	}
+	return errors.Join(problems...)
+}

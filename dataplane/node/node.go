@@ -1,0 +1,191 @@
+// Package node wires a configuration into a running server.
+package node
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/millrace/millrace/dataplane/access"
+	"github.com/millrace/millrace/dataplane/broker"
+	"github.com/millrace/millrace/dataplane/config"
+	"github.com/millrace/millrace/dataplane/env"
+	"github.com/millrace/millrace/dataplane/monitor"
+	"github.com/millrace/millrace/dataplane/protocol/cat"
+	"github.com/millrace/millrace/dataplane/protocol/rocketmq"
+	"github.com/millrace/millrace/dataplane/web"
+)
+
+// Addresses are the ports that a node has opened. Those of a half that is off are invalid.
+type Addresses struct {
+	NameServer, Broker, VIP, CAT, HTTP netip.AddrPort
+}
+
+// Node is a running server.
+type Node struct {
+	env      env.Env
+	config   config.Config
+	version  string
+	listen   netip.Addr
+	policy   access.Policy
+	registry *prometheus.Registry
+
+	broker    *broker.Broker
+	monitor   *monitor.Monitor
+	addresses Addresses
+	webFailed chan error
+	// closers run in reverse order.
+	closers []func() error
+}
+
+// Start recovers the data directory and opens the ports. When it returns, requests are served.
+func Start(e env.Env, c config.Config, version string) (*Node, error) {
+	if err := c.Validate(); err != nil {
+		return nil, err
+	}
+	n := &Node{env: e, config: c, version: version, registry: prometheus.NewRegistry(), webFailed: make(chan error, 1)}
+	n.listen, _ = c.ListenAddr()
+	n.policy = access.NewPolicy(n.listen, c.Access.Anonymous)
+	n.env.Metrics = n.registry
+	n.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	for _, step := range []func() error{n.lockDataDir, n.startBroker, n.startMonitor, n.startWeb} {
+		if err := step(); err != nil {
+			return nil, errors.Join(err, n.Close())
+		}
+	}
+	return n, nil
+}
+
+// Addresses returns the ports that were opened.
+func (n *Node) Addresses() Addresses { return n.addresses }
+
+// Wait returns nil when done is closed, or the failure that has stopped the node before that.
+func (n *Node) Wait(done <-chan struct{}) error {
+	var brokerFailed, monitorFailed <-chan error
+	if n.broker != nil {
+		brokerFailed = n.broker.Failed()
+	}
+	if n.monitor != nil {
+		monitorFailed = n.monitor.Failed()
+	}
+	select {
+	case <-done:
+		return nil
+	case err := <-brokerFailed:
+		return err
+	case err := <-monitorFailed:
+		return err
+	case err := <-n.webFailed:
+		return err
+	}
+}
+
+// Close answers the requests under way, saves all state and closes the ports.
+func (n *Node) Close() (err error) {
+	for _, closer := range slices.Backward(n.closers) {
+		err = errors.Join(err, closer())
+	}
+	n.closers = nil
+	return err
+}
+
+func (n *Node) own(c io.Closer) { n.closers = append(n.closers, c.Close) }
+
+func (n *Node) path(name string) string { return n.env.FS.PathJoin(n.config.DataDir, name) }
+
+func (n *Node) port(port uint16) netip.AddrPort { return netip.AddrPortFrom(n.listen, port) }
+
+func (n *Node) lockDataDir() error {
+	if err := n.env.MakeDir(n.config.DataDir); err != nil {
+		return fmt.Errorf("creating the data directory: %w", err)
+	}
+	lock, err := n.env.FS.Lock(n.path("LOCK"))
+	if err != nil {
+		return fmt.Errorf("cannot lock data directory %s; is another server using it? %w", n.config.DataDir, err)
+	}
+	n.own(lock)
+	return nil
+}
+
+func (n *Node) startBroker() (err error) {
+	c, ports := n.config.Broker, n.config.Ports
+	if !c.Enabled {
+		return nil
+	}
+	n.broker, err = broker.Open(n.env.Named("broker"), n.path("broker"), broker.Options{Retention: c.Retention, MaxDiskBytes: int64(c.MaxDisk)})
+	if err != nil {
+		return err
+	}
+	n.own(n.broker)
+	server, err := rocketmq.Listen(n.env.Named("rocketmq"), rocketmq.Options{
+		NameServer: n.port(ports.NameServer), Broker: n.port(ports.Broker), VIP: n.port(ports.VIP),
+		Advertise: n.config.Advertise, BrokerName: c.Name, Cluster: c.Cluster, Policy: n.policy,
+	}, n.broker)
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, func() error {
+		n.broker.Drain()
+		return server.Close()
+	})
+	n.addresses.NameServer, n.addresses.Broker, n.addresses.VIP = server.Addrs()
+	return nil
+}
+
+func (n *Node) startMonitor() (err error) {
+	c := n.config.Monitor
+	if !c.Enabled {
+		return nil
+	}
+	opts := monitor.Options{Decode: cat.Decode, Period: c.Period, Retention: c.Retention, ExcludeDomains: c.ExcludeDomains, MaxBytes: int64(c.MaxDisk)}
+	if n.broker != nil {
+		// Monitoring must never be why a send is refused.
+		opts.KeepFreeBytes = n.broker.ComfortBytes()
+		if opts.MaxBytes == 0 {
+			volume, err := n.env.FS.GetDiskUsage(n.config.DataDir)
+			if err != nil {
+				return err
+			}
+			opts.MaxBytes = int64(volume.TotalBytes / 4)
+		}
+	}
+	if n.monitor, err = monitor.Open(n.env.Named("monitor"), n.path("monitor"), opts); err != nil {
+		return err
+	}
+	n.own(n.monitor)
+	server, err := cat.Listen(n.env.Named("cat"), n.port(n.config.Ports.CAT), n.monitor)
+	if err != nil {
+		return err
+	}
+	n.own(server)
+	n.addresses.CAT = server.Addrs()[0]
+	return nil
+}
+
+func (n *Node) startWeb() error {
+	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(n.port(n.config.Ports.HTTP)))
+	if err != nil {
+		return err
+	}
+	n.addresses.HTTP = n.port(netip.MustParseAddrPort(listener.Addr().String()).Port())
+	opts := web.Options{Status: n.status, Monitor: n.monitor, Policy: n.policy, Metrics: n.registry, Advertise: n.config.Advertise}
+	if n.monitor != nil {
+		router := cat.NewRouter(cat.RouterOptions{Advertise: n.config.Advertise, CATPort: n.addresses.CAT.Port(), HTTPPort: n.addresses.HTTP.Port()})
+		opts.Discovery = map[string]http.Handler{cat.RouterPrefix: router}
+	}
+	server := web.New(n.env.Named("http"), opts)
+	n.own(server)
+	go func() {
+		if err := server.Serve(cat.RepairRequests(listener)); err != nil {
+			n.webFailed <- fmt.Errorf("serving HTTP: %w", err)
+		}
+	}()
+	return nil
+}

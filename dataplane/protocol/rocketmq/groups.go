@@ -1,0 +1,182 @@
+package rocketmq
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jonboulle/clockwork"
+
+	"github.com/millrace/millrace/dataplane/broker"
+	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/protocol/remoting"
+	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+)
+
+const (
+	// memberTimeout ends the membership of a client that has stopped sending heartbeats.
+	memberTimeout = 120 * time.Second
+	// rejoinGrace is how long members from before a restart keep their queues: one heartbeat interval, and slack.
+	rejoinGrace   = 35 * time.Second
+	sweepInterval = time.Second
+)
+
+// member is a client's part in a group, as of its last heartbeat. It is not changed once it has joined.
+type member struct {
+	store.Member
+	// peer is nil for a member from before a restart.
+	peer      *peer
+	expires   time.Time
+	selectors map[string]store.Selector // by topic
+	// broadcastReader is the name under which the broker holds messages for a broadcast member.
+	broadcastReader string
+}
+
+// groups knows who is in each consumer group. Clients share out the queues
+// themselves, from this list, and are told when it changes.
+type groups struct {
+	clock  clockwork.Clock
+	broker *broker.Broker
+
+	mu      sync.RWMutex
+	members map[string]map[string]*member // by group and client id
+	count   int
+}
+
+func newGroups(clock clockwork.Clock, b *broker.Broker) *groups {
+	g := &groups{clock: clock, broker: b, members: map[string]map[string]*member{}}
+	for _, m := range b.Members() {
+		g.put(&member{Member: m, expires: clock.Now().Add(rejoinGrace)})
+	}
+	return g
+}
+
+func (g *groups) put(m *member) {
+	if g.members[m.Group] == nil {
+		g.members[m.Group] = map[string]*member{}
+	}
+	if g.members[m.Group][m.Client] == nil {
+		g.count++
+	}
+	g.members[m.Group][m.Client] = m
+}
+
+func (g *groups) join(m *member) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	state, before := &m.peer.State, g.members[m.Group][m.Client]
+	switch {
+	case state.closed:
+		return nil
+	case before == nil && g.count >= store.MaxMembers:
+		return store.ErrTooManyMembers
+	case before == nil:
+		g.broker.NoteMembership(store.Membership{Member: m.Member, Joined: true})
+	}
+	if other := state.members[m.Group]; other != nil && other.Client != m.Client {
+		g.remove(other)
+	}
+	if state.members == nil {
+		state.members = map[string]*member{}
+	}
+	m.expires = g.clock.Now().Add(memberTimeout)
+	state.members[m.Group] = m
+	g.put(m)
+	if before == nil || !maps.Equal(before.selectors, m.selectors) {
+		g.notify(m.Group)
+	}
+	return nil
+}
+
+func (g *groups) leave(p *peer, group string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if m := p.State.members[group]; m != nil {
+		g.remove(m)
+	}
+}
+
+func (g *groups) disconnect(p *peer) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	p.State.closed = true
+	for _, m := range p.State.members {
+		g.remove(m)
+	}
+}
+
+func (g *groups) remove(m *member) {
+	if m.peer != nil {
+		delete(m.peer.State.members, m.Group)
+	}
+	// The client may have come back on another connection.
+	if g.members[m.Group][m.Client] != m {
+		return
+	}
+	if delete(g.members[m.Group], m.Client); len(g.members[m.Group]) == 0 {
+		delete(g.members, m.Group)
+	}
+	g.count--
+	g.broker.NoteMembership(store.Membership{Member: m.Member})
+	g.notify(m.Group)
+}
+
+func (g *groups) notify(group string) {
+	notice := &remoting.Command{Code: wire.NotifyConsumerIDsChanged, Fields: remoting.Fields{remoting.String("consumerGroup", group)}}
+	for _, m := range g.members[group] {
+		if m.peer != nil {
+			_ = m.peer.CallOneWay(notice) // clients also rebalance every 20 s
+		}
+	}
+}
+
+func (g *groups) sweepUntil(stop <-chan struct{}) {
+	ticker := g.clock.NewTicker(sweepInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-stop:
+			return
+		case <-ticker.Chan():
+			g.sweep(g.clock.Now())
+		}
+	}
+}
+
+func (g *groups) sweep(now time.Time) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, group := range g.members {
+		for _, m := range group {
+			if now.After(m.expires) {
+				g.remove(m)
+			}
+		}
+	}
+}
+
+func (g *groups) clientIDs(group string) []string {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	return slices.Sorted(maps.Keys(g.members[group]))
+}
+
+// interest is what one connection's heartbeat said about a topic.
+type interest struct {
+	selector        store.Selector
+	broadcastReader string
+}
+
+// interest is by connection and not by group, so that members whose subscriptions
+// differ, as during a rolling deployment, each get their own.
+func (g *groups) interest(p *peer, group, topic string) (interest, bool) {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	m := p.State.members[group]
+	if m == nil {
+		return interest{}, false
+	}
+	selector, ok := m.selectors[topic]
+	return interest{selector: selector, broadcastReader: m.broadcastReader}, ok
+}

@@ -1,0 +1,95 @@
+package rocketmq
+
+import (
+	"cmp"
+
+	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/protocol/remoting"
+	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+)
+
+const maxClientIDBytes = 512
+
+var starts = map[string]store.Start{
+	"CONSUME_FROM_FIRST_OFFSET": store.StartEarliest,
+	"CONSUME_FROM_LAST_OFFSET":  store.StartLatest,
+}
+
+func (s *Server) membership(p *peer, request *remoting.Command) error {
+	if err := s.allowMessaging(p); err != nil {
+		return err
+	}
+	if request.Code == wire.UnregisterClient {
+		fields := request.Fields.Reader()
+		s.groups.leave(p, fields.StringOr("consumerGroup", ""))
+	} else if err := s.heartbeat(p, request.Body); err != nil {
+		return err
+	}
+	p.Reply(request.Ticket(), nil)
+	return nil
+}
+
+// heartbeat enrols each consumer that it can. One client speaks for all of a
+// process's groups, and a fault in one must not shut out the rest.
+func (s *Server) heartbeat(p *peer, body []byte) (firstRefusal error) {
+	beat, err := wire.DecodeHeartbeat(body)
+	if err != nil {
+		return remoting.Errorf(wire.InvalidParameter, "%v", err)
+	}
+	if len(beat.ClientID) == 0 || len(beat.ClientID) > maxClientIDBytes {
+		return remoting.Errorf(wire.InvalidParameter, "clientID must have 1 to %d bytes", maxClientIDBytes)
+	}
+	for _, consumer := range beat.Consumers {
+		firstRefusal = cmp.Or(firstRefusal, s.enrol(p, beat.ClientID, consumer))
+	}
+	return firstRefusal
+}
+
+func (s *Server) enrol(p *peer, clientID string, consumer wire.ConsumerData) error {
+	if err := checkGroup(consumer.Group); err != nil {
+		return err
+	}
+	m := &member{Member: store.Member{Group: consumer.Group, Client: clientID}, peer: p, selectors: map[string]store.Selector{}}
+	var topics []store.CreateTopic
+	if consumer.Broadcasts() {
+		// No group's name has an "@".
+		m.broadcastReader = consumer.Group + "@" + clientID
+	} else {
+		topics = append(topics, store.CreateTopic{Name: wire.RetryPrefix + consumer.Group, Spec: store.TopicSpec{Queues: 1}})
+	}
+	var subscriptions []store.Subscribe
+	for _, sub := range consumer.Subscriptions {
+		if err := cmp.Or(checkName("topic", sub.Topic, wire.MaxTopicBytes), checkName("filter type", sub.ExpressionType, 16),
+			checkExpression(sub.Expression), s.allowTopic(p, sub.Topic)); err != nil {
+			return err
+		}
+		subscribe := store.Subscribe{
+			Topic:    sub.Topic,
+			Group:    cmp.Or(m.broadcastReader, m.Group),
+			Selector: store.Selector{Language: sub.ExpressionType, Expression: sub.Expression},
+			Start:    starts[consumer.ConsumeFromWhere],
+		}
+		if isRetryTopic(sub.Topic) {
+			subscribe.Start = store.StartEarliest
+		}
+		subscriptions = append(subscriptions, subscribe)
+		m.selectors[sub.Topic] = subscribe.Selector
+	}
+	// Subscribing comes first, because joining makes the members ask for their offsets.
+	err := s.broker.Subscribe(subscriptions, topics)
+	return refusal(cmp.Or(s.groups.join(m), err))
+}
+
+func (s *Server) consumerList(p *peer, request *remoting.Command) error {
+	fields := request.Fields.Reader()
+	group := fields.String("consumerGroup")
+	if err := cmp.Or(fields.Err(), s.allowMessaging(p), checkGroup(group)); err != nil {
+		return err
+	}
+	ids := s.groups.clientIDs(group)
+	if len(ids) == 0 {
+		return remoting.Errorf(remoting.SystemError, "group %s has no members", group)
+	}
+	p.Reply(request.Ticket(), wire.EncodeConsumerIDs(ids))
+	return nil
+}

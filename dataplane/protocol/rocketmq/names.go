@@ -1,0 +1,64 @@
+package rocketmq
+
+import (
+	"bytes"
+	"strings"
+
+	"github.com/millrace/millrace/dataplane/protocol/remoting"
+	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+)
+
+// maxGroupBytes leaves room for the prefix of the group's retry topic.
+const maxGroupBytes = wire.MaxTopicBytes - len(wire.RetryPrefix)
+
+var nameBytes = func() (allowed [256]bool) {
+	for _, c := range "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%-_|" {
+		allowed[c] = true
+	}
+	return allowed
+}()
+
+func checkName[T string | []byte](kind string, name T, maxBytes int) error {
+	valid := len(name) > 0 && len(name) <= maxBytes
+	for i := 0; valid && i < len(name); i++ {
+		valid = nameBytes[name[i]]
+	}
+	if !valid {
+		return remoting.Errorf(wire.InvalidParameter, "%s %.130q must be 1 to %d letters, digits or any of %% - _ |", kind, string(name), maxBytes)
+	}
+	return nil
+}
+
+func checkGroup(group string) error { return checkName("group", group, maxGroupBytes) }
+
+// reserved reports whether RocketMQ keeps a topic for itself.
+func reserved(topic []byte) bool {
+	switch string(topic) {
+	case wire.AutoCreateTopic, "SCHEDULE_TOPIC_XXXX", "RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_TRANS_OP_HALF_TOPIC",
+		"TRANS_CHECK_MAX_TIME_TOPIC", "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT":
+		return true
+	}
+	// Dead letters never expire, so only a consumer's failures make them.
+	return bytes.HasPrefix(topic, []byte(wire.DeadLetterPrefix))
+}
+
+func isRetryTopic(topic string) bool { return strings.HasPrefix(topic, wire.RetryPrefix) }
+
+// allowTopic checks that the caller may send to or consume a topic.
+func (s *Server) allowTopic(p *peer, topic string) error {
+	if isRetryTopic(topic) {
+		return s.allowMessaging(p)
+	}
+	return denial(s.opts.Policy.CheckTopic(p.RemoteAddr().Addr(), topic))
+}
+
+func (s *Server) allowMessaging(p *peer) error {
+	return denial(s.opts.Policy.CheckMessaging(p.RemoteAddr().Addr()))
+}
+
+func denial(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &remoting.Error{Result: wire.NoPermission, Remark: err.Error()}
+}

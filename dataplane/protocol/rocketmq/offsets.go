@@ -1,0 +1,82 @@
+package rocketmq
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+
+	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/protocol/remoting"
+	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+	"github.com/millrace/millrace/dataplane/transport"
+)
+
+// reasonUnavailable closes a connection whose question has no safe error for an answer.
+const reasonUnavailable transport.Reason = "unavailable"
+
+func (s *Server) commitOffset(p *peer, request *remoting.Command) error {
+	fields := request.Fields.Reader()
+	commit := store.Commit{Group: fields.String("consumerGroup"), Queue: readQueue(&fields), Offset: store.Offset(fields.Int64("commitOffset"))}
+	if err := cmp.Or(fields.Err(), checkGroup(commit.Group), s.allowTopic(p, commit.Queue.Topic)); err != nil {
+		return err
+	}
+	if commit.Offset < 0 {
+		return remoting.Errorf(wire.InvalidParameter, "commitOffset %d is negative", commit.Offset)
+	}
+	if _, err := s.broker.Bounds(commit.Queue); err != nil {
+		return refusal(err)
+	}
+	p.State.submitted = true
+	return refusal(s.broker.Commit(commit, plainConfirmer{p}, packTicket(request.Ticket())))
+}
+
+func (s *Server) resumeOffset(p *peer, request *remoting.Command) error {
+	fields := request.Fields.Reader()
+	group, queue := fields.String("consumerGroup"), readQueue(&fields)
+	onlyCommitted := !fields.BoolOr("setZeroIfNotFound", true)
+	if err := cmp.Or(fields.Err(), checkGroup(group), s.allowTopic(p, queue.Topic)); err != nil {
+		return err
+	}
+	cursor, known, err := s.broker.Resume(group, queue)
+	if err != nil && !errors.Is(err, store.ErrNoTopic) && !errors.Is(err, store.ErrNoQueue) {
+		// Java 4.9 takes any error for "no offset", and then skips to the end.
+		return reasonUnavailable
+	}
+	if !known || onlyCommitted && !cursor.Committed {
+		return remoting.Errorf(wire.QueryNotFound, "the group has no offset in this queue")
+	}
+	p.Reply(request.Ticket(), nil, remoting.Int("offset", cursor.Offset))
+	return nil
+}
+
+func (s *Server) queueOffset(p *peer, request *remoting.Command) error {
+	fields := request.Fields.Reader()
+	queue := readQueue(&fields)
+	var millis int64
+	if request.Code == wire.SearchOffsetByTimestamp {
+		millis = fields.Int64("timestamp")
+	}
+	if err := cmp.Or(fields.Err(), s.allowTopic(p, queue.Topic)); err != nil {
+		return err
+	}
+	bounds, err := s.broker.Bounds(queue)
+	var offset store.Offset
+	switch {
+	case err != nil:
+	case request.Code == wire.GetMinOffset:
+		offset = bounds.Min
+	case request.Code == wire.GetMaxOffset:
+		offset = bounds.Next
+	case strings.EqualFold(fields.StringOr("boundaryType", ""), "upper"):
+		// The last one at or before the time comes just before the first one after it.
+		offset, err = s.broker.OffsetAt(queue, max(millis, millis+1))
+		offset = max(offset-1, bounds.Min)
+	default:
+		offset, err = s.broker.OffsetAt(queue, millis)
+	}
+	if err != nil {
+		return refusal(err)
+	}
+	p.Reply(request.Ticket(), nil, remoting.Int("offset", offset))
+	return nil
+}

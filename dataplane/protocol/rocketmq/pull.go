@@ -1,0 +1,154 @@
+package rocketmq
+
+import (
+	"cmp"
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/millrace/millrace/dataplane/broker"
+	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/protocol/remoting"
+	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+)
+
+// maxExpressionBytes holds hundreds of tags.
+const maxExpressionBytes = 16 << 10
+
+// readQueue reads the fields that name a queue.
+func readQueue(fields *remoting.FieldReader) store.QueueName {
+	return store.QueueName{Topic: fields.String("topic"), Queue: int(fields.Int32("queueId"))}
+}
+
+func (s *Server) pull(p *peer, request *remoting.Command) error {
+	fields := request.Fields.Reader()
+	flag := wire.PullFlag(fields.Int32("sysFlag"))
+	pull := broker.Pull{Group: fields.String("consumerGroup"), Query: store.Query{
+		From:        readQueue(&fields),
+		Offset:      store.Offset(fields.Int64("queueOffset")),
+		MaxMessages: int(fields.Int32("maxMsgNums")),
+		MaxBytes:    int(fields.Int32Or("maxMsgBytes", math.MaxInt32)),
+	}}
+	if flag&wire.PullMayWait != 0 {
+		pull.Wait = time.Duration(min(fields.Int64("suspendTimeoutMillis"), math.MaxInt32)) * time.Millisecond
+	}
+	consumed := store.Commit{Group: pull.Group, Queue: pull.From, Offset: store.Offset(fields.Int64Or("commitOffset", -1))}
+	selector := store.Selector{Language: fields.StringOr("expressionType", wire.ExpressionTag), Expression: fields.StringOr("subscription", "")}
+	if err := cmp.Or(fields.Err(), checkGroup(pull.Group), s.allowTopic(p, pull.From.Topic)); err != nil {
+		return err
+	}
+
+	own, subscribed := s.groups.interest(p, pull.Group, pull.From.Topic)
+	switch {
+	case flag&wire.PullSubscription != 0:
+	case subscribed:
+		selector = own.selector
+	default:
+		// After a reconnect, pulls come up to 30 s before the heartbeat.
+		selector = s.rememberedSelector(pull.Group, pull.From.Topic, selector.Language)
+	}
+	var err error
+	if pull.Filter, err = parseSelector(selector); err != nil {
+		return err
+	}
+
+	switch {
+	case own.broadcastReader != "":
+		// A broadcast consumer keeps its offsets to itself, so its pulls stand for them.
+		s.broker.NoteProgress(store.Commit{Group: own.broadcastReader, Queue: pull.From, Offset: pull.Offset})
+	case flag&wire.PullCommitOffset != 0 && consumed.Offset >= 0:
+		s.broker.NoteProgress(consumed)
+	}
+	pull.Receiver = &pullReceiver{peer: p, ticket: request.Ticket(), from: pull.From, offset: pull.Offset}
+	return refusal(s.broker.Pull(pull))
+}
+
+// rememberedSelector is for a consumer whose own subscription is not known yet. The
+// group's may be another member's, so it is not used to skip messages: clients check
+// tags themselves. Only a language that they cannot check matters.
+func (s *Server) rememberedSelector(group, topic, language string) store.Selector {
+	if remembered, ok := s.broker.Selector(group, topic); ok && language == wire.ExpressionTag {
+		language = cmp.Or(remembered.Language, language)
+	}
+	return store.Selector{Language: language}
+}
+
+func parseSelector(selector store.Selector) (store.Filter, error) {
+	if selector.Language != wire.ExpressionTag {
+		return store.Filter{}, remoting.Errorf(wire.SubscriptionParseFailed, "this broker filters by tag, and not by %.20q", selector.Language)
+	}
+	if err := checkExpression(selector.Expression); err != nil || strings.TrimSpace(selector.Expression) == "*" {
+		return store.Filter{}, err
+	}
+	var tags []string
+	for tag := range strings.SplitSeq(selector.Expression, "||") {
+		if tag = strings.TrimSpace(tag); tag != "" {
+			tags = append(tags, tag)
+		}
+	}
+	return store.AnyTag(tags...), nil
+}
+
+func checkExpression(expression string) error {
+	if len(expression) > maxExpressionBytes {
+		return remoting.Errorf(wire.SubscriptionParseFailed, "the filter has %d bytes, and the limit is %d", len(expression), maxExpressionBytes)
+	}
+	return nil
+}
+
+// pullReceiver answers one pull.
+type pullReceiver struct {
+	*peer
+	ticket remoting.Ticket
+	from   store.QueueName
+	offset store.Offset
+}
+
+type pullBuffer struct {
+	exporter
+	frame []byte
+}
+
+var pullBuffers = sync.Pool{New: func() any { return new(pullBuffer) }}
+
+func (r *pullReceiver) Receive(page *store.Page, err error) {
+	if err == nil {
+		err = r.reply(page)
+	}
+	if err != nil {
+		r.Fail(r.ticket, refusal(err))
+	}
+}
+
+func (r *pullReceiver) reply(page *store.Page) error {
+	buf, _ := pullBuffers.Get().(*pullBuffer)
+	defer pullBuffers.Put(buf)
+	s := r.State.server
+	records, err := buf.export(page.Messages, r.from, s.storeHost(r.peer), s.opts.Cluster)
+	if err != nil {
+		return err
+	}
+	reply := remoting.BeginReply(buf.frame[:0], r.ticket, r.result(page), "")
+	reply.Int("nextBeginOffset", int64(page.Next))
+	reply.Int("minOffset", int64(page.Bounds.Min))
+	reply.Int("maxOffset", int64(page.Bounds.Next))
+	reply.Int("suggestWhichBrokerId", wire.MasterID)
+	buf.frame = reply.End(records)
+	r.Queue(buf.frame)
+	r.Flush()
+	return nil
+}
+
+func (r *pullReceiver) result(page *store.Page) remoting.Result {
+	switch {
+	case len(page.Messages) > 0:
+		return remoting.Success
+	case r.offset < page.Bounds.Min || r.offset > page.Bounds.Next:
+		return wire.PullOffsetMoved
+	case page.Next > r.offset:
+		return wire.PullRetryImmediately
+	default:
+		return wire.PullNotFound
+	}
+}

@@ -1,0 +1,86 @@
+package rocketmq
+
+import (
+	"cmp"
+	"strconv"
+
+	"github.com/millrace/millrace/dataplane/broker"
+	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/protocol/remoting"
+	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+)
+
+const (
+	defaultMaxFailures = 16
+	// firstRetryLevel is the delay level of a first failure, 10 s. Each later one waits a level longer.
+	firstRetryLevel = 3
+)
+
+// newRetry takes a delay level as consumers give it: 0 backs off, and a negative one gives up.
+func newRetry(group string, m store.Message, level int, maxFailures int32) broker.Retry {
+	if maxFailures < 0 {
+		maxFailures = defaultMaxFailures
+	}
+	switch {
+	case level < 0:
+		maxFailures = m.Failures
+	case level == 0:
+		level = firstRetryLevel + int(m.Failures)
+	}
+	// The first delivery's timer must not be taken for the copy's, if the consumer sends it on.
+	var kept store.Properties
+	for name, value := range m.Properties.All() {
+		if !isTimerProperty(string(name)) {
+			kept = kept.Append(name, value)
+		}
+	}
+	m.Properties = kept
+	return broker.Retry{
+		Message: m, Delay: wire.Delay(level), MaxFailures: maxFailures,
+		Topic: wire.RetryPrefix + group, DeadTopic: wire.DeadLetterPrefix + group,
+	}
+}
+
+// sendBack takes back a message that a consumer has failed on.
+func (s *Server) sendBack(p *peer, request *remoting.Command) error {
+	fields := request.Fields.Reader()
+	group, position := fields.String("group"), store.Position(fields.Int64("offset"))
+	level, maxFailures := fields.Int32("delayLevel"), fields.Int32Or("maxReconsumeTimes", defaultMaxFailures)
+	if err := cmp.Or(fields.Err(), s.allowMessaging(p), checkGroup(group)); err != nil {
+		return err
+	}
+	from, stored, err := s.broker.Lookup(position)
+	if err != nil {
+		return refusal(err)
+	}
+	// The copy goes where the caller can read it, so the caller must be allowed to read the original.
+	if err := s.allowTopic(p, from.Topic); err != nil {
+		return err
+	}
+	m := stored.Message
+	m.ID = appendID(nil, &stored)
+	if m.Properties.Get(wire.PropertyRetryTopic) == nil {
+		m.Properties = m.Properties.Append([]byte(wire.PropertyRetryTopic), []byte(from.Topic))
+	}
+	if m.Properties.Get(wire.PropertyOriginMessageID) == nil {
+		m.Properties = m.Properties.Append([]byte(wire.PropertyOriginMessageID), wire.AppendOffsetID(nil, s.storeHost(p), int64(position)))
+	}
+	defer s.broker.Flush()
+	return refusal(s.broker.Retry(newRetry(group, m, int(level), maxFailures), plainConfirmer{p}, packTicket(request.Ticket())))
+}
+
+// sendRetry takes the copy that a consumer sends itself when sendBack has failed.
+func (s *Server) sendRetry(p *peer, request *remoting.Command, names *sendFieldNames, group string, messages []store.Message, todo directives) error {
+	fields := request.Fields.Reader()
+	maxFailures := fields.Int32Or(names.maxFailures, defaultMaxFailures)
+	if err := cmp.Or(fields.Err(), checkGroup(group)); err != nil {
+		return err
+	}
+	if len(messages) != 1 {
+		return remoting.Errorf(wire.MessageIllegal, "a retry topic takes no batches")
+	}
+	m := messages[0]
+	m.Failures = max(m.Failures-1, 0) // the client has counted this failure, and the broker will
+	level, _ := strconv.Atoi(string(todo.delayLevel))
+	return refusal(s.broker.Retry(newRetry(group, m, max(level, 0), maxFailures), sendConfirmer{p}, packTicket(request.Ticket())))
+}

@@ -1,0 +1,146 @@
+package rocketmq
+
+import (
+	"bytes"
+	"sync"
+
+	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/protocol/remoting"
+	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+)
+
+// maxBatchMessages is more than fit in 4 MiB with the properties that clients add.
+const maxBatchMessages = 65_536
+
+// sendFieldNames are a send's fields under their long or their one-letter names.
+type sendFieldNames struct {
+	topic, modelTopic, newQueues, queue, sysFlag, bornAt, flag, properties, failures, maxFailures, batch string
+}
+
+var (
+	longNames = sendFieldNames{
+		"topic", "defaultTopic", "defaultTopicQueueNums", "queueId", "sysFlag", "bornTimestamp", "flag",
+		"properties", "reconsumeTimes", "maxReconsumeTimes", "batch",
+	}
+	shortNames = sendFieldNames{"b", "c", "d", "e", "f", "g", "h", "i", "j", "l", "m"}
+)
+
+// sendBuffer is the memory in which a request becomes a store.Send, which the broker copies.
+type sendBuffer struct {
+	send   store.Send
+	packed []byte
+}
+
+var sendBuffers = sync.Pool{New: func() any { return new(sendBuffer) }}
+
+// send runs on the event loop, so that a connection's messages keep their order.
+func (s *Server) send(p *peer, request *remoting.Command) error {
+	buf, _ := sendBuffers.Get().(*sendBuffer)
+	defer sendBuffers.Put(buf)
+	names := &shortNames
+	if request.Code == wire.SendMessage {
+		names = &longNames
+	}
+	todo, err := s.readSend(p, request, names, buf)
+	if err != nil {
+		return err
+	}
+	p.State.submitted = true
+	if group, ok := bytes.CutPrefix(buf.send.Topic, []byte(wire.RetryPrefix)); ok {
+		return s.sendRetry(p, request, names, string(group), buf.send.Messages, todo)
+	}
+	if todo.delayed() {
+		if buf.send.DueAt, err = todo.dueAt(s.env.Clock.Now()); err != nil {
+			return err
+		}
+	}
+	return refusal(s.broker.Send(&buf.send, sendConfirmer{p}, packTicket(request.Ticket())))
+}
+
+func (s *Server) readSend(p *peer, request *remoting.Command, names *sendFieldNames, buf *sendBuffer) (todo directives, err error) {
+	fields := request.Fields.Reader()
+	send := &buf.send
+	*send = store.Send{Topic: fields.Bytes(names.topic), Queue: int(fields.Int32(names.queue)), Messages: send.Messages[:0]}
+	send.AnyQueue = send.Queue < 0
+	if model, _ := request.Fields.Get(names.modelTopic); string(model) == wire.AutoCreateTopic {
+		send.Create.Queues = min(max(int(fields.Int32(names.newQueues)), 1), maxAutoQueues)
+	}
+	sysFlag := wire.SysFlag(fields.Int32(names.sysFlag))
+	message := store.Message{
+		Body:     request.Body,
+		Flag:     fields.Int32(names.flag),
+		Failures: fields.Int32Or(names.failures, 0),
+		BornAt:   fields.Int64(names.bornAt),
+		BornHost: p.RemoteAddr(),
+	}
+	batch := fields.BoolOr(names.batch, request.Code == wire.SendBatchMessage)
+	if err := fields.Err(); err != nil {
+		return todo, err
+	}
+	if err := s.allowSend(p, send.Topic); err != nil {
+		return todo, err
+	}
+	if message.Compression, err = compressionOf(sysFlag); err != nil {
+		return todo, err
+	}
+	properties, _ := request.Fields.Get(names.properties)
+	if buf.packed, todo, err = importProperties(&message, properties, buf.packed[:0]); err != nil {
+		return todo, err
+	}
+	if err := checkNoTransaction(todo); err != nil {
+		return todo, err
+	}
+	if batch {
+		return todo, buf.readBatch(message)
+	}
+	send.Messages = append(send.Messages, message)
+	return todo, nil
+}
+
+func (s *Server) allowSend(p *peer, topic []byte) error {
+	if err := checkName("topic", topic, wire.MaxTopicBytes); err != nil {
+		return err
+	}
+	if reserved(topic) {
+		return remoting.Errorf(wire.NoPermission, "topic %s is the broker's own and takes no sends", topic)
+	}
+	if s.opts.Policy.Open() {
+		return nil
+	}
+	return s.allowTopic(p, string(topic))
+}
+
+// Stored as an ordinary message, a transaction's would be delivered even if it were rolled back.
+func checkNoTransaction(todo directives) error {
+	if todo.transaction {
+		return remoting.Errorf(wire.NoPermission, "this broker does not take transactional messages")
+	}
+	return nil
+}
+
+// readBatch makes a message of each item in the body of envelope.
+func (buf *sendBuffer) readBatch(envelope store.Message) error {
+	if envelope.Compression != store.Uncompressed {
+		return remoting.Errorf(wire.MessageIllegal, "a batch cannot be compressed as a whole")
+	}
+	for rest := envelope.Body; len(rest) > 0; {
+		if len(buf.send.Messages) == maxBatchMessages {
+			return remoting.Errorf(wire.MessageIllegal, "a batch has at most %d messages", maxBatchMessages)
+		}
+		var item wire.BatchItem
+		var todo directives
+		var err error
+		if rest, err = item.Decode(rest); err != nil {
+			return remoting.Errorf(wire.MessageIllegal, "message %d of the batch: %v", len(buf.send.Messages)+1, err)
+		}
+		m := store.Message{Body: item.Body, Flag: item.Flag, BornAt: envelope.BornAt, BornHost: envelope.BornHost}
+		if buf.packed, todo, err = importProperties(&m, item.Properties, buf.packed); err != nil {
+			return err
+		}
+		if todo.transaction || todo.delayed() && string(todo.delayLevel) != "0" {
+			return remoting.Errorf(wire.MessageIllegal, "a message in a batch cannot be delayed or transactional")
+		}
+		buf.send.Messages = append(buf.send.Messages, m)
+	}
+	return nil
+}
