@@ -133,8 +133,8 @@ func TestAnUnannouncedFullDiskIsSurvived(t *testing.T) {
 	h.sendBulk(200)
 	h.await("a refusal", func() bool { return h.Status().Trees.Refused["disk_full"] > 0 || h.Status().Disk.Refusing })
 	full.Store(false)
-	h.await("recovery", func() bool { return !h.Status().Disk.Refusing })
 	h.settle()
+	h.await("recovery", func() bool { return !h.Status().Disk.Refusing })
 	before := h.Status().Trees.Counted
 	h.sendBulk(100)
 	h.settle()
