@@ -47,7 +47,7 @@ func (s analyzerSet) configure(ctx context.Context, p *pass, cfg *config.Config)
 	cfg.Monitor.MaxDisk = p.diskBudget()
 	cfg.Access.Anonymous.Reports = s.Spec.Access.Anonymous.Reports
 	cfg.Access.Anonymous.Networks = parse.networks(s.Spec.Access.Anonymous.Networks)
-	if err := parse.err(); err != nil || s.Spec.PeriodPolicyRef == nil {
+	if err := parse.check(cfg); err != nil || s.Spec.PeriodPolicyRef == nil {
 		return err
 	}
 	return configurePeriods(ctx, p, s.Spec.PeriodPolicyRef.Name, cfg)

@@ -34,7 +34,7 @@ func (g brokerGroup) configure(_ context.Context, p *pass, cfg *config.Config) e
 	cfg.Broker.MaxDisk = p.diskBudget()
 	cfg.Access.Anonymous.Topics = g.Spec.Access.Anonymous.Topics
 	cfg.Access.Anonymous.Networks = parse.networks(g.Spec.Access.Anonymous.Networks)
-	return parse.err()
+	return parse.check(cfg)
 }
 
 func (g brokerGroup) publish(host, ip string) {

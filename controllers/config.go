@@ -1,14 +1,15 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
 	"net/netip"
 	"strconv"
+	"strings"
 	"time"
 
-	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/millrace/millrace/api/v1alpha1"
@@ -42,7 +43,7 @@ func (p *pass) lastConfig(ctx context.Context) (*config.Config, error) {
 		return nil, err
 	}
 	cfg := config.Default()
-	return &cfg, yaml.Unmarshal([]byte(file.Data[configFile]), &cfg)
+	return &cfg, cfg.Read(strings.NewReader(file.Data[configFile]))
 }
 
 // parser reads the API's text values and gathers their errors. The CRDs refuse bad
@@ -63,8 +64,10 @@ func (p *parser) networks(texts v1alpha1.Networks) (networks []netip.Prefix) {
 	return networks
 }
 
-func (p *parser) err() error {
-	if err := errors.Join(p.errs...); err != nil {
+// check returns the errors so far, or else the server's own objections to cfg, which
+// would otherwise replace a working pod with one that cannot start.
+func (p *parser) check(cfg *config.Config) error {
+	if err := cmp.Or(errors.Join(p.errs...), cfg.Validate()); err != nil {
 		return notReady(v1alpha1.ReasonInvalidSpec, "%v", err)
 	}
 	return nil

@@ -42,5 +42,5 @@ func applyPolicy(policy v1alpha1.PeriodPolicySpec, cfg *config.Config) error {
 		Traces:  parse.duration(policy.Retention.Traces),
 		Reports: parse.duration(policy.Retention.Reports),
 	}
-	return parse.err()
+	return parse.check(cfg)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/millrace/millrace/api/v1alpha1"
 	"github.com/millrace/millrace/dataplane/config"
@@ -51,13 +52,12 @@ func TestApplyRefusesNonsense(t *testing.T) {
 		{analyzer, `{periodPolicyRef: {}}`, "name: Required"},
 		{policy, ``, ""},
 		{policy, `{duration: 24h}`, ""},
-		{policy, `{duration: 1m, ahead: 0s, grace: 10s}`, ""},
+		{policy, `{duration: 1m, grace: 10s}`, ""},
 		{policy, `{duration: 7h}`, "divide a day"},
 		{policy, `{duration: 48h}`, "divide a day"},
 		{policy, `{duration: 0s}`, "divide a day"},
-		{policy, `{duration: 90s, ahead: 1s, grace: 1s}`, "whole minutes"},
+		{policy, `{duration: 90s, grace: 1s}`, "whole minutes"},
 		{policy, `{grace: 1h}`, "grace shorter than duration"},
-		{policy, `{ahead: 1h}`, "ahead shorter than duration"},
 		{policy, `{maxLateness: 1m}`, "at least as long as grace"},
 		{policy, `{retention: {reports: 30m}}`, "at least one period"},
 		{policy, `{retention: {traces: 0s}}`, "at least 1m"},
@@ -107,6 +107,20 @@ func TestDefaultsAreTheServers(t *testing.T) {
 	require.Equal(t, want.Broker.Retention, messaging.Retention)
 	require.Equal(t, want.Monitor.Period, monitoring.Period)
 	require.Equal(t, want.Monitor.Retention, monitoring.Retention)
+}
+
+func TestPolicyStoredUnderOtherRulesIsNotReady(t *testing.T) {
+	for duration, words := range map[v1alpha1.Duration]string{"1d": `unknown unit "d"`, "7h": "divide a day"} {
+		spec := v1alpha1.PeriodPolicySpec{
+			Duration: duration, Ahead: "1m", Grace: "1m", MaxLateness: "1h",
+			Retention: v1alpha1.MonitorRetention{Traces: "1h", Reports: "48h"},
+		}
+		var status v1alpha1.Status
+		require.NoError(t, setReady(&status, 1, metav1.Condition{}, applyPolicy(spec, new(config.Default()))), "a retry would not help")
+		require.Equal(t, metav1.ConditionFalse, status.Conditions[0].Status)
+		require.Equal(t, v1alpha1.ReasonInvalidSpec, status.Conditions[0].Reason)
+		require.Contains(t, status.Conditions[0].Message, words)
+	}
 }
 
 func TestSamples(t *testing.T) {

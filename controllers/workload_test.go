@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.yaml.in/yaml/v3"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -87,8 +86,7 @@ func (ns namespace) awaitDeleted(pod *corev1.Pod) {
 func (ns namespace) config(name string) config.Config {
 	ns.t.Helper()
 	cfg := config.Default()
-	decoder := yaml.NewDecoder(strings.NewReader(get[corev1.ConfigMap](ns, name).Data[configFile]))
-	decoder.KnownFields(true)
-	require.NoError(ns.t, decoder.Decode(&cfg))
+	require.NoError(ns.t, cfg.Read(strings.NewReader(get[corev1.ConfigMap](ns, name).Data[configFile])))
+	require.NoError(ns.t, cfg.Validate())
 	return cfg
 }

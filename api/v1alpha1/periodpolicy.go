@@ -39,7 +39,6 @@ type PeriodPolicyList struct {
 // ---
 // The has() guards are for the default {}, which is checked before its fields get theirs.
 //
-// +kubebuilder:validation:XValidation:rule="!has(self.ahead) || duration(self.ahead) < duration(self.duration)",fieldPath=".ahead",message="write an ahead shorter than duration; it is 3m unless set"
 // +kubebuilder:validation:XValidation:rule="!has(self.grace) || duration(self.grace) < duration(self.duration)",fieldPath=".grace",message="write a grace shorter than duration; it is 3m unless set"
 // +kubebuilder:validation:XValidation:rule="!has(self.maxLateness) || duration(self.maxLateness) >= duration(self.grace)",fieldPath=".maxLateness",message="write a maxLateness at least as long as grace"
 // +kubebuilder:validation:XValidation:rule="!has(self.retention) || duration(self.retention.reports) >= duration(self.duration)",fieldPath=".retention.reports",message="keep reports for at least one period"

@@ -141,9 +141,6 @@ spec:
                 type: object
             type: object
             x-kubernetes-validations:
-            - fieldPath: .ahead
-              message: write an ahead shorter than duration; it is 3m unless set
-              rule: '!has(self.ahead) || duration(self.ahead) < duration(self.duration)'
             - fieldPath: .grace
               message: write a grace shorter than duration; it is 3m unless set
               rule: '!has(self.grace) || duration(self.grace) < duration(self.duration)'
