@@ -44,10 +44,10 @@ func newCramped(t *testing.T) cramped {
 	return c
 }
 
-func (c cramped) batch() []rmq.Message {
+func (w *world) batch() []rmq.Message {
 	batch := make([]rmq.Message, fillBatch)
 	for i := range batch {
-		batch[i] = c.message(fillBodyBytes)
+		batch[i] = w.message(fillBodyBytes)
 	}
 	return batch
 }
@@ -88,19 +88,24 @@ func (c cramped) catchUp(messages []rmq.Message) *inbox {
 	return in
 }
 
-// resumes checks that a whole volume's worth of new messages gets through to in.
-func (c cramped) resumes(in *inbox) {
-	c.t.Helper()
-	var sent []rmq.Message
+// sendVolume sends a whole volume's worth of messages, waiting out refusals.
+func (s sender) sendVolume() (sent []rmq.Message) {
+	s.t.Helper()
 	for range volumeBatches {
-		batch := c.batch()
-		c.eventually(func() error {
-			_, err := c.try(rmq.Sync, batch...)
+		batch := s.batch()
+		s.eventually(func() error {
+			_, err := s.try(rmq.Sync, batch...)
 			return err
 		})
 		sent = append(sent, batch...)
 	}
-	in.await(sent...)
+	return sent
+}
+
+// resumes checks that sends are back for good, not only until some reserve is spent.
+func (c cramped) resumes(in *inbox) {
+	c.t.Helper()
+	in.await(c.sendVolume()...)
 	c.awaitRefusing(false)
 }
 

@@ -1,13 +1,17 @@
 package interop
 
 import (
+	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace/millrace/test/internal/remoting"
 	"github.com/millrace/millrace/test/internal/rmq"
 	"github.com/millrace/millrace/test/internal/server"
 )
@@ -67,5 +71,54 @@ func TestStartOnYoungTopic(t *testing.T) {
 			in := w.subscribe(c, rmq.ConsumerOptions{Group: w.group + string(from), From: from})
 			in.await(slices.Concat(before, s.sendEach(w.messages(20)...))...)
 		}
+	})
+}
+
+// A topic is old once its first messages are gone, which a small disk budget hastens.
+func TestStartOnOldTopic(t *testing.T) {
+	t.Parallel()
+	config := filepath.Join(t.TempDir(), "millrace.yaml")
+	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, "broker: {maxDisk: %d}", volumeBytes), 0o600))
+	w := newMillraceWorld(t, t.TempDir(), "--config", config)
+	s := w.sender(rmq.Go{})
+	s.sendEach(w.messages(queues)...)
+	regular := w.subscribe(rmq.Go{}, rmq.ConsumerOptions{})
+	regular.await(s.sendVolume()...)
+	conn := w.dial(server.BrokerPort)
+	for queue := range queues {
+		_, err := conn.Pull(w.topic, queue, 0, 0)
+		requireResult(t, remoting.PullOffsetMoved, err)
+	}
+	before := s.sendEach(w.messages(20)...)
+
+	starters := map[string]*inbox{}
+	for _, c := range allClients {
+		group := w.group + "-" + c.name
+		starters[group] = w.subscribe(c.open(t), rmq.ConsumerOptions{Group: group, From: rmq.FromLast})
+	}
+	after := s.sendEach(w.messages(20)...)
+	for group, in := range starters {
+		in.await(after...)
+		w.awaitCommits(group)
+		in.lacks(before...)
+	}
+	w.subscribe(rmq.Go{}, rmq.ConsumerOptions{Group: w.group + "-first"}).await(slices.Concat(before, after)...)
+}
+
+// Apache RocketMQ fails this: on a young queue it ignores the time.
+func TestStartAtTimestamp(t *testing.T) {
+	t.Parallel()
+	each(t, allClients, func(t *testing.T, c rmq.Client) {
+		w := newMillraceWorld(t, t.TempDir())
+		s := w.sender(c)
+		before := s.sendEach(w.messages(20)...)
+		at := time.Now().Truncate(time.Second).Add(2 * time.Second)
+		time.Sleep(time.Until(at))
+		after := s.sendEach(w.messages(20)...)
+
+		in := w.subscribe(c, rmq.ConsumerOptions{From: rmq.FromTimestamp, Timestamp: at})
+		in.await(after...)
+		w.awaitCommits(w.group)
+		in.lacks(before...)
 	})
 }

@@ -50,8 +50,9 @@ func newWorld(t *testing.T) *world {
 
 // newMillraceWorld is for scenarios that need Millrace's process, files or metrics.
 // It fails the test unless the server stops cleanly at the end.
-func newMillraceWorld(t *testing.T, dataDir string) *world {
+func newMillraceWorld(t *testing.T, dataDir string, flags ...string) *world {
 	s := newServer(t, dataDir)
+	s.Flags = flags
 	require.NoError(t, s.Start(t.Context()))
 	t.Cleanup(func() {
 		assert.NoError(t, s.Stop(), "stop the server")

@@ -25,10 +25,11 @@ const (
 
 // Result codes.
 const (
-	Success        = 0
-	MessageIllegal = 13
-	PullNotFound   = 19
-	QueryNotFound  = 22
+	Success         = 0
+	MessageIllegal  = 13
+	PullNotFound    = 19
+	PullOffsetMoved = 21
+	QueryNotFound   = 22
 )
 
 const (
