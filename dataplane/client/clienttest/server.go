@@ -8,7 +8,7 @@ import (
 
 	"github.com/millrace/millrace/dataplane/config"
 	"github.com/millrace/millrace/dataplane/env"
-	"github.com/millrace/millrace/dataplane/node"
+	"github.com/millrace/millrace/dataplane/node" //nolint:depguard // Only tests import this package.
 )
 
 // Server is a broker and monitor on loopback ports that the system chose.
