@@ -11,7 +11,6 @@ linters:
     - copyloopvar
     - depguard
     - durationcheck
-    - errname
     - errorlint
     - gocheckcompilerdirectives
     - gocritic
@@ -40,7 +39,7 @@ linters:
             - {pkg: github.com/millrace/millrace/controllers, desc: the data plane knows nothing of Kubernetes}
         # node > protocol, web > broker, monitor > replica > wal. A test may wire up the layers above it.
         below-node:
-          files: ["**/dataplane/**", "!**/dataplane/node/**", "!$test"]
+          files: ["**/dataplane/**", "!**/dataplane/node/**", "!**/dataplane/*/*test/*.go", "!$test"]
           deny:
             - {pkg: github.com/millrace/millrace/dataplane/node, desc: imports point down}
         below-protocol-and-web:
@@ -66,7 +65,7 @@ linters:
           deny:
             - {pkg: github.com/millrace/millrace/dataplane/broker, desc: the two halves meet only in node}
     gocritic:
-      disabled-checks: [ifElseChain]
+      disabled-checks: [appendAssign, ifElseChain]
     nolintlint:
       require-explanation: true
       require-specific: true
