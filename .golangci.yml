@@ -39,7 +39,7 @@ linters:
             - {pkg: github.com/millrace/millrace/controllers, desc: the data plane knows nothing of Kubernetes}
         # node > protocol, web > broker, monitor > replica > wal. A test may wire up the layers above it.
         below-node:
-          files: ["**/dataplane/**", "!**/dataplane/node/**", "!**/dataplane/*/*test/*.go", "!$test"]
+          files: ["**/dataplane/**", "!**/dataplane/node/**", "!$test"]
           deny:
             - {pkg: github.com/millrace/millrace/dataplane/node, desc: imports point down}
         below-protocol-and-web:
