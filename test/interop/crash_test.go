@@ -27,6 +27,8 @@ func TestKillMidway(t *testing.T) {
 		live := w.subscribe(c, rmq.ConsumerOptions{})
 		live.await(messages[0])
 
+		start := time.Now()
+		note := func(step string) { t.Logf("%s after %.0f s", step, time.Since(start).Seconds()) }
 		var taken atomic.Int64
 		halfway := make(chan struct{})
 		sending, ctx := errgroup.WithContext(t.Context())
@@ -45,14 +47,18 @@ func TestKillMidway(t *testing.T) {
 		case <-halfway:
 			w.restart(os.Kill)
 			require.Less(t, taken.Load(), int64(total), "the sends were over before the kill")
+			note("restarted")
 		case <-ctx.Done():
 		}
 		require.NoError(t, sending.Wait())
+		note("all confirmed")
 
 		// The live consumer could have had a message that the crash then took from the disk.
 		late := w.subscribe(c, rmq.ConsumerOptions{Group: w.group + "-late"})
 		late.await(messages...)
+		note("a new group has all")
 		live.await(messages...)
+		note("the live group has all")
 
 		w.awaitCommits(w.group + "-late")
 		for i, message := range messages {

@@ -86,7 +86,7 @@ func TestStartOnOldTopic(t *testing.T) {
 	regular.await(s.sendVolume()...)
 	conn := w.dial(server.BrokerPort)
 	for queue := range queues {
-		_, err := conn.Pull(w.topic, queue, 0, 0)
+		_, err := conn.Pull(w.topic, queue, 0, "*", 0)
 		requireResult(t, remoting.PullOffsetMoved, err)
 	}
 	before := s.sendEach(w.messages(20)...)

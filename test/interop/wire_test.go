@@ -51,9 +51,30 @@ func TestEmptyPullWaits(t *testing.T) {
 	require.NoError(t, w.sendBare(conn, []byte("creates the topic")))
 
 	start := time.Now()
-	_, err := conn.Pull(w.topic, 1, 0, wait)
+	_, err := conn.Pull(w.topic, 1, 0, "*", wait)
 	requireResult(t, remoting.PullNotFound, err)
 	require.Greater(t, time.Since(start), wait/2)
+}
+
+// Clients check tags again, so only a bare pull shows that the broker filters.
+func TestBrokerFiltersByTag(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	conn := w.dial(server.BrokerPort)
+	for _, tag := range []string{"placed", "cancelled", "paid"} {
+		fields := remoting.SendFields(w.topic)
+		fields["properties"] = "TAGS\x01" + tag
+		_, err := conn.Call(remoting.SendMessage, fields, []byte("order "+tag))
+		require.NoError(t, err)
+	}
+	var reply remoting.Command
+	w.eventually(func() (err error) {
+		reply, err = conn.Pull(w.topic, 0, 0, "sent || paid", 0)
+		return err
+	})
+	require.Contains(t, string(reply.Body), "order paid")
+	require.NotContains(t, string(reply.Body), "order placed")
+	require.Equal(t, "3", reply.Fields["nextBeginOffset"])
 }
 
 func TestOffsetByTime(t *testing.T) {

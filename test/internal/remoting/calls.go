@@ -73,13 +73,13 @@ func (c *Conn) OffsetAt(topic string, queue int, at time.Time) (int64, error) {
 	return c.offset(SearchOffset, Fields{"topic": topic, "queueId": strconv.Itoa(queue), "timestamp": strconv.FormatInt(at.UnixMilli(), 10)})
 }
 
-// Pull asks for one message, and lets the broker wait that long for it.
-func (c *Conn) Pull(topic string, queue int, offset int64, wait time.Duration) (Command, error) {
+// Pull asks for one message that matches a tag expression, and lets the broker wait for it.
+func (c *Conn) Pull(topic string, queue int, offset int64, tags string, wait time.Duration) (Command, error) {
 	const mayWait, ownSubscription = 0x2, 0x4
 	return c.Call(PullMessage, Fields{
 		"consumerGroup": "probe", "topic": topic, "queueId": strconv.Itoa(queue),
 		"queueOffset": strconv.FormatInt(offset, 10), "maxMsgNums": "1", "commitOffset": "0",
-		"subscription": "*", "expressionType": "TAG", "subVersion": "0",
+		"subscription": tags, "expressionType": "TAG", "subVersion": "0",
 		"sysFlag": strconv.Itoa(mayWait | ownSubscription), "suspendTimeoutMillis": strconv.FormatInt(wait.Milliseconds(), 10),
 	}, nil)
 }
@@ -87,7 +87,7 @@ func (c *Conn) Pull(topic string, queue int, offset int64, wait time.Duration) (
 // Body pulls one message from a broker on IPv4 and returns its body as stored.
 func (c *Conn) Body(topic string, queue int, offset int64) ([]byte, error) {
 	const bodyLengthAt = 84
-	reply, err := c.Pull(topic, queue, offset, 0)
+	reply, err := c.Pull(topic, queue, offset, "*", 0)
 	if err != nil {
 		return nil, err
 	}
