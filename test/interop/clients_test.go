@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -72,6 +73,19 @@ func each(t *testing.T, clients []client, scenario func(*testing.T, rmq.Client))
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			scenario(t, c.open(t))
+		})
+	}
+}
+
+// acrossRestarts runs a scenario with every client and both ways of ending the server.
+func acrossRestarts(t *testing.T, scenario func(w *world, c rmq.Client, restart func())) {
+	for name, signal := range map[string]os.Signal{"SIGTERM": syscall.SIGTERM, "SIGKILL": os.Kill} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			each(t, allClients, func(t *testing.T, c rmq.Client) {
+				w := newMillraceWorld(t, t.TempDir())
+				scenario(w, c, func() { w.restart(signal) })
+			})
 		})
 	}
 }

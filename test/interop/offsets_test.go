@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"testing"
 	"time"
 
@@ -16,8 +15,6 @@ import (
 	"github.com/millrace/millrace/test/internal/server"
 )
 
-var stopSignals = map[string]os.Signal{"SIGTERM": syscall.SIGTERM, "SIGKILL": os.Kill}
-
 func TestOffsetsSurviveConsumerRestart(t *testing.T) {
 	t.Parallel()
 	each(t, allCodecs, func(t *testing.T, c rmq.Client) {
@@ -27,15 +24,9 @@ func TestOffsetsSurviveConsumerRestart(t *testing.T) {
 
 func TestOffsetsSurviveServerRestart(t *testing.T) {
 	t.Parallel()
-	for signalName, signal := range stopSignals {
-		t.Run(signalName, func(t *testing.T) {
-			t.Parallel()
-			each(t, allClients, func(t *testing.T, c rmq.Client) {
-				w := newMillraceWorld(t, t.TempDir())
-				resumesWhereItLeft(w, c, rmq.ConsumerOptions{}, func() { w.restart(signal) })
-			})
-		})
-	}
+	acrossRestarts(t, func(w *world, c rmq.Client, restart func()) {
+		resumesWhereItLeft(w, c, rmq.ConsumerOptions{}, restart)
+	})
 }
 
 // resumesWhereItLeft checks that a group's next consumer gets what was sent since

@@ -65,15 +65,7 @@ func TestDelays(t *testing.T) {
 
 func TestDelaysSurviveRestart(t *testing.T) {
 	t.Parallel()
-	for signalName, signal := range stopSignals {
-		t.Run(signalName, func(t *testing.T) {
-			t.Parallel()
-			each(t, allClients, func(t *testing.T, c rmq.Client) {
-				w := newMillraceWorld(t, t.TempDir())
-				delaysAreKept(w, c, func() { w.restart(signal) })
-			})
-		})
-	}
+	acrossRestarts(t, delaysAreKept)
 }
 
 // delaysAreKept checks that each kind of delayed message arrives, and not before
