@@ -103,7 +103,7 @@ func (s *Store) destination(head sendHead) (*queue, error) {
 	}
 	if head.anyQueue {
 		// Fibonacci hashing, because batches of one size would keep to one residue.
-		head.queue = int(uint64(s.nextPosition) * 0x9e3779b97f4a7c15 >> 32 % uint64(len(t.queues)))
+		head.queue = int((uint64(s.nextPosition) * 0x9e3779b97f4a7c15 >> 32) * uint64(len(t.queues)) >> 32)
 	}
 	return t.queue(head.queue)
 }
