@@ -27,6 +27,9 @@ const (
 	StartEarliest
 	// StartLatest is the end of each queue when the group subscribed, or the start of a young queue.
 	StartLatest
+	// StartUnstated is for a consumer that has not said, as if it had not subscribed:
+	// it begins at the start of a young queue, and chooses in an old one.
+	StartUnstated
 )
 
 // Selector is a filter as the consumer wrote it. The store only remembers it.
@@ -168,7 +171,7 @@ func (s *Store) applyCommit(c Commit, stamp int64) error {
 	if err != nil {
 		return err
 	}
-	sub, err := s.see(Subscribe{Topic: c.Queue.Topic, Group: c.Group}, stamp)
+	sub, err := s.see(Subscribe{Topic: c.Queue.Topic, Group: c.Group, Start: StartUnstated}, stamp)
 	if err != nil {
 		return err
 	}
@@ -206,7 +209,7 @@ func (s *Store) Resume(group string, name QueueName) (cursor Cursor, known bool,
 		return Cursor{}, false, err
 	}
 	sub := s.subscriptions[name.Topic][group]
-	if sub == nil {
+	if sub == nil || sub.Start == StartUnstated && !sub.cursor(name.Queue).Committed {
 		return Cursor{}, s.latest(q) == 0, nil
 	}
 	cursor = sub.cursor(name.Queue)
