@@ -58,6 +58,9 @@ func (b *Broker) Commit(commit store.Commit, confirmer Confirmer, ticket uint64)
 // NoteProgress is Commit for an offset that comes with every pull and that nobody
 // waits for. It causes no sync of its own. If it is lost, messages are repeated.
 func (b *Broker) NoteProgress(commit store.Commit) {
+	if _, err := b.store.Bounds(commit.Queue); err != nil {
+		return
+	}
 	known, ok := b.store.Subscription(commit.Group, commit.Queue)
 	if !ok || known.Cursor != (store.Cursor{Offset: commit.Offset, Committed: true}) || b.stale(known) {
 		_ = b.note(commit) // the next pull brings it again
