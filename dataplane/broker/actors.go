@@ -46,12 +46,15 @@ type actors struct {
 	byKey    map[actorKey]*actor
 	runnable []*actor
 	parked   map[store.QueueName]map[*job]struct{}
-	jobs     int
-	stopping bool
+	// backingOff wait for their connections.
+	backingOff map[*job]struct{}
+	jobs       int
+	stopping   bool
 }
 
 func newActors(clock clockwork.Clock, s *store.Store, m *metrics) *actors {
 	a := &actors{clock: clock, store: s, metrics: m, byKey: map[actorKey]*actor{}, parked: map[store.QueueName]map[*job]struct{}{}}
+	a.backingOff = map[*job]struct{}{}
 	a.work.L = &a.mu
 	return a
 }
@@ -73,6 +76,9 @@ func (a *actors) stop() {
 			a.unpark(j)
 		}
 	}
+	for j := range a.backingOff {
+		a.endBackoff(j)
+	}
 	a.work.Broadcast()
 	a.mu.Unlock()
 	a.workers.Wait()
@@ -86,6 +92,7 @@ func (a *actors) post(j *job) error {
 	case a.stopping:
 		return ErrStopping
 	case a.jobs >= maxPulls || j.actor != nil && j.actor.jobs >= maxActorPulls:
+		a.metrics.refusedPulls.Inc()
 		return ErrTooManyPulls
 	case j.actor == nil:
 		j.actor = &actor{key: key}

@@ -12,6 +12,7 @@ import (
 type metrics struct {
 	stored, pulled             prometheus.Counter
 	expiredByAge, expiredEarly prometheus.Counter
+	refusedPulls               prometheus.Counter
 	refused                    *prometheus.CounterVec
 	commitSeconds              prometheus.Histogram
 }
@@ -29,6 +30,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		expiredByAge: expired.WithLabelValues("age"),
 		expiredEarly: expired.WithLabelValues("room"),
 		refused:      with.NewCounterVec(prometheus.CounterOpts(opts("refused_writes_total", "Sends, commits and subscriptions refused.")), []string{"reason"}),
+		refusedPulls: with.NewCounter(prometheus.CounterOpts(opts("refused_pulls_total", "Pulls refused because too many were waiting."))),
 		commitSeconds: with.NewHistogram(prometheus.HistogramOpts{
 			Name:    "millrace_broker_commit_duration_seconds",
 			Help:    "Time to write, sync and apply one group commit.",

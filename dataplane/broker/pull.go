@@ -131,9 +131,24 @@ func (a *actors) wake(queues []store.QueueName) {
 }
 
 func (a *actors) backOff(j *job) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.stopping {
+		a.enqueue(j)
+		return
+	}
+	a.backingOff[j] = struct{}{}
 	a.clock.AfterFunc(j.backoff, func() {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		a.enqueue(j)
+		a.endBackoff(j)
 	})
+}
+
+// endBackoff needs mu.
+func (a *actors) endBackoff(j *job) {
+	if _, waiting := a.backingOff[j]; waiting {
+		delete(a.backingOff, j)
+		a.enqueue(j)
+	}
 }
