@@ -5,8 +5,6 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/jonboulle/clockwork"
-
 	"github.com/millrace/millrace/dataplane/broker/store"
 )
 
@@ -36,26 +34,25 @@ type actor struct {
 // with many consumers, or one that reads the disk, gets no more than any other.
 // A parked pull costs a timer and no goroutine.
 type actors struct {
-	clock   clockwork.Clock
-	store   *store.Store
-	metrics *metrics
+	*Broker
 	workers sync.WaitGroup
 
 	mu       sync.Mutex
 	work     sync.Cond
+	idle     sync.Cond
 	byKey    map[actorKey]*actor
 	runnable []*actor
 	parked   map[store.QueueName]map[*job]struct{}
-	// backingOff wait for their connections.
-	backingOff map[*job]struct{}
-	jobs       int
-	stopping   bool
+	jobs     int
+	// While releasing is above 0 no pull waits. Once refusing is set each gets ErrStopping,
+	// and once stopped is set the workers leave.
+	releasing         int
+	refusing, stopped bool
 }
 
-func newActors(clock clockwork.Clock, s *store.Store, m *metrics) *actors {
-	a := &actors{clock: clock, store: s, metrics: m, byKey: map[actorKey]*actor{}, parked: map[store.QueueName]map[*job]struct{}{}}
-	a.backingOff = map[*job]struct{}{}
-	a.work.L = &a.mu
+func newActors(b *Broker) *actors {
+	a := &actors{Broker: b, byKey: map[actorKey]*actor{}, parked: map[store.QueueName]map[*job]struct{}{}}
+	a.work.L, a.idle.L = &a.mu, &a.mu
 	return a
 }
 
@@ -66,19 +63,33 @@ func (a *actors) start() {
 	}
 }
 
-// stop answers every pull that is parked or queued with ErrStopping. An error makes
-// clients pause, whereas after an empty answer their next pull would be cut off.
-func (a *actors) stop() {
+// release answers every pull with what there is for it now, and returns when none is left.
+func (a *actors) release() {
 	a.mu.Lock()
-	a.stopping = true
+	defer a.mu.Unlock()
+	a.releasing++
 	for _, jobs := range a.parked {
 		for j := range jobs {
 			a.unpark(j)
 		}
 	}
-	for j := range a.backingOff {
-		a.endBackoff(j)
+	for a.jobs > 0 {
+		a.idle.Wait()
 	}
+	a.releasing--
+}
+
+func (a *actors) refuse() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.refusing = true
+}
+
+func (a *actors) stop() {
+	a.refuse()
+	a.release()
+	a.mu.Lock()
+	a.stopped = true
 	a.work.Broadcast()
 	a.mu.Unlock()
 	a.workers.Wait()
@@ -89,7 +100,7 @@ func (a *actors) post(j *job) error {
 	defer a.mu.Unlock()
 	key := actorKey{topic: j.From.Topic, group: j.Group}
 	switch j.actor = a.byKey[key]; {
-	case a.stopping:
+	case a.refusing:
 		return ErrStopping
 	case a.jobs >= maxPulls || j.actor != nil && j.actor.jobs >= maxActorPulls:
 		a.metrics.refusedPulls.Inc()
@@ -114,13 +125,16 @@ func (a *actors) enqueue(j *job) {
 	}
 }
 
-func (a *actors) finish(j *job) {
+func (a *actors) answer(j *job, page *store.Page, err error) {
+	j.Receiver.Receive(page, err)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if j.deadline != nil {
 		j.deadline.Stop()
 	}
-	a.jobs--
+	if a.jobs--; a.jobs == 0 {
+		a.idle.Broadcast()
+	}
 	if j.actor.jobs--; j.actor.jobs == 0 {
 		delete(a.byKey, j.actor.key)
 	}
@@ -128,10 +142,9 @@ func (a *actors) finish(j *job) {
 
 func (a *actors) run() {
 	var page store.Page
-	for j, stopping := a.next(nil); j != nil; j, stopping = a.next(j.actor) {
-		if stopping {
-			a.finish(j)
-			j.Receiver.Receive(nil, ErrStopping)
+	for j, refusing := a.next(nil); j != nil; j, refusing = a.next(j.actor) {
+		if refusing {
+			a.answer(j, nil, ErrStopping)
 		} else {
 			a.serve(j, &page)
 		}
@@ -139,7 +152,7 @@ func (a *actors) run() {
 }
 
 // next ends the turn of previous, and waits for the next job. It returns nil when there will be none.
-func (a *actors) next(previous *actor) (_ *job, stopping bool) {
+func (a *actors) next(previous *actor) (_ *job, refusing bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if previous != nil {
@@ -148,12 +161,12 @@ func (a *actors) next(previous *actor) (_ *job, stopping bool) {
 		}
 	}
 	for len(a.runnable) == 0 {
-		if a.stopping {
+		if a.stopped {
 			return nil, true
 		}
 		a.work.Wait()
 	}
-	return shift(&shift(&a.runnable).mailbox), a.stopping
+	return shift(&shift(&a.runnable).mailbox), a.refusing
 }
 
 func shift[T any](queue *[]*T) *T {

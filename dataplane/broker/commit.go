@@ -2,87 +2,52 @@ package broker
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"syscall"
 	"time"
 
 	"github.com/millrace/millrace/dataplane/broker/store"
 	"github.com/millrace/millrace/dataplane/replica"
+	"github.com/millrace/millrace/dataplane/replica/peer"
 )
 
+// A checkpoint is saved this often, and after this many segments, to keep recovery short.
 const (
-	tickInterval = 100 * time.Millisecond
-	// A checkpoint is saved this often, and after this many segments, to keep recovery short.
 	checkpointInterval = 10 * time.Second
 	checkpointSegments = 4
 )
 
-// committer is the commit loop: the one goroutine that writes the log and applies it.
-// An entry is whatever arrived while the previous one was being synced.
+// committer is a Broker as the replica sees it: a replica.Machine. An entry is whatever
+// arrived while the previous one was being synced.
 type committer struct {
 	*Broker
-	replica       *replica.Replica
-	checkpointDue signal
+	host *Host
 
 	taken    []*proposal
-	inFlight []*proposal // in the order of their indexes
+	inFlight []*proposal // in the order of their entries
 	effects  store.Effects
 	// segment is the one that held the last applied entry.
 	segment uint32
 }
 
-func openCommitter(b *Broker) (c *committer, err error) {
-	c = &committer{Broker: b, checkpointDue: newSignal()}
-	if c.replica, err = replica.Open(b.env, b.log, b.store.Applied(), c); err != nil {
-		return nil, err
+func (c *committer) Applied() replica.Applied     { return c.store.Applied() }
+func (c *committer) Export(dir string) error      { return c.store.Export(dir) }
+func (c *committer) Digest() (peer.Digest, error) { return c.store.Digest() }
+
+func (c *committer) Start() {
+	if !c.opts.stepped {
+		c.start()
 	}
-	b.raftStatus.Store(new(c.replica.Status()))
-	return c, nil
+	c.host.current.Store(c.Broker)
+	c.host.changed.raise()
 }
 
-func (c *committer) run() {
-	if err := c.loop(); err != nil {
-		err = fmt.Errorf("the broker has stopped: %w", err)
-		c.intake.close(err)
-		abandoned, _ := c.intake.take(c.inFlight)
-		for _, p := range abandoned {
-			c.refuse(p, err)
-		}
-		c.failed <- err
-	}
-}
-
-func (c *committer) loop() error {
-	ticker := c.env.Clock.NewTicker(tickInterval)
-	defer ticker.Stop()
-	for lastTick := c.log.End(); ; {
-		select {
-		case <-c.intake.wake:
-		case <-ticker.Chan():
-			if c.log.End() == lastTick {
-				if err := c.log.Witness(); err != nil {
-					return err
-				}
-			}
-			lastTick = c.log.End()
-		}
-		var closed bool
-		c.taken, closed = c.intake.take(c.taken[:0])
-		if err := c.commit(c.taken); err != nil || closed {
-			return err
-		}
-	}
-}
-
-func (c *committer) commit(proposals []*proposal) error {
-	if len(proposals) == 0 {
-		return nil
-	}
-	start := c.env.Clock.Now()
-	for _, p := range proposals {
+func (c *committer) Propose(log replica.Proposer) {
+	c.taken = c.intake.take(c.taken[:0])
+	for _, p := range c.taken {
 		var err error
-		switch p.index, err = c.replica.Propose(p.batch.Seal(start.UnixMilli())); {
+		p.proposedAt = c.env.Clock.Now()
+		switch p.entry, err = log.Propose(p.batch.Seal(p.proposedAt.UnixMilli())); {
 		case err == nil:
 			c.inFlight = append(c.inFlight, p)
 		case errors.Is(err, syscall.ENOSPC):
@@ -91,23 +56,17 @@ func (c *committer) commit(proposals []*proposal) error {
 			c.refuse(p, err)
 		}
 	}
-	clear(proposals)
-	if err := c.replica.Advance(); err != nil {
-		return err
-	}
-	c.raftStatus.Store(new(c.replica.Status()))
-	c.metrics.commitSeconds.Observe(c.env.Clock.Since(start).Seconds())
-	return c.log.Err()
+	clear(c.taken)
 }
 
-// Apply implements replica.StateMachine.
 func (c *committer) Apply(entry replica.Entry) error {
 	if err := c.store.Apply(entry, &c.effects); err != nil {
 		return err
 	}
-	if len(c.inFlight) > 0 && c.inFlight[0].index == entry.Index {
+	if len(c.inFlight) > 0 && c.inFlight[0].entry == entry.Point {
 		p := c.inFlight[0]
 		c.inFlight = slices.Delete(c.inFlight, 0, 1)
+		c.metrics.commitSeconds.Observe(c.env.Clock.Since(p.proposedAt).Seconds())
 		c.metrics.countOutcomes(c.effects.Outcomes)
 		c.answer(p, c.effects.Outcomes)
 	}
@@ -120,6 +79,41 @@ func (c *committer) Apply(entry replica.Entry) error {
 		}
 	}
 	return nil
+}
+
+func (c *committer) Observe(view *peer.Info) {
+	before := c.view.Load()
+	if before.Serving != view.Serving || before.Term != view.Term {
+		// What was meant for one term is never proposed in another.
+		c.abandon(replica.ErrNotLeader)
+		c.intake.setLeading(view.Serving)
+	}
+	c.view.Store(view)
+	if roleOf(c.Broker, before) != roleOf(c.Broker, view) {
+		c.host.changed.raise()
+	}
+}
+
+// abandon refuses all that is under way. Another leader may yet commit some of it, so a
+// sender that tries again may store its message twice.
+func (c *committer) abandon(cause error) {
+	c.intake.setLeading(false)
+	abandoned := c.intake.take(c.inFlight)
+	c.inFlight = nil
+	for _, p := range abandoned {
+		c.refuse(p, cause)
+	}
+}
+
+func (c *committer) Close() error {
+	c.stopChores()
+	c.intake.close()
+	c.abandon(ErrStopping)
+	c.host.current.Store(nil)
+	c.host.announce()
+	c.actors.stop()
+	c.chores.Wait()
+	return errors.Join(c.checkpoint(), c.store.Close())
 }
 
 func (c *committer) refuse(p *proposal, cause error) {

@@ -9,18 +9,38 @@ import (
 // Topic returns the spec of a topic, if it exists.
 func (b *Broker) Topic(name string) (store.TopicSpec, bool) { return b.store.Topic(name) }
 
-// Bounds returns the offsets that a queue holds.
+// confirmLead returns once all that was submitted before it is applied, and a majority has
+// shown that no later leader has written anything, so that the state is not stale.
+func (b *Broker) confirmLead() error {
+	// On a full disk the barrier is refused, but only after all that came before it.
+	if err := b.write(store.Barrier{}); !errors.Is(err, ErrDiskFull) {
+		return err
+	}
+	return nil
+}
+
+// CurrentBounds is Bounds for an answer that must not be stale. It waits for a commit.
+func (b *Broker) CurrentBounds(queue store.QueueName) (store.Bounds, error) {
+	if err := b.confirmLead(); err != nil {
+		return store.Bounds{}, err
+	}
+	return b.store.Bounds(queue)
+}
+
+// Bounds returns the offsets that a queue holds, as far as this member knows.
 func (b *Broker) Bounds(queue store.QueueName) (store.Bounds, error) { return b.store.Bounds(queue) }
 
 // OffsetAt returns the first offset stored at or after a time in Unix milliseconds,
 // or else the queue's next. It reads the disk.
 func (b *Broker) OffsetAt(queue store.QueueName, millis int64) (store.Offset, error) {
-	return b.store.OffsetAt(queue, millis)
+	offset, err := b.store.OffsetAt(queue, millis)
+	return offset, b.seat.Suspect(err)
 }
 
 // Lookup returns the message at a position, and its queue. It reads the disk.
 func (b *Broker) Lookup(position store.Position) (store.QueueName, store.Stored, error) {
-	return b.store.Lookup(position)
+	queue, m, err := b.store.Lookup(position)
+	return queue, m, b.seat.Suspect(err)
 }
 
 // Subscribe says that groups are alive and what they consume, and makes the topics
@@ -70,8 +90,7 @@ func (b *Broker) NoteProgress(commit store.Commit) {
 // Resume returns where a group goes on in a queue, after every commit submitted so
 // far. If known is false, the consumer chooses.
 func (b *Broker) Resume(group string, queue store.QueueName) (cursor store.Cursor, known bool, err error) {
-	// On a full disk the barrier is refused, but only after all that came before it.
-	if err := b.write(store.Barrier{}); err != nil && !errors.Is(err, ErrDiskFull) {
+	if err := b.confirmLead(); err != nil {
 		return store.Cursor{}, false, err
 	}
 	return b.store.Resume(group, queue)

@@ -3,8 +3,11 @@ package broker
 import (
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/replica"
+	"github.com/millrace/millrace/dataplane/replica/peer"
 )
 
 const (
@@ -40,31 +43,40 @@ type waiter struct {
 type proposal struct {
 	batch   store.Batch
 	waiters []waiter
-	index   uint64
+
+	entry      peer.Point
+	proposedAt time.Time
 }
 
 // intake collects records while the commit loop is busy with earlier ones.
 type intake struct {
-	wake signal
-
 	mu     sync.Mutex
 	queued []*proposal // the last is still open
 	spare  []*proposal
 	// pendingBytes counts what has been added and not yet recycled.
 	pendingBytes int64
-	closed       error
+	// opened and recycled count proposals.
+	opened, recycled uint64
+	answered         sync.Cond
+	leading, closed  bool
 }
 
-func newIntake() *intake { return &intake{wake: newSignal()} }
+func newIntake() *intake {
+	in := &intake{}
+	in.answered.L = &in.mu
+	return in
+}
 
 // add copies record unless more than limit bytes are pending. It does not wake the commit loop.
 func (in *intake) add(record store.Record, w waiter, limit int64) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.closed != nil {
-		return in.closed
-	}
-	if in.pendingBytes > limit {
+	switch {
+	case in.closed:
+		return ErrStopping
+	case !in.leading:
+		return replica.ErrNotLeader
+	case in.pendingBytes > limit:
 		return ErrBusy
 	}
 	p := in.open()
@@ -86,17 +98,18 @@ func (in *intake) open() *proposal {
 		p = new(proposal)
 	}
 	in.queued = append(in.queued, p)
+	in.opened++
 	return p
 }
 
-// take appends all that is queued to proposals. If closed is set, nothing more will come.
-func (in *intake) take(proposals []*proposal) (_ []*proposal, closed bool) {
+// take appends all that is queued to proposals.
+func (in *intake) take(proposals []*proposal) []*proposal {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	proposals = append(proposals, in.queued...)
 	clear(in.queued)
 	in.queued = in.queued[:0]
-	return proposals, in.closed != nil
+	return proposals
 }
 
 func (in *intake) recycle(p *proposal) {
@@ -108,6 +121,8 @@ func (in *intake) recycle(p *proposal) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.pendingBytes -= int64(size)
+	in.recycled++
+	in.answered.Broadcast()
 	if len(in.spare) < maxSpareProposals && size < 2*entryBytes {
 		in.spare = append(in.spare, p)
 	}
@@ -119,14 +134,26 @@ func (in *intake) pending() int64 {
 	return in.pendingBytes
 }
 
-// close refuses all later records with the first cause given.
-func (in *intake) close(cause error) {
+// await returns when as many proposals have been answered as had been opened.
+func (in *intake) await() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.closed == nil {
-		in.closed = cause
+	for opened := in.opened; in.recycled < opened; {
+		in.answered.Wait()
 	}
-	in.wake.raise()
+}
+
+func (in *intake) setLeading(leading bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.leading = leading
+}
+
+// close refuses all later records.
+func (in *intake) close() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.closed = true
 }
 
 // awaited is the Confirmer of a caller that blocks.
@@ -161,4 +188,4 @@ func (b *Broker) note(record store.Record) error {
 
 // Flush starts the commit of all that has been submitted. A caller that submits
 // many records calls it once, after the last.
-func (b *Broker) Flush() { b.intake.wake.raise() }
+func (b *Broker) Flush() { b.seat.Wake() }

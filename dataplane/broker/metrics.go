@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/replica"
 )
 
 type metrics struct {
@@ -39,15 +40,23 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	}
 }
 
-// watch adds the gauges that read an open broker.
-func (*metrics) watch(registry prometheus.Registerer, b *Broker) {
+// watch adds the gauges that read a running broker.
+func (*metrics) watch(registry prometheus.Registerer, h *Host) {
 	gauge := func(name, help string, read func() int64) {
 		promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts(opts(name, help)), func() float64 { return float64(read()) })
 	}
-	gauge("disk_used_bytes", "Size of the broker's files.", b.room.used.Load)
-	gauge("disk_free_bytes", "Room left on the volume, or below the broker's own bound.", b.room.free.Load)
-	gauge("pending_bytes", "Writes that wait for the disk.", b.intake.pending)
-	gauge("pulls", "Pulls under way, parked ones included.", func() int64 { return int64(b.actors.count()) })
+	ofCurrent := func(read func(*Broker) int64) func() int64 {
+		return func() int64 {
+			if b := h.current.Load(); b != nil {
+				return read(b)
+			}
+			return 0
+		}
+	}
+	gauge("disk_used_bytes", "Size of the broker's files.", h.room.used.Load)
+	gauge("disk_free_bytes", "Room left on the volume, or below the broker's own bound.", h.room.free.Load)
+	gauge("pending_bytes", "Writes that wait for the disk.", ofCurrent(func(b *Broker) int64 { return b.intake.pending() }))
+	gauge("pulls", "Pulls under way, parked ones included.", ofCurrent(func(b *Broker) int64 { return int64(b.actors.count()) }))
 }
 
 var refusalReasons = []struct {
@@ -58,6 +67,7 @@ var refusalReasons = []struct {
 	{ErrBusy, "busy"},
 	{ErrIllegal, "illegal"},
 	{ErrStopping, "stopping"},
+	{replica.ErrNotLeader, "not_leader"},
 	{store.ErrNoTopic, "no_topic"},
 	{store.ErrNoQueue, "no_queue"},
 	{store.ErrTooManyTopics, "topic_limit"},

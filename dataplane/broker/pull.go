@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"time"
 
 	"github.com/jonboulle/clockwork"
@@ -20,6 +21,8 @@ const (
 	firstBackoff = time.Millisecond
 	maxBackoff   = time.Second
 )
+
+var errUnread = errors.New("the connection has yet to read its earlier answers")
 
 // Receiver takes the answer to a pull.
 type Receiver interface {
@@ -46,48 +49,81 @@ func (b *Broker) Pull(p Pull) error {
 	return b.actors.post(&job{Pull: p, overdue: p.Wait <= 0})
 }
 
-// job is a pull in its actor's care. It is in a mailbox, running, parked or backing off.
+// job is a pull in its actor's care. It is in a mailbox, running, parked, or behind a barrier.
 type job struct {
 	Pull
-	actor   *actor
-	backoff time.Duration
+	actor *actor
+	// leadConfirmed is set once it has passed a barrier.
+	leadConfirmed bool
 
 	// Guarded by actors.mu.
-	deadline clockwork.Timer // set when it first parks
-	parked   bool
-	overdue  bool
+	deadline   clockwork.Timer // set when it first waits for a message
+	parked     bool
+	overdue    bool
+	backoff    time.Duration
+	backingOff bool
 }
 
 // serve runs a job once: it answers it, or arranges for it to run again.
 func (a *actors) serve(j *job, page *store.Page) {
 	if j.Receiver.Congested() {
-		j.backoff = min(max(2*j.backoff, firstBackoff), maxBackoff)
-		a.backOff(j)
+		if !a.backOff(j) {
+			a.answer(j, nil, errUnread)
+		}
 		return
 	}
-	err := a.store.Read(j.Query, page)
+	if err := a.store.Read(j.Query, page); err != nil {
+		a.answer(j, nil, a.seat.Suspect(err))
+		return
+	}
+	if j.Offset > page.Bounds.Next && !j.leadConfirmed {
+		// The consumer may know a later leader, and must not be sent back by a deposed one.
+		j.leadConfirmed = true
+		if err := a.intake.add(store.Barrier{}, waiter{confirmer: behindBarrier{a, j}}, maxPendingBytes); err != nil {
+			a.answer(j, nil, err)
+		}
+		a.Flush()
+		return
+	}
 	inRange := page.Bounds.Min <= j.Offset && j.Offset <= page.Bounds.Next
 	// A consumer that is catching up hears at once how far the filter got. One that
 	// is already waiting is not woken for messages that it does not want.
 	idle := page.Next == j.Offset || j.deadline != nil
-	if err == nil && inRange && len(page.Messages) == 0 && idle && a.park(j, page.Next) {
+	if inRange && len(page.Messages) == 0 && idle && a.await(j, page.Next) {
 		return
 	}
 	a.metrics.pulled.Add(float64(len(page.Messages)))
-	a.finish(j)
-	j.Receiver.Receive(page, err)
+	a.answer(j, page, nil)
 }
 
-// park holds j until its queue grows past next or its time is up. It reports false
+// behindBarrier runs a job again once its barrier is applied.
+type behindBarrier struct {
+	actors *actors
+	job    *job
+}
+
+func (b behindBarrier) Flush() {}
+
+func (b behindBarrier) Confirm(_ uint64, outcome *store.Outcome) {
+	if outcome.Refusal != nil {
+		b.actors.answer(b.job, nil, outcome.Refusal)
+		return
+	}
+	b.actors.mu.Lock()
+	defer b.actors.mu.Unlock()
+	b.actors.enqueue(b.job)
+}
+
+// await holds j until its queue grows past next or its time is up. It reports false
 // if its time is up already.
-func (a *actors) park(j *job, next store.Offset) bool {
+func (a *actors) await(j *job, next store.Offset) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if j.overdue {
+	if j.overdue || a.releasing > 0 {
 		return false
 	}
 	if j.deadline == nil {
-		j.deadline = a.clock.AfterFunc(j.Wait, func() {
+		j.deadline = a.env.Clock.AfterFunc(j.Wait, func() {
 			a.mu.Lock()
 			defer a.mu.Unlock()
 			j.overdue = true
@@ -96,15 +132,40 @@ func (a *actors) park(j *job, next store.Offset) bool {
 	}
 	j.Offset = next
 	// Looking again under the lock closes the gap between the read and the next wake.
-	if bounds, err := a.store.Bounds(j.From); err != nil || bounds.Next != next || a.stopping {
+	if bounds, err := a.store.Bounds(j.From); err != nil || bounds.Next != next {
 		a.enqueue(j)
-		return true
+	} else {
+		a.park(j)
 	}
+	return true
+}
+
+// backOff holds j for a while, unless pulls are being released.
+func (a *actors) backOff(j *job) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.releasing > 0 {
+		return false
+	}
+	a.park(j)
+	if !j.backingOff {
+		j.backingOff, j.backoff = true, min(max(2*j.backoff, firstBackoff), maxBackoff)
+		a.env.Clock.AfterFunc(j.backoff, func() {
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			j.backingOff = false
+			a.unpark(j)
+		})
+	}
+	return true
+}
+
+// park needs mu.
+func (a *actors) park(j *job) {
 	if a.parked[j.From] == nil {
 		a.parked[j.From] = map[*job]struct{}{}
 	}
 	a.parked[j.From][j], j.parked = struct{}{}, true
-	return true
 }
 
 // unpark needs mu.
@@ -127,28 +188,5 @@ func (a *actors) wake(queues []store.QueueName) {
 		for j := range a.parked[queue] {
 			a.unpark(j)
 		}
-	}
-}
-
-func (a *actors) backOff(j *job) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.stopping {
-		a.enqueue(j)
-		return
-	}
-	a.backingOff[j] = struct{}{}
-	a.clock.AfterFunc(j.backoff, func() {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.endBackoff(j)
-	})
-}
-
-// endBackoff needs mu.
-func (a *actors) endBackoff(j *job) {
-	if _, waiting := a.backingOff[j]; waiting {
-		delete(a.backingOff, j)
-		a.enqueue(j)
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 const (
 	janitorInterval = time.Second
-	// returnGrace is how long every group counts as live after a start or a leap of
+	// returnGrace is how long every group counts as live after an election or a leap of
 	// the clock: none could have been seen while the broker was not running.
 	returnGrace = 10 * time.Minute
 	// A silent group's offsets are kept this long after it has stopped holding messages.
@@ -28,16 +28,18 @@ type janitor struct {
 	*Broker
 	// Wall-clock times, in Unix milliseconds.
 	lastRun, nextPass, graceEnds int64
+	term                         uint64
 }
 
 func newJanitor(b *Broker) *janitor { return &janitor{Broker: b} }
 
 func (j *janitor) tidy() error {
 	now := j.nowMillis()
-	if leap := max(now-j.lastRun, j.lastRun-now); leap > time.Minute.Milliseconds() {
+	term := j.view.Load().Term
+	if leap := max(now-j.lastRun, j.lastRun-now); leap > time.Minute.Milliseconds() || term != j.term {
 		j.nextPass, j.graceEnds = now, now+min(j.opts.Retention, returnGrace).Milliseconds()
 	}
-	j.lastRun = now
+	j.lastRun, j.term = now, term
 	horizon := j.horizon(now)
 	if now >= j.nextPass {
 		j.nextPass = now + min(j.seenInterval(), time.Minute).Milliseconds()
@@ -66,14 +68,15 @@ func (j *janitor) expire(horizon store.Horizon) (freed int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if plan.Expire != nil {
+	// What expires is the leader's decision. Each member then frees its own disk.
+	if plan.Expire != nil && j.leading() {
 		if err := j.write(plan.Expire); err != nil {
 			return 0, err
 		}
 		j.metrics.expiredByAge.Add(float64(plan.Messages - plan.Early))
 		j.metrics.expiredEarly.Add(float64(plan.Early))
 	}
-	if plan.Early > 0 {
+	if plan.Early > 0 && j.leading() {
 		j.env.Log.Info("Room is short; deleting messages that every group has consumed before their retention time is over", "messages", plan.Early)
 	}
 	for {

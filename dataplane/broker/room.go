@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -94,20 +95,29 @@ func (r *room) giveUpReserve() error {
 func (b *Broker) measureRoom() error {
 	// Pending first: what leaves it meanwhile is then counted twice, rather than not at all.
 	pending := b.intake.pending()
-	return b.room.measure(b.log.DiskBytes()+b.store.DiskBytes(), pending)
+	groupSpare := int64(math.MaxInt64)
+	if view := b.view.Load(); view.Serving && len(view.Members) > 1 {
+		groupSpare = view.SpareBytes
+	}
+	spare, err := b.room.measure(b.log.DiskBytes()+b.store.DiskBytes(), pending, groupSpare)
+	b.seat.SetSpareBytes(spare)
+	return err
 }
 
-func (r *room) measure(fileBytes, pendingBytes int64) error {
+// measure returns this member's own room above the headroom. A send needs room on a
+// majority, so on the leader groupSpare counts instead if it is less.
+func (r *room) measure(fileBytes, pendingBytes, groupSpare int64) (spare int64, err error) {
 	volume, err := r.env.FS.GetDiskUsage(r.dir)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	available := int64(volume.AvailBytes)
 	if !r.reserved {
 		available -= r.reserveBytes
 	}
 	used := fileBytes + r.reserveBytes
-	free := min(available, r.maxBytes-used)
+	spare = min(available, r.maxBytes-used) - r.headroomBytes
+	free := min(spare, groupSpare) + r.headroomBytes
 	allowance := free - r.headroomBytes - pendingBytes
 	switch exhausted := r.exhausted.Swap(false); {
 	case r.reserved && (exhausted || available < r.headroomBytes/4):
@@ -124,7 +134,7 @@ func (r *room) measure(fileBytes, pendingBytes int64) error {
 	if r.short() {
 		r.becameShort.raise()
 	}
-	return err
+	return spare, err
 }
 
 func (r *room) short() bool   { return r.free.Load() < r.shortBytes }

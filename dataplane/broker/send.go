@@ -89,7 +89,7 @@ func (b *Broker) Retry(r Retry, confirmer Confirmer, ticket uint64) error {
 
 // fireTimers moves the delayed messages that are due to their queues.
 func (b *Broker) fireTimers() error {
-	for {
+	for b.leading() {
 		due, err := b.store.DueTimers(b.nowMillis(), entryBytes)
 		if err != nil || len(due) == 0 {
 			return err
@@ -106,4 +106,5 @@ func (b *Broker) fireTimers() error {
 			return err
 		}
 	}
+	return nil
 }

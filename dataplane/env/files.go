@@ -2,6 +2,7 @@ package env
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -55,4 +56,26 @@ func (e Env) Preallocate(path string, head []byte, size int64) (err error) {
 		return err
 	}
 	return file.Sync()
+}
+
+// ReadFile returns all of a small file.
+func (e Env) ReadFile(path string) (_ []byte, err error) {
+	file, err := e.FS.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	return io.ReadAll(file)
+}
+
+// ReplaceFile gives a file new content, durably. A power cut leaves the old or the new.
+func (e Env) ReplaceFile(path string, content []byte) error {
+	draft := path + ".tmp"
+	if err := e.Preallocate(draft, content, int64(len(content))); err != nil {
+		return err
+	}
+	if err := e.FS.Rename(draft, path); err != nil {
+		return err
+	}
+	return e.SyncDir(e.FS.PathDir(path))
 }

@@ -9,8 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/go-logr/logr"
 
 	"github.com/millrace/millrace/dataplane/env"
@@ -30,7 +32,7 @@ func Open(e env.Env, dir string, version int) (*pebble.DB, error) {
 	}
 	db, err := pebble.Open(dir, options(e))
 	if err != nil {
-		return nil, fmt.Errorf("opening %s: %w", dir, err)
+		return nil, openFailure(dir, err)
 	}
 	// The version is flushed with whatever is written first.
 	if err := db.Set(versionKey, []byte(strconv.Itoa(version)), pebble.NoSync); err != nil {
@@ -46,7 +48,7 @@ func checkVersion(e env.Env, dir string, version int) (err error) {
 	if errors.Is(err, pebble.ErrDBDoesNotExist) {
 		return nil
 	} else if err != nil {
-		return fmt.Errorf("opening %s: %w", dir, err)
+		return openFailure(dir, err)
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
 	stored, err := Get(db, versionKey)
@@ -58,7 +60,8 @@ func checkVersion(e env.Env, dir string, version int) (err error) {
 
 func options(e env.Env) *pebble.Options {
 	return &pebble.Options{
-		FS:         e.FS,
+		// On a full disk Pebble would try its flush again without a pause.
+		FS:         vfs.OnDiskFull(e.FS, func() { time.Sleep(250 * time.Millisecond) }),
 		DisableWAL: true,
 		// Pinned, so that upgrading Pebble never changes the files unasked.
 		FormatMajorVersion: pebble.FormatTableFormatV6,

@@ -20,6 +20,8 @@ import (
 	"github.com/millrace/millrace/dataplane/monitor"
 	"github.com/millrace/millrace/dataplane/protocol/cat"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq"
+	"github.com/millrace/millrace/dataplane/replica"
+	"github.com/millrace/millrace/dataplane/replica/peer"
 	"github.com/millrace/millrace/dataplane/web"
 )
 
@@ -37,7 +39,7 @@ type Node struct {
 	policy   access.Policy
 	registry *prometheus.Registry
 
-	broker    *broker.Broker
+	broker    *broker.Host
 	monitor   *monitor.Monitor
 	addresses Addresses
 	webFailed chan error
@@ -114,12 +116,22 @@ func (n *Node) lockDataDir() error {
 	return nil
 }
 
+// loneLeader observes a group of one, which leads from the start.
+type loneLeader struct{ broker *broker.Broker }
+
+func (l *loneLeader) Lead(b *broker.Broker) { l.broker = b }
+func (*loneLeader) Follow(peer.Member)      {}
+
 func (n *Node) startBroker() (err error) {
 	c, ports := n.config.Broker, n.config.Ports
 	if !c.Enabled {
 		return nil
 	}
-	n.broker, err = broker.Open(n.env.Named("broker"), n.path("broker"), broker.Options{Retention: c.Retention, MaxDiskBytes: int64(c.MaxDisk)})
+	var lone loneLeader
+	n.broker, err = broker.Start(n.env.Named("broker"), n.path("broker"), broker.Options{
+		Retention: c.Retention, MaxDiskBytes: int64(c.MaxDisk), Observer: &lone,
+		Group: replica.Config{Name: n.config.Name, Address: n.port(7700).String()},
+	})
 	if err != nil {
 		return err
 	}
@@ -127,7 +139,7 @@ func (n *Node) startBroker() (err error) {
 	server, err := rocketmq.Listen(n.env.Named("rocketmq"), rocketmq.Options{
 		NameServer: n.port(ports.NameServer), Broker: n.port(ports.Broker), VIP: n.port(ports.VIP),
 		Advertise: n.config.Advertise, BrokerName: c.Name, Cluster: c.Cluster, Policy: n.policy,
-	}, n.broker)
+	}, lone.broker)
 	if err != nil {
 		return err
 	}

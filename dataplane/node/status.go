@@ -7,9 +7,9 @@ func (n *Node) status() api.Status {
 	status := api.Status{Name: n.config.Name, Role: "leader", Leader: n.config.Name, Version: n.version, Ready: true}
 	if n.broker != nil {
 		b := n.broker.Status()
-		status.Ready = b.Leader
+		status.Ready = b.Serving
 		status.Broker = &api.BrokerStatus{
-			Name: n.config.Broker.Name, Cluster: n.config.Broker.Cluster, Term: b.Term, AppliedIndex: b.AppliedIndex,
+			Name: n.config.Broker.Name, Cluster: n.config.Broker.Cluster, Term: b.Term, AppliedIndex: b.Applied,
 			Topics: b.Topics, Groups: b.Groups, Messages: b.Messages,
 			Disk: api.Disk{UsedBytes: b.UsedBytes, FreeBytes: b.FreeBytes, Refusing: b.Refusing},
 		}

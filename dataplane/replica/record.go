@@ -1,46 +1,90 @@
 package replica
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"io"
 
 	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/millrace/millrace/dataplane/codec"
+	"github.com/millrace/millrace/dataplane/replica/peer"
+	"github.com/millrace/millrace/dataplane/wal"
 )
 
-// Each wal record holds Raft's hard state, and usually one entry:
+// Each wal record is one Raft entry:
 //
-//	format | term | vote | commit [ | index | entry term | entry type | data ]
+//	format | commit | term | index | type | data
 //
-// Because every record has the hard state, recovery can start at any of them.
-// The log is never rewritten: an entry supersedes all earlier records whose index
-// is the same or higher.
-const recordFormat = 1
+// commit is the highest index that was known to be committed when the record was
+// written. The log is never rewritten: an entry supersedes all earlier records
+// whose index is the same or higher.
+const (
+	recordFormat = 1
+	// maxRecordOverhead bounds what this format and the wal add to an entry's data.
+	maxRecordOverhead = 64
+)
 
-type hardState struct {
-	term, vote, commit uint64
+// record is an entry and its place in the log.
+type record struct {
+	peer.Entry
+	commit     uint64
+	at, dataAt wal.Address
 }
 
-// appendRecordHead appends all of a record but its entry's data. entry may be nil.
-func appendRecordHead(w codec.Writer, state hardState, entry *raftpb.Entry) codec.Writer {
-	w = w.Uint(recordFormat).Uint(state.term).Uint(state.vote)
-	if entry == nil {
-		return w.Uint(state.commit)
-	}
+func (r *record) appendHead(w codec.Writer) codec.Writer {
 	// The entries after this one may be torn off, so it must not vouch for them.
-	w = w.Uint(min(state.commit, entry.GetIndex()))
-	return w.Uint(entry.GetIndex()).Uint(entry.GetTerm()).Uint(uint64(entry.GetType()))
+	return w.Uint(recordFormat).Uint(min(r.commit, r.Index)).Uint(r.Term).Uint(r.Index).Uint(uint64(r.Type))
 }
 
-// decodeRecord returns an entry, if there is one, whose data is part of payload.
-func decodeRecord(payload []byte) (state hardState, entry *raftpb.Entry, err error) {
+// nextRecord reads one record, whose data lasts until the cursor moves. The error is io.EOF at the end.
+func nextRecord(cursor *wal.Cursor) (record, error) {
+	at, payload, err := cursor.Next()
+	if err != nil {
+		return record{}, err
+	}
 	r := codec.NewReader(payload)
 	if format := r.Uint(); format != recordFormat {
-		return state, nil, fmt.Errorf("the record has format %d, and this release reads format %d", format, recordFormat)
+		return record{}, fmt.Errorf("a log record has format %d, and this release reads format %d", format, recordFormat)
 	}
-	state = hardState{term: r.Uint(), vote: r.Uint(), commit: r.Uint()}
-	if r.More() {
-		entry = &raftpb.Entry{Index: new(r.Uint()), Term: new(r.Uint()), Type: new(raftpb.EntryType(r.Uint())), Data: r.Rest()}
+	rec := record{at: at, commit: r.Uint()}
+	rec.Term, rec.Index, rec.Type, rec.Data = r.Uint(), r.Uint(), raftpb.EntryType(r.Uint()), r.Rest()
+	rec.dataAt = at.Payload() + wal.Address(len(payload)-len(rec.Data))
+	return rec, r.Err()
+}
+
+// extend adds a copy of rec to entries, which follow each other from the index after
+// base, and drops those that it supersedes.
+func extend(log *wal.Log, entries []record, base uint64, rec record) ([]record, error) {
+	if last := base + uint64(len(entries)); rec.Index <= base || rec.Index > last+1 {
+		return nil, log.Damage(rec.at, fmt.Sprintf("entry %d cannot follow entry %d", rec.Index, last))
 	}
-	return state, entry, r.Err()
+	rec.Data = bytes.Clone(rec.Data)
+	return append(entries[:rec.Index-base-1], rec), nil
+}
+
+// lastPoint returns the last entry of a log, without reading more than its end.
+func lastPoint(log *wal.Log) (last peer.Point, err error) {
+	segments := log.Segments()
+	for i := len(segments) - 1; i >= 0 && last.Index == 0; i-- {
+		for cursor := log.NewCursor(segments[i].Start); ; {
+			rec, err := nextRecord(cursor)
+			if errors.Is(err, io.EOF) {
+				break
+			} else if err != nil {
+				return peer.Point{}, err
+			}
+			last = rec.Point
+		}
+	}
+	return last, nil
+}
+
+func toRaft(e peer.Entry) *raftpb.Entry {
+	return &raftpb.Entry{Term: new(e.Term), Index: new(e.Index), Type: new(e.Type), Data: e.Data}
+}
+
+func fromRaft(e *raftpb.Entry) peer.Entry {
+	return peer.Entry{Point: peer.Point{Term: e.GetTerm(), Index: e.GetIndex()}, Type: e.GetType(), Data: e.GetData()}
 }

@@ -1,127 +1,259 @@
-// Package replica runs Raft over a wal. The wal is the Raft log, so what is
-// proposed is written once. A lone server is a group of one voter.
-//
-// A Replica starts no goroutine and reads no clock: one goroutine calls its methods.
 package replica
 
 import (
+	"bytes"
+	"errors"
+	"fmt"
+	"syscall"
+
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
-	"github.com/millrace/millrace/dataplane/env"
+	"github.com/millrace/millrace/dataplane/replica/peer"
 	"github.com/millrace/millrace/dataplane/wal"
 )
 
-// Mark identifies an applied entry. A state machine saves it with its state and
-// hands it to Open, and must not trim the log past Record.
-type Mark struct {
-	Index, Term uint64
-	Record      wal.Address
-}
-
-// Entry is a committed entry. Data is empty for Raft's own entries.
-type Entry struct {
-	Mark
-	// Data is valid during Apply. DataAt is where the same bytes lie in the log.
-	Data   []byte
-	DataAt wal.Address
-}
-
-// StateMachine is given each committed entry once, in order.
-type StateMachine interface {
-	Apply(Entry) error
-}
-
-// Status is a replica's view of its group.
-type Status struct {
-	Term, AppliedIndex uint64
-	Leader             bool
-}
-
 const (
-	loneMember = 1
-	// maxRecordOverhead bounds what Raft and the wal add to a proposal.
-	maxRecordOverhead = 128
+	maxMessageBytes  = 2 << 20
+	maxInFlightBytes = 8 << 20
+	// maxUncommittedBytes is above what a machine lets wait, so that it is the one to refuse.
+	maxUncommittedBytes = 128 << 20
 )
 
-// Replica is one member of a Raft group.
-type Replica struct {
-	node    *raft.RawNode
+// replica is one opening of the log, the state machine and Raft. Seat.mu guards it.
+type replica struct {
+	seat    *Seat
 	storage *storage
-	machine StateMachine
-	// What has been proposed since the last Advance.
-	proposed      uint64
-	proposedBytes int
+	machine Machine
+	node    *raft.RawNode // nil during replay
+
+	// What Raft has been given since the last advance.
+	unsavedBytes int
+	proposed     uint64
+	// failure is from an advance inside Propose.
+	failure error
+
+	// behind is set when the leader has said that its window is ahead of this log.
+	behind bool
+	// idleSince is the end of the log at the last tick.
+	idleSince wal.Address
+	election  election
+	lead      leadership
+	bookmarks bookmarks
 }
 
-// Open replays log into machine, starting after applied, and takes the lead.
-// When it returns, everything that was ever committed has been applied.
-func Open(e env.Env, log *wal.Log, applied Mark, machine StateMachine) (*Replica, error) {
-	s := &storage{log: log, applied: applied, members: &raftpb.ConfState{Voters: []uint64{loneMember}}}
-	if err := s.replay(machine); err != nil {
-		return nil, err
+// startRaft replays the log into the machine and starts Raft where that ends.
+func (r *replica) startRaft() (err error) {
+	id, s := &r.seat.identity, r.storage
+	if err := s.replay(r.applyThrough); err != nil {
+		return err
 	}
-	node, err := raft.NewRawNode(&raft.Config{
-		ID:                        loneMember,
-		ElectionTick:              10,
+	if !id.Written && id.founding() {
+		if err := r.writeFounders(); err != nil {
+			return err
+		}
+	}
+	if id.Written && id.Loss == peer.NoLoss && s.last().Index == 0 {
+		return s.log.Damage(s.log.Start(), "the log is empty, and once had entries")
+	}
+	s.hardState = &raftpb.HardState{Term: new(id.Term), Vote: new(uint64(id.Vote)), Commit: new(s.applied.Index)}
+	if term := s.last().Term; term > id.Term { // in a log copied from a peer
+		s.hardState.Term, s.hardState.Vote = new(term), new(uint64(raft.None))
+	}
+	r.node, err = raft.NewRawNode(&raft.Config{
+		ID:                        uint64(id.ID),
+		ElectionTick:              electionTicks,
 		HeartbeatTick:             1,
 		Storage:                   s,
 		Applied:                   s.applied.Index,
-		MaxSizePerMsg:             4 << 20,
-		MaxUncommittedEntriesSize: 128 << 20,
-		MaxInflightMsgs:           256,
+		MaxSizePerMsg:             maxMessageBytes,
+		MaxCommittedSizePerReady:  maxUncommittedBytes,
+		MaxUncommittedEntriesSize: maxUncommittedBytes,
+		MaxInflightMsgs:           1024,
+		MaxInflightBytes:          maxInFlightBytes,
 		PreVote:                   true,
 		CheckQuorum:               true,
-		Logger:                    newRaftLogger(e.Log),
+		DisableProposalForwarding: true,
+		StepDownOnRemoval:         true,
+		Logger:                    newRaftLogger(r.seat.env.Log),
 	})
-	if err != nil {
-		return nil, err
-	}
-	r := &Replica{node: node, storage: s, machine: machine}
-	if err := node.Campaign(); err != nil {
-		return nil, err
-	}
-	return r, r.Advance()
+	return err
 }
 
-// Propose offers data for the log, and returns the index that it will have. data
-// must not change until that index has been applied. If the disk is full the error
-// is syscall.ENOSPC, and the replica carries on.
-func (r *Replica) Propose(data []byte) (index uint64, err error) {
-	// Raft cannot take an entry back, so its room is secured first.
-	size := r.proposedBytes + len(data) + maxRecordOverhead
-	if err := r.storage.log.Reserve(size); err != nil {
-		return 0, err
+// Propose implements Proposer.
+func (r *replica) Propose(data []byte) (peer.Point, error) {
+	if len(r.storage.applied.Members) > 1 || r.changing() {
+		// Messages and the window outlive the machine's buffer.
+		data = bytes.Clone(data)
 	}
-	if err := r.node.Propose(data); err != nil {
-		return 0, err
+	return r.propose(len(data), func() error { return r.node.Propose(data) })
+}
+
+func (r *replica) propose(size int, propose func() error) (peer.Point, error) {
+	if err := r.reserve(size + maxRecordOverhead); err != nil {
+		return peer.Point{}, err
 	}
-	r.proposedBytes = size
+	if !r.serving() || propose() != nil {
+		return peer.Point{}, ErrNotLeader
+	}
 	r.proposed++
-	return r.storage.lastIndex() + r.proposed, nil
+	return peer.Point{Term: r.lead.term, Index: r.storage.last().Index + r.proposed}, nil
 }
 
-// Advance syncs what has been proposed and applies what is committed. After an
-// error the replica cannot be used.
-func (r *Replica) Advance() error {
-	r.proposedBytes, r.proposed = 0, 0
-	for r.node.HasReady() {
+// reserve secures room in the log before Raft is given entries, since it cannot take them back.
+func (r *replica) reserve(size int) error {
+	if r.failure == nil && !r.storage.log.Fits(r.unsavedBytes+size) {
+		if r.failure = r.advance(); r.failure == nil {
+			if err := r.storage.log.Reserve(size); errors.Is(err, syscall.ENOSPC) {
+				return err
+			} else if err != nil {
+				r.failure = err
+			}
+		}
+	}
+	r.unsavedBytes += size
+	return r.failure
+}
+
+// receive gives Raft a message from another member.
+func (r *replica) receive(e peer.Envelope) error {
+	m := e.Message
+	if e.Group != r.seat.identity.Group || peer.ID(m.GetTo()) != r.seat.identity.ID {
+		return nil
+	}
+	r.lead.hear(peer.ID(m.GetFrom()), e.Health)
+	switch m.GetType() {
+	case raftpb.MsgSnap:
+		r.behind = true
+		return nil
+	case raftpb.MsgApp, raftpb.MsgHeartbeat:
+		if m.GetTerm() >= r.node.BasicStatus().GetTerm() {
+			r.election.restart(r.seat.random)
+		}
+	default:
+	}
+	m, err := r.screen(m)
+	if m == nil || err != nil {
+		return err
+	}
+	return r.step(m)
+}
+
+func (r *replica) step(m *raftpb.Message) error {
+	size := 0
+	for _, e := range m.GetEntries() {
+		size += len(e.GetData()) + maxRecordOverhead
+	}
+	if size > 0 && r.reserve(size) != nil {
+		return r.failure // with a full disk, the leader sends the entries again
+	}
+	_ = r.node.Step(m) // it refuses only what strangers send
+	return nil
+}
+
+// advance does all that Raft asks for: it saves, sends and applies.
+func (r *replica) advance() error {
+	r.unsavedBytes, r.proposed = 0, 0
+	for r.failure == nil && r.node.HasReady() {
 		ready := r.node.Ready()
-		if err := r.storage.save(ready); err != nil {
+		if err := r.saveVote(ready.HardState); err != nil {
 			return err
 		}
+		// A leader's messages promise nothing about its own disk, so all disks write at once.
+		leading := ready.SoftState == nil && r.node.BasicStatus().RaftState == raft.StateLeader
+		if leading {
+			r.send(ready.Messages)
+		}
+		if err := r.saveEntries(ready.Entries, r.node.BasicStatus().GetCommit()); err != nil {
+			return err
+		}
+		if !leading {
+			r.send(ready.Messages)
+		}
 		if n := len(ready.CommittedEntries); n > 0 {
-			if err := r.storage.applyThrough(ready.CommittedEntries[n-1].GetIndex(), r.machine); err != nil {
+			if err := r.applyThrough(ready.CommittedEntries[n-1].GetIndex()); err != nil {
 				return err
 			}
 		}
 		r.node.Advance(ready)
 	}
+	if len(r.storage.applied.Members) > 1 {
+		r.storage.shrink(r.seat.config.WindowBytes)
+	} else {
+		r.storage.shrink(0)
+	}
+	r.lead.follow(r.node.BasicStatus())
+	return r.failure
+}
+
+func (r *replica) saveVote(state *raftpb.HardState) error {
+	term, vote := state.GetTerm(), peer.ID(state.GetVote())
+	if raft.IsEmptyHardState(state) || term == r.seat.identity.Term && vote == r.seat.identity.Vote {
+		return nil
+	}
+	if vote != 0 {
+		r.election.restart(r.seat.random)
+	}
+	return r.seat.updateIdentity(func(id *identity) { id.Term, id.Vote = term, vote })
+}
+
+func (r *replica) saveEntries(entries []*raftpb.Entry, commit uint64) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	if err := r.storage.append(entries, commit); err != nil || r.seat.identity.Written {
+		return err
+	}
+	return r.seat.updateIdentity(func(id *identity) { id.Written = true })
+}
+
+func (r *replica) send(messages []*raftpb.Message) {
+	s := r.seat
+	for _, m := range messages {
+		if m.GetType() == raftpb.MsgSnap {
+			// Raft then says it again after each heartbeat, for as long as it is true.
+			r.node.ReportSnapshot(m.GetTo(), raft.SnapshotFailure)
+		}
+		if m.GetType() == raftpb.MsgAppResp && m.GetReject() && s.identity.Loss != peer.NoLoss {
+			continue // a leader never goes back below what was confirmed to it, and would ask for ever
+		}
+		if to, ok := s.member(peer.ID(m.GetTo())); ok {
+			s.config.Network.Send(to.Address, peer.Envelope{Group: s.identity.Group, Health: s.health(), Message: m})
+		}
+	}
+}
+
+// applyThrough hands the entries up to index to the state machine.
+func (r *replica) applyThrough(index uint64) error {
+	for s := r.storage; s.applied.Index < index; {
+		rec := s.at(s.applied.Index + 1)
+		entry := Entry{Applied: Applied{Point: rec.Point, Record: rec.at, Members: s.applied.Members}}
+		if rec.Type == raftpb.EntryNormal {
+			entry.Data, entry.DataAt = rec.Data, rec.dataAt
+		} else if err := r.applyChange(rec, &entry.Members); err != nil {
+			return fmt.Errorf("applying the membership in entry %d: %w", rec.Index, err)
+		}
+		s.applied = entry.Applied
+		s.appliedBytes += rec.windowBytes()
+		if err := r.machine.Apply(entry); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
-// Status describes the replica as of the last Advance.
-func (r *Replica) Status() Status {
-	status := r.node.BasicStatus()
-	return Status{Term: status.GetTerm(), AppliedIndex: r.storage.applied.Index, Leader: status.RaftState == raft.StateLeader}
+func (r *replica) tick() error {
+	if log := r.storage.log; log.End() == r.idleSince {
+		if err := log.Witness(); err != nil {
+			return err
+		}
+	}
+	r.idleSince = r.storage.log.End()
+	if r.lead.term == 0 {
+		r.tickElection()
+		return nil
+	}
+	r.node.Tick()
+	r.tickLead()
+	return nil
 }

@@ -1,112 +1,149 @@
 package replica
 
 import (
-	"slices"
+	"errors"
+	"fmt"
+	"io"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/millrace/millrace/dataplane/codec"
+	"github.com/millrace/millrace/dataplane/replica/peer"
 	"github.com/millrace/millrace/dataplane/wal"
 )
 
-// storage is Raft's view of the wal. It keeps in memory only the entries that
-// have yet to be applied.
+// storage is Raft's view of the wal: the entries not yet applied, and a window of those
+// before them for followers that are a little behind. It never reads the disk for Raft.
+// A follower that needs older entries is told so, and fetches them itself.
 type storage struct {
 	log       *wal.Log
-	state     hardState
-	members   *raftpb.ConfState
-	applied   Mark
-	unapplied []located
-	head      codec.Writer
+	hardState *raftpb.HardState
+	applied   Applied
+
+	// entries follow base.
+	base    peer.Point
+	entries []record
+	// appliedBytes is the size of the applied ones.
+	appliedBytes int
+
+	head codec.Writer
 }
 
-type located struct {
-	entry        *raftpb.Entry
-	record, data wal.Address
+func (s *storage) last() peer.Point {
+	if n := len(s.entries); n > 0 {
+		return s.entries[n-1].Point
+	}
+	return s.base
 }
 
-// save makes what Raft asks for durable.
-func (s *storage) save(ready raft.Ready) error {
-	if h := ready.HardState; !raft.IsEmptyHardState(h) {
-		s.state = hardState{term: h.GetTerm(), vote: h.GetVote(), commit: h.GetCommit()}
-	}
-	if !ready.MustSync {
-		return nil
-	}
-	for _, entry := range ready.Entries {
-		s.head = appendRecordHead(s.head[:0], s.state, entry)
-		at, err := s.log.Append(s.head, entry.GetData())
-		if err != nil {
+func (s *storage) at(index uint64) *record { return &s.entries[index-s.base.Index-1] }
+
+// append writes entries, which may replace some, and makes them durable.
+func (s *storage) append(entries []*raftpb.Entry, commit uint64) (err error) {
+	for _, e := range entries {
+		rec := record{Entry: fromRaft(e), commit: commit}
+		s.head = rec.appendHead(s.head[:0])
+		if rec.at, err = s.log.Append(s.head, rec.Data); err != nil {
 			return err
 		}
-		s.add(entry, at, len(s.head))
-	}
-	if len(ready.Entries) == 0 {
-		if _, err := s.log.Append(appendRecordHead(s.head[:0], s.state, nil)); err != nil {
-			return err
-		}
+		rec.dataAt = rec.at.Payload() + wal.Address(len(s.head))
+		s.entries = append(s.entries[:rec.Index-s.base.Index-1], rec)
 	}
 	return s.log.Sync()
 }
 
-func (s *storage) add(entry *raftpb.Entry, record wal.Address, headBytes int) {
-	kept := s.unapplied[:entry.GetIndex()-s.applied.Index-1]
-	s.unapplied = append(kept, located{entry: entry, record: record, data: record.Payload() + wal.Address(headBytes)})
+// shrink forgets applied entries until at most windowBytes of them are left.
+func (s *storage) shrink(windowBytes int) {
+	n := 0
+	for ; s.appliedBytes > windowBytes; n++ {
+		s.base = s.entries[n].Point
+		s.appliedBytes -= s.entries[n].windowBytes()
+	}
+	clear(s.entries[:n])
+	s.entries = s.entries[n:]
 }
 
-// applyThrough hands the entries up to index to the state machine, and forgets them.
-func (s *storage) applyThrough(index uint64, machine StateMachine) error {
-	for s.applied.Index < index {
-		next := s.unapplied[0]
-		s.applied = Mark{Index: next.entry.GetIndex(), Term: next.entry.GetTerm(), Record: next.record}
-		s.unapplied = slices.Delete(s.unapplied, 0, 1)
-		if err := machine.Apply(Entry{Mark: s.applied, Data: next.entry.GetData(), DataAt: next.data}); err != nil {
+// windowBytes counts more than the data, so that tiny entries cannot pile up.
+func (r *record) windowBytes() int { return len(r.Data) + 256 }
+
+// replay reads the log from the record that was applied last, and calls
+// applyThrough as it learns what is committed, so memory stays flat.
+func (s *storage) replay(applyThrough func(index uint64) error) error {
+	from := s.applied
+	cursor := s.log.NewCursor(from.Record)
+	for found := from.Index == 0; ; found = true {
+		switch rec, err := nextRecord(cursor); {
+		case errors.Is(err, io.EOF) && found:
+			return nil
+		case errors.Is(err, io.EOF):
+			return s.log.Damage(from.Record, fmt.Sprintf("the log ends before entry %d, which the checkpoint includes", from.Index))
+		case errors.Is(err, wal.ErrTrimmed):
+			return s.log.Damage(cursor.Position(), fmt.Sprintf("the segment is missing, and the checkpoint stops at entry %d", from.Index))
+		case err != nil:
 			return err
+		case !found && rec.Point != from.Point:
+			return s.log.Damage(rec.at, fmt.Sprintf("the checkpoint expects entry %d here", from.Index))
+		case found:
+			if s.entries, err = extend(s.log, s.entries, s.base.Index, rec); err != nil {
+				return err
+			}
+			if err := applyThrough(rec.commit); err != nil {
+				return err
+			}
+			s.shrink(0)
 		}
 	}
-	return nil
 }
 
-func (s *storage) lastIndex() uint64 { return s.applied.Index + uint64(len(s.unapplied)) }
+func confState(members peer.Members) *raftpb.ConfState {
+	state := &raftpb.ConfState{}
+	for _, m := range members {
+		if m.Learner {
+			state.Learners = append(state.Learners, uint64(m.ID))
+		} else {
+			state.Voters = append(state.Voters, uint64(m.ID))
+		}
+	}
+	return state
+}
 
 // The methods below implement raft.Storage.
 
 func (s *storage) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
-	return &raftpb.HardState{Term: new(s.state.term), Vote: new(s.state.vote), Commit: new(s.applied.Index)}, s.members, nil
+	return s.hardState, confState(s.applied.Members), nil
 }
 
-func (s *storage) FirstIndex() (uint64, error) { return s.applied.Index + 1, nil }
+func (s *storage) FirstIndex() (uint64, error) { return s.base.Index + 1, nil }
 
-func (s *storage) LastIndex() (uint64, error) { return s.lastIndex(), nil }
+func (s *storage) LastIndex() (uint64, error) { return s.last().Index, nil }
 
 func (s *storage) Term(index uint64) (uint64, error) {
 	switch {
-	case index < s.applied.Index:
+	case index < s.base.Index:
 		return 0, raft.ErrCompacted
-	case index == s.applied.Index:
-		return s.applied.Term, nil
-	case index > s.lastIndex():
+	case index == s.base.Index:
+		return s.base.Term, nil
+	case index > s.last().Index:
 		return 0, raft.ErrUnavailable
 	}
-	return s.unapplied[index-s.applied.Index-1].entry.GetTerm(), nil
+	return s.at(index).Term, nil
 }
 
-func (s *storage) Entries(lo, hi, maxBytes uint64) ([]*raftpb.Entry, error) {
-	if lo <= s.applied.Index {
+func (s *storage) Entries(lo, hi, maxBytes uint64) (entries []*raftpb.Entry, err error) {
+	if lo <= s.base.Index {
 		return nil, raft.ErrCompacted
 	}
-	var entries []*raftpb.Entry
-	var size uint64
-	for _, l := range s.unapplied[lo-s.applied.Index-1 : hi-s.applied.Index-1] {
-		if size += uint64(len(l.entry.GetData())); size > maxBytes && len(entries) > 0 {
+	for size := uint64(0); lo < hi; lo++ {
+		if size += uint64(len(s.at(lo).Data)); size > maxBytes && len(entries) > 0 {
 			break
 		}
-		entries = append(entries, l.entry)
+		entries = append(entries, toRaft(s.at(lo).Entry))
 	}
 	return entries, nil
 }
 
+// Snapshot has no data. Its message only tells a follower that it is behind the window.
 func (s *storage) Snapshot() (*raftpb.Snapshot, error) {
-	return nil, raft.ErrSnapshotTemporarilyUnavailable
+	return &raftpb.Snapshot{Metadata: &raftpb.SnapshotMetadata{Index: new(s.base.Index), Term: new(s.base.Term), ConfState: confState(nil)}}, nil
 }

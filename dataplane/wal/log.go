@@ -1,7 +1,7 @@
 // Package wal is a segmented, checksummed log with group commit: any number of
 // Appends become durable, and visible to readers, with one Sync.
 //
-// One goroutine at a time may call Append, Reserve, Sync, Err, Witness and Close.
+// One goroutine at a time may call Append, Reserve, Fits, Sync, Witness and Close.
 // Any goroutine may call the rest.
 package wal
 
@@ -25,6 +25,9 @@ type Options struct {
 	SegmentBytes int64
 	// CacheBytes is how much of the newest segment is read from memory, 8 MiB by default.
 	CacheBytes int64
+	// BeforeCut, if set, is called before Open cuts a torn tail. That tail was never confirmed,
+	// unless it was damaged between its sync and the next.
+	BeforeCut func() error
 }
 
 // Log is an open log.
@@ -84,13 +87,19 @@ func (l *Log) Reserve(payloadBytes int) error {
 	if l.failure != nil {
 		return l.failure
 	}
-	// The record, then a witness and the mark of a continued segment.
-	need := int64(payloadBytes) + 3*recordHeaderBytes
-	if l.tail.end+need <= l.tail.segment.fileBytes {
+	if l.Fits(payloadBytes) {
 		return nil
 	}
-	return l.roll(max(l.opts.SegmentBytes, alignUp(segmentHeaderBytes+need)))
+	return l.roll(max(l.opts.SegmentBytes, alignUp(segmentHeaderBytes+roomFor(payloadBytes))))
 }
+
+// Fits reports whether the newest segment has room for a record of this size.
+func (l *Log) Fits(payloadBytes int) bool {
+	return l.tail.end+roomFor(payloadBytes) <= l.tail.segment.fileBytes
+}
+
+// roomFor counts a record, then a witness and the mark of a continued segment.
+func roomFor(payloadBytes int) int64 { return int64(payloadBytes) + 3*recordHeaderBytes }
 
 // Sync makes every appended record durable. After a failed write or sync the
 // state of the file is unknown, so every later call fails too.
@@ -106,9 +115,6 @@ func (l *Log) Sync() error {
 	l.mu.Unlock()
 	return nil
 }
-
-// Err returns the failure that has stopped the writer, if any.
-func (l *Log) Err() error { return l.failure }
 
 // Witness syncs, and then notes on disk that it has. Until a later commit or a
 // Witness does so, damage to the last commit would look like a torn tail, so a

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"syscall"
 )
 
 // ErrTrimmed is returned for an address in a segment that TrimBefore has deleted.
@@ -49,11 +50,17 @@ func (l *Log) read(p []byte, s *segment, offset int64) error {
 	if l.tail.readCached(p, s, offset) {
 		return nil
 	}
+	return l.readDisk(p, s, offset)
+}
+
+func (l *Log) readDisk(p []byte, s *segment, offset int64) error {
 	switch err := l.files.readAt(p, s, offset); {
 	case err == nil:
 		return nil
 	case errors.Is(err, fs.ErrNotExist) && s.start() < l.Start():
 		return ErrTrimmed
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.EIO):
+		return &DamageError{File: s.path, Offset: offset, Cause: err.Error()}
 	case errors.Is(err, io.EOF):
 		return &DamageError{File: s.path, Offset: offset, Cause: "the file is cut short"}
 	default:
@@ -66,6 +73,8 @@ type Cursor struct {
 	log *Log
 	at  Address
 	buf []byte
+	// uncached is set to read even the newest records from the file.
+	uncached bool
 }
 
 // NewCursor returns a cursor whose first record is the one at from, which is an
@@ -73,6 +82,13 @@ type Cursor struct {
 // record, which may have been trimmed.
 func (l *Log) NewCursor(from Address) *Cursor {
 	return &Cursor{log: l, at: max(from, addressOf(1, segmentHeaderBytes))}
+}
+
+// NewDiskCursor is NewCursor for a reader that checks the files, and so must not be given the cache.
+func (l *Log) NewDiskCursor(from Address) *Cursor {
+	c := l.NewCursor(from)
+	c.uncached = true
+	return c
 }
 
 // Position returns where the cursor would continue.
@@ -130,6 +146,9 @@ func (c *Cursor) fill(s *segment, offset, n int64) error {
 	c.buf = slices.Grow(c.buf[:0], int(n))[:n]
 	if n == 0 {
 		return nil
+	}
+	if c.uncached {
+		return c.log.readDisk(c.buf, s, offset)
 	}
 	return c.log.read(c.buf, s, offset)
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // recover finds the segments and the end of the newest, and readies the writer.
@@ -139,17 +137,14 @@ func (l *Log) inspectRest(s *segment) (tornEnd int64, err error) {
 // cut erases a torn commit, whose later records could otherwise come back to life
 // behind new ones. It syncs even if there is none, because a killed process may
 // have left records that are whole and not yet durable.
-func (l *Log) cut(s *segment, tornEnd int64) (err error) {
-	file, err := l.env.FS.OpenReadWrite(s.path, vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, file.Close()) }()
+func (l *Log) cut(s *segment, tornEnd int64) error {
 	if tornEnd > s.end {
-		l.env.Log.Info("Cutting a torn commit, which was never confirmed", "file", s.path, "offset", s.end, "bytes", tornEnd-s.end)
-		if _, err := file.WriteAt(make([]byte, tornEnd-s.end), s.end); err != nil {
-			return err
+		l.env.Log.Info("Cutting a torn commit", "file", s.path, "offset", s.end, "bytes", tornEnd-s.end)
+		if l.opts.BeforeCut != nil {
+			if err := l.opts.BeforeCut(); err != nil {
+				return err
+			}
 		}
 	}
-	return errors.Join(file.SyncData(), l.env.SyncDir(l.dir))
+	return l.erase(s, s.end, tornEnd)
 }

@@ -37,7 +37,7 @@ func (s *Store) Apply(entry replica.Entry, effects *Effects) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	effects.Outcomes, effects.Grown = effects.Outcomes[:0], effects.Grown[:0]
-	s.applied = entry.Mark
+	s.applied = entry.Applied
 	if len(entry.Data) == 0 {
 		return nil
 	}

@@ -10,14 +10,14 @@ import (
 	"github.com/millrace/millrace/dataplane/codec"
 	"github.com/millrace/millrace/dataplane/kv"
 	"github.com/millrace/millrace/dataplane/replica"
-	"github.com/millrace/millrace/dataplane/wal"
 )
 
 // checkpointFormat numbers the keys below and their values.
 const checkpointFormat = 1
 
 // Each key starts with one of these. Numbers in keys are big-endian, to sort.
-// The lower-case ones are loaded into memory, in this order.
+// The lower-case ones are loaded into memory, in this order, and after keyProgress
+// they are the same on every replica.
 const (
 	keyProgress     = 'a' //                       -> progress
 	keyTopic        = 'b' // topic id              -> name, spec
@@ -86,8 +86,7 @@ func (s *Store) save() error {
 		u.set(sub.key(), sub.encodeState())
 	}
 	s.savePositions()
-	w = w[:0].Uint(s.applied.Index).Uint(s.applied.Term).Uint(uint64(s.applied.Record))
-	u.set([]byte{keyProgress}, w.Int(s.clock).Uint(uint64(s.nextPosition)).Uint(uint64(s.lastTopicID)).Int(s.enqueuedBytes))
+	u.set([]byte{keyProgress}, s.encodeCounters(s.applied.Encode(w[:0])))
 	if u.failure != nil {
 		return u.failure
 	}
@@ -98,12 +97,16 @@ func (s *Store) save() error {
 	return u.failure
 }
 
+func (p *progress) encodeCounters(w codec.Writer) codec.Writer {
+	return w.Int(p.clock).Uint(uint64(p.nextPosition)).Uint(uint64(p.lastTopicID)).Int(p.enqueuedBytes)
+}
+
 func (s *Store) load() error {
 	return kv.Scan(s.db, []byte{keyProgress}, []byte{keyMember + 1}, func(key, value []byte) error {
 		r := codec.NewReader(value)
 		switch key[0] {
 		case keyProgress:
-			s.applied = replica.Mark{Index: r.Uint(), Term: r.Uint(), Record: wal.Address(r.Uint())}
+			s.applied = replica.DecodeApplied(&r)
 			s.clock, s.nextPosition, s.lastTopicID, s.enqueuedBytes = r.Int(), Position(r.Uint()), topicID(r.Uint()), r.Int()
 		case keyTopic:
 			s.addTopic(topicID(binary.BigEndian.Uint32(key[1:])), r.Text(), decodeTopicSpec(&r))
@@ -128,12 +131,12 @@ func (s *Store) load() error {
 
 // Checkpoint makes the state durable, so that recovery replays from here. It
 // returns the entry that the checkpoint includes.
-func (s *Store) Checkpoint() (replica.Mark, error) {
+func (s *Store) Checkpoint() (replica.Applied, error) {
 	s.checkpointing.Lock()
 	defer s.checkpointing.Unlock()
 	s.mu.Lock()
 	mark := s.applied
-	if mark == s.flushed {
+	if mark.Index == s.flushed.Index {
 		s.mu.Unlock()
 		return mark, nil
 	}

@@ -79,8 +79,8 @@ func (s *Store) saveConsumerLog(q *queue, scratch codec.Writer) codec.Writer {
 	return scratch
 }
 
-// errExpired means that an offset fell below its queue's min while it was being read.
-var errExpired = errors.New("the message has expired")
+// ErrExpired means that an offset fell below its queue's min while it was being read.
+var ErrExpired = errors.New("the message has expired")
 
 // readRefs returns, in buf's memory, from one to limit refs that start at from,
 // which must be below the queue's next.
@@ -110,9 +110,9 @@ func (s *Store) missing(q *queue, offset Offset, what string) error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if offset < q.min {
-		return errExpired
+		return ErrExpired
 	}
-	return fmt.Errorf("offset %d of queue %d of topic %q has lost %s", offset, q.index, q.topic.name, what)
+	return fmt.Errorf("%w: offset %d of queue %d of topic %q has lost %s", kv.ErrDamaged, offset, q.index, q.topic.name, what)
 }
 
 func (s *Store) readRef(q *queue, offset Offset) (ref, error) {
@@ -131,7 +131,7 @@ func (s *Store) search(q *queue, bounds Bounds, reached func(ref) bool) (Offset,
 	for low < high {
 		middle := low + (high-low)/2
 		switch r, err := s.readRef(q, middle); {
-		case err != nil && !errors.Is(err, errExpired):
+		case err != nil && !errors.Is(err, ErrExpired):
 			return 0, err
 		case err == nil && reached(r):
 			high = middle

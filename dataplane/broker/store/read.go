@@ -55,7 +55,7 @@ func (s *Store) Read(query Query, page *Page) error {
 		if len(page.Messages) > 0 {
 			return nil
 		}
-		if !errors.Is(err, errExpired) {
+		if !errors.Is(err, ErrExpired) {
 			return err
 		}
 	}

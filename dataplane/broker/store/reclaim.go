@@ -120,14 +120,8 @@ func movedKey(q *queue, offset Offset) []byte {
 
 // move copies messages from the log to Pebble, where a read looks once their segment is gone.
 func (s *Store) move(sp span) error {
-	var page Page
-	for offset := sp.Min; offset < sp.Next; offset = page.Next {
-		query := Query{From: sp.queue.name(), Offset: offset, MaxMessages: int(min(sp.Next-offset, maxExamined)), MaxBytes: moveStepBytes}
-		if err := s.Read(query, &page); err != nil {
-			return err
-		}
+	return s.readSpan(sp, func(page *Page) (err error) {
 		batch := s.db.NewBatch()
-		var err error
 		for _, m := range page.Messages {
 			block := positionBlock{first: m.Position}
 			block.add(m.Position, run{topic: sp.queue.topic.id, queue: sp.queue.index, offset: m.Offset, count: 1}, 0)
@@ -135,13 +129,26 @@ func (s *Store) move(sp span) error {
 				batch.Set(movedKey(sp.queue, m.Offset), appendMessage(codec.Writer{}.Uint(uint64(m.Position)), &m.Message), nil),
 				batch.Set(positionKey(keyMovedPosition, block.end), block.encode(), nil))
 		}
-		if err := errors.Join(err, batch.Commit(pebble.NoSync), batch.Close()); err != nil {
+		if err := errors.Join(err, batch.Commit(pebble.NoSync), batch.Close()); err != nil || page.Next == sp.Next {
 			return err
 		}
-		if page.Next < sp.Next {
-			if err := s.db.Flush(); err != nil {
-				return err
-			}
+		return s.db.Flush()
+	})
+}
+
+// readSpan visits all of a span, a page at a time.
+func (s *Store) readSpan(sp span, visit func(*Page) error) error {
+	var page Page
+	for offset := sp.Min; offset < sp.Next; offset = page.Next {
+		query := Query{From: sp.queue.name(), Offset: offset, MaxMessages: int(min(sp.Next-offset, maxExamined)), MaxBytes: moveStepBytes}
+		if err := s.Read(query, &page); err != nil {
+			return err
+		}
+		if len(page.Messages) == 0 {
+			return ErrExpired
+		}
+		if err := visit(&page); err != nil {
+			return err
 		}
 	}
 	return nil

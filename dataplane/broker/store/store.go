@@ -26,7 +26,7 @@ type Store struct {
 
 	// checkpointing orders checkpoints, and guards flushed.
 	checkpointing sync.Mutex
-	flushed       replica.Mark
+	flushed       replica.Applied
 
 	mu sync.RWMutex
 	progress
@@ -44,7 +44,7 @@ type Store struct {
 
 // progress is the state that every entry moves.
 type progress struct {
-	applied replica.Mark
+	applied replica.Applied
 	// clock is the latest stamp of any entry.
 	clock        int64
 	nextPosition Position
@@ -83,7 +83,7 @@ func (s *Store) Close() error {
 }
 
 // Applied returns the last entry that the state includes.
-func (s *Store) Applied() replica.Mark {
+func (s *Store) Applied() replica.Applied {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.applied

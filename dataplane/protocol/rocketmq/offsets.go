@@ -59,7 +59,7 @@ func (s *Server) queueOffset(p *peer, request *remoting.Command) error {
 	if err := cmp.Or(fields.Err(), s.allowTopic(p, queue.Topic)); err != nil {
 		return err
 	}
-	bounds, err := s.broker.Bounds(queue)
+	bounds, err := s.broker.CurrentBounds(queue)
 	var offset store.Offset
 	switch {
 	case err != nil:
