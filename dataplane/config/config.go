@@ -9,7 +9,7 @@ import (
 
 // Config is everything that `millrace run` can be told.
 type Config struct {
-	// Name identifies this server in status output.
+	// Name identifies this server in its group and in status output.
 	Name    string `yaml:"name"`
 	DataDir string `yaml:"dataDir"`
 	// Listen is the IP address on which every port is opened.
@@ -21,6 +21,10 @@ type Config struct {
 	Broker    Broker  `yaml:"broker"`
 	Monitor   Monitor `yaml:"monitor"`
 	Access    Access  `yaml:"access"`
+	// Peers are the members of this server's broker group, itself included, as HOST or
+	// HOST:PORT by name. They found the group or lead to it, and never remove a member.
+	Peers   map[string]string `yaml:"peers,omitempty"`
+	PeerTLS PeerTLS           `yaml:"peerTLS,omitempty"`
 }
 
 // Ports are TCP ports. Port 0 lets the system choose.
@@ -30,6 +34,7 @@ type Ports struct {
 	VIP        uint16 `yaml:"vip"`
 	CAT        uint16 `yaml:"cat"`
 	HTTP       uint16 `yaml:"http"`
+	Peer       uint16 `yaml:"peer"`
 }
 
 // Broker configures messaging.
@@ -93,7 +98,7 @@ func Default() Config {
 		Name:    "n0",
 		DataDir: "data",
 		Listen:  "127.0.0.1",
-		Ports:   Ports{NameServer: 9876, Broker: 10911, VIP: 10909, CAT: 2280, HTTP: 8080},
+		Ports:   Ports{NameServer: 9876, Broker: 10911, VIP: 10909, CAT: 2280, HTTP: 8080, Peer: 7700},
 		Broker:  Broker{Enabled: true, Name: "millrace", Cluster: "DefaultCluster", Retention: 72 * time.Hour},
 		Monitor: Monitor{
 			Enabled:   true,

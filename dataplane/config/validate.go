@@ -8,7 +8,10 @@ import (
 	"time"
 )
 
-const day = 24 * time.Hour
+const (
+	day      = 24 * time.Hour
+	nameRule = "%s is %q, and must be 1 to 127 letters, digits, dots, dashes or underscores"
+)
 
 var (
 	namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,126}$`)
@@ -30,17 +33,15 @@ func (c *Config) ListenAddr() (netip.Addr, error) {
 // Validate names every setting that cannot work.
 func (c *Config) Validate() error {
 	_, err := c.ListenAddr()
-	problems := []error{err}
+	problems := []error{err, c.validatePeers()}
 	require := func(ok bool, format string, args ...any) {
 		if !ok {
 			problems = append(problems, fmt.Errorf(format, args...))
 		}
 	}
-	const nameRule = "%s is %q, and must be 1 to 127 letters, digits, dots, dashes or underscores"
 	require(namePattern.MatchString(c.Name), nameRule, "name", c.Name)
 	require(c.DataDir != "", "dataDir is empty")
-	advertised, err := netip.ParseAddr(c.Advertise)
-	require(c.Advertise == "" || err == nil && !advertised.IsUnspecified() || err != nil && hostPattern.MatchString(c.Advertise),
+	require(c.Advertise == "" || dialable(c.Advertise),
 		"advertise is %q, and must be a host name or an IP address that clients can dial, without a port", c.Advertise)
 	require(c.Broker.Enabled || c.Monitor.Enabled, "broker.enabled and monitor.enabled are both false")
 

@@ -3,7 +3,9 @@ package cli
 import (
 	"fmt"
 	"os"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/spf13/pflag"
 
@@ -19,6 +21,7 @@ var portFlags = []struct {
 	{"vip-port", "RocketMQ VIP channel port, which clients expect 2 below the broker's", func(c *config.Config) *uint16 { return &c.Ports.VIP }},
 	{"cat-port", "CAT ingest port", func(c *config.Config) *uint16 { return &c.Ports.CAT }},
 	{"http-port", "HTTP port", func(c *config.Config) *uint16 { return &c.Ports.HTTP }},
+	{"peer-port", "port for the members of a group", func(c *config.Config) *uint16 { return &c.Ports.Peer }},
 }
 
 // settings lays the flags of `run` over the configuration file, and that over the defaults.
@@ -36,6 +39,8 @@ func newSettings(flags *pflag.FlagSet) *settings {
 	bind(s, flags.String, "listen", "IP address on which every port is opened", func(c *config.Config) *string { return &c.Listen })
 	bind(s, flags.String, "advertise", "`HOST` that clients are told to dial (default: the one they dialled)", func(c *config.Config) *string { return &c.Advertise })
 	bind(s, flags.String, "name", "this server's name", func(c *config.Config) *string { return &c.Name })
+	bind(s, s.peersFlag, "peers", "the members of this server's group, itself included, as `NAME=HOST[:PORT],...`", func(c *config.Config) *map[string]string { return &c.Peers })
+	bind(s, s.certsFlag, "peer-certs", certsUsage, func(c *config.Config) *config.PeerTLS { return &c.PeerTLS })
 	bind(s, flags.Duration, "retention", "how long messages are kept", func(c *config.Config) *time.Duration { return &c.Broker.Retention })
 	bind(s, flags.Duration, "period", "length of a report period", func(c *config.Config) *time.Duration { return &c.Monitor.Period.Duration })
 	bind(s, flags.Duration, "period-grace", "how long after its end a period is sealed", func(c *config.Config) *time.Duration { return &c.Monitor.Period.Grace })
@@ -57,6 +62,32 @@ func bind[T any](s *settings, define func(name string, value T, usage string) *T
 			*field(c) = *value
 		}
 	})
+}
+
+// peersFlag refuses a repeated name, of which pflag's own maps keep the last.
+func (s *settings) peersFlag(name string, _ map[string]string, usage string) *map[string]string {
+	peers := map[string]string{}
+	s.flags.Func(name, usage, func(list string) error {
+		for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+			member, host, ok := strings.Cut(item, "=")
+			if _, repeated := peers[member]; !ok || repeated {
+				return fmt.Errorf("%q must be NAME=HOST with a name of its own, as in n0=10.0.0.5,n1=10.0.0.6", item)
+			}
+			peers[member] = host
+		}
+		return nil
+	})
+	return &peers
+}
+
+const certsUsage = "`DIR` from \"millrace certs\", for mutual TLS on the peer port"
+
+func (s *settings) certsFlag(name string, files config.PeerTLS, usage string) *config.PeerTLS {
+	s.flags.Func(name, usage, func(dir string) error {
+		files = config.PeerTLSIn(dir)
+		return nil
+	})
+	return &files
 }
 
 func (s *settings) resolve() (config.Config, error) {
