@@ -80,7 +80,9 @@ func (s *Server) sendRetry(p *peer, request *remoting.Command, names *sendFieldN
 		return remoting.Errorf(wire.MessageIllegal, "a retry topic takes no batches")
 	}
 	m := messages[0]
-	m.Failures = max(m.Failures-1, 0) // the client has counted this failure, and the broker will
+	// The client has counted this failure, and the broker will. Go sends 0 for both
+	// the count and the limit, which is then still within it.
+	m.Failures = max(m.Failures, 0) - 1
 	level, _ := strconv.Atoi(string(todo.delayLevel))
 	return refusal(s.broker.Retry(newRetry(group, m, max(level, 0), maxFailures), sendConfirmer{p}, packTicket(request.Ticket())))
 }
