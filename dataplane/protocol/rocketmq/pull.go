@@ -113,11 +113,11 @@ type pullBuffer struct {
 var pullBuffers = sync.Pool{New: func() any { return new(pullBuffer) }}
 
 func (r *pullReceiver) Receive(page *store.Page, err error) {
-	if err == nil {
+	if err = refusal(err); err == nil {
 		err = r.reply(page)
 	}
 	if err != nil {
-		r.Fail(r.ticket, refusal(err))
+		r.Fail(r.ticket, err)
 	}
 }
 
@@ -125,6 +125,13 @@ func (r *pullReceiver) reply(page *store.Page) error {
 	buf, _ := pullBuffers.Get().(*pullBuffer)
 	defer pullBuffers.Put(buf)
 	s := r.State.server
+	if isRetryTopic(r.from.Topic) {
+		for i := range page.Messages {
+			if err := s.allowCopy(r.peer, &page.Messages[i].Message); err != nil {
+				return err
+			}
+		}
+	}
 	records, err := buf.export(page.Messages, r.from, s.storeHost(r.peer), s.opts.Cluster)
 	if err != nil {
 		return err

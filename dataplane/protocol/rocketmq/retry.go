@@ -53,10 +53,6 @@ func (s *Server) sendBack(p *peer, request *remoting.Command) error {
 	if err != nil {
 		return refusal(err)
 	}
-	// The copy goes where the caller can read it, so the caller must be allowed to read the original.
-	if err := s.allowTopic(p, from.Topic); err != nil {
-		return err
-	}
 	m := stored.Message
 	m.ID = appendID(nil, &stored)
 	if m.Properties.Get(wire.PropertyRetryTopic) == nil {
@@ -64,6 +60,10 @@ func (s *Server) sendBack(p *peer, request *remoting.Command) error {
 	}
 	if m.Properties.Get(wire.PropertyOriginMessageID) == nil {
 		m.Properties = m.Properties.Append([]byte(wire.PropertyOriginMessageID), wire.AppendOffsetID(nil, s.storeHost(p), int64(position)))
+	}
+	// The copy goes where the caller can read it, so the caller must be allowed to read the original.
+	if s.allowTopic(p, from.Topic) != nil || s.allowCopy(p, &m) != nil {
+		return errClosedOrigin
 	}
 	defer s.broker.Flush()
 	return refusal(s.broker.Retry(newRetry(group, m, int(level), maxFailures), plainConfirmer{p}, packTicket(request.Ticket())))
@@ -80,6 +80,9 @@ func (s *Server) sendRetry(p *peer, request *remoting.Command, names *sendFieldN
 		return remoting.Errorf(wire.MessageIllegal, "a retry topic takes no batches")
 	}
 	m := messages[0]
+	if err := s.allowCopy(p, &m); err != nil {
+		return err
+	}
 	// The client has counted this failure, and the broker will. Go sends 0 for both
 	// the count and the limit, which is then still within it.
 	m.Failures = max(m.Failures, 0) - 1
