@@ -69,8 +69,12 @@ func (s *Server) enrol(p *peer, clientID string, consumer wire.ConsumerData) err
 			Selector: store.Selector{Language: sub.ExpressionType, Expression: sub.Expression},
 			Start:    starts[consumer.ConsumeFromWhere],
 		}
-		if isRetryTopic(sub.Topic) {
+		switch {
+		case isRetryTopic(sub.Topic):
 			subscribe.Start = store.StartEarliest
+		case consumer.ConsumeType == "CONSUME_ACTIVELY" && subscribe.Start == store.StartLatest:
+			// Java's pull consumers say so whatever their setting is.
+			subscribe.Start = store.StartUnstated
 		}
 		subscriptions = append(subscriptions, subscribe)
 		m.selectors[sub.Topic] = subscribe.Selector
