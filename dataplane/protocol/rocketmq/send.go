@@ -137,7 +137,10 @@ func (buf *sendBuffer) readBatch(envelope store.Message) error {
 		if buf.packed, todo, err = importProperties(&m, item.Properties, buf.packed); err != nil {
 			return err
 		}
-		if todo.transaction || todo.delayed() && string(todo.delayLevel) != "0" {
+		if string(todo.delayLevel) == "0" {
+			todo.delayLevel = nil
+		}
+		if todo.transaction || todo.delayed() {
 			return remoting.Errorf(wire.MessageIllegal, "a message in a batch cannot be delayed or transactional")
 		}
 		buf.send.Messages = append(buf.send.Messages, m)
