@@ -12,7 +12,7 @@ import (
 )
 
 // reasonUnavailable closes a connection whose question has no safe error for an answer.
-const reasonUnavailable transport.Reason = "unavailable"
+const reasonUnavailable transport.Reason = "unavailable" //nolint:errname // A Reason is a label first, and an error by the way.
 
 func (s *Server) commitOffset(p *peer, request *remoting.Command) error {
 	fields := request.Fields.Reader()
