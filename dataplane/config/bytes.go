@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 
@@ -13,8 +14,9 @@ type Bytes int64
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (b *Bytes) UnmarshalText(text []byte) error {
 	n, err := humanize.ParseBytes(string(text))
-	if err != nil || n > math.MaxInt64 {
-		return fmt.Errorf("%q is not a size such as 50Gi or 500MB", text)
+	// The library drops commas, which would make 1,5Gi ten times too much.
+	if err != nil || n > math.MaxInt64 || bytes.ContainsRune(text, ',') {
+		return fmt.Errorf("%q is not a size such as 50Gi, 1.5Gi or 500MB", text)
 	}
 	*b = Bytes(n)
 	return nil

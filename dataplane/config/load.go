@@ -17,13 +17,17 @@ func (c *Config) Read(r io.Reader) error {
 	if err := decoder.Decode(c); err != nil && !errors.Is(err, io.EOF) {
 		return inUsersTerms(err)
 	}
-	var more yaml.Node
-	if err := decoder.Decode(&more); err == nil && more.Content[0].Tag != "!!null" {
-		return fmt.Errorf("line %d: a second document starts here, and the file takes only one", more.Line)
-	} else if err != nil && !errors.Is(err, io.EOF) {
-		return err
+	for {
+		var more yaml.Node
+		switch err := decoder.Decode(&more); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case more.Content[0].Tag != "!!null":
+			return fmt.Errorf("line %d: a second document starts here, and the file takes only one", more.Line)
+		}
 	}
-	return nil
 }
 
 var unknownField = regexp.MustCompile(`field (.*) not found in type config\.\w+$`)
