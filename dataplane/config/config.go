@@ -43,6 +43,10 @@ type Broker struct {
 	// Name is the broker group's name in routes.
 	Name    string `yaml:"name"`
 	Cluster string `yaml:"cluster"`
+	// Join lists other groups of the cluster, as HOST or HOST:PORT of their peer port. A new
+	// group takes no sends until one that is in the cluster has answered, or all have.
+	// The group's own address may be among them.
+	Join []string `yaml:"join,omitempty"`
 	// Retention is how long consumed messages are kept, and how long a silent
 	// group still counts as live.
 	Retention time.Duration `yaml:"retention"`

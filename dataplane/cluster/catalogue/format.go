@@ -1,0 +1,104 @@
+package catalogue
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/millrace/millrace/dataplane/codec"
+)
+
+// MaxQueues is the most queues that a topic may have on one group.
+const MaxQueues = 1024
+
+// An entry has one form in the log, in the checkpoint and between groups: its kind, and
+// then the fields that its encode method lists. A change of form takes a new kind.
+type kind uint8
+
+const (
+	kindGroup kind = iota + 1
+	kindTopic
+	kindSubscription
+)
+
+type encoder interface {
+	encode(codec.Writer) codec.Writer
+}
+
+func (g Group) encode(w codec.Writer) codec.Writer {
+	w = w.Uint(uint64(kindGroup)).Text(g.ID).Text(g.Name).Uint(g.Life).Uint(g.Version).Uint(uint64(g.State))
+	return w.Int(g.JoinedAt).Text(g.Address).Text(g.PeerAddress).Int(int64(g.Retention))
+}
+
+func (t Topic) encode(w codec.Writer) codec.Writer {
+	w = w.Uint(uint64(kindTopic)).Text(t.Name).Uint(uint64(t.Queues)).Bool(t.DeadLetters)
+	w = encodeNames(w.Uint(t.Pin.Version), t.Pin.Groups).Uint(uint64(t.Pin.Queues))
+	return encodeNames(w, t.Holders)
+}
+
+func (s Subscription) encode(w codec.Writer) codec.Writer {
+	return w.Uint(uint64(kindSubscription)).Text(s.Topic).Text(s.Group).Uint(uint64(s.Start)).Int(s.Since).Int(s.SeenAt)
+}
+
+func encodeNames(w codec.Writer, names []string) codec.Writer {
+	w = w.Uint(uint64(len(names)))
+	for _, name := range names {
+		w = w.Text(name)
+	}
+	return w
+}
+
+func decodeNames(r *codec.Reader) (names []string) {
+	for n := r.Uint(); n > 0 && r.Err() == nil; n-- {
+		names = append(names, r.Text())
+	}
+	return NameSet(names)
+}
+
+// Encode appends the key, for use in a key-value store.
+func (k Key) Encode(w codec.Writer) codec.Writer {
+	return w.Uint(uint64(k.kind)).Text(k.name).Text(k.group)
+}
+
+// Encode appends entries to w.
+func Encode(w codec.Writer, entries ...Entry) codec.Writer {
+	for _, e := range entries {
+		w = e.encode(w)
+	}
+	return w
+}
+
+// Decode reads what Encode wrote, and refuses an entry that no group could have made.
+func Decode(encoded []byte) (entries []Entry, err error) {
+	for r := codec.NewReader(encoded); r.More(); {
+		e, valid := decodeEntry(&r)
+		if err := r.Err(); err != nil {
+			return nil, fmt.Errorf("catalogue entry %d: %w", len(entries)+1, err)
+		}
+		if !valid {
+			return nil, fmt.Errorf("catalogue entry %d has a kind or a value that is unknown to this release", len(entries)+1)
+		}
+		entries = append(entries, e)
+	}
+	return entries, nil
+}
+
+func decodeEntry(r *codec.Reader) (_ Entry, valid bool) {
+	switch r.Uint() {
+	case uint64(kindGroup):
+		g := Group{
+			ID: r.Text(), Name: r.Text(), Life: r.Uint(), Version: r.Uint(), State: State(r.Uint()),
+			JoinedAt: r.Int(), Address: r.Text(), PeerAddress: r.Text(), Retention: time.Duration(r.Int()),
+		}
+		return g, g.ID != "" && g.Name != "" && g.State <= Removed
+	case uint64(kindTopic):
+		t := Topic{
+			Name: r.Text(), Queues: int(r.Uint()), DeadLetters: r.Bool(),
+			Pin: Pin{Version: r.Uint(), Groups: decodeNames(r), Queues: int(r.Uint())}, Holders: decodeNames(r),
+		}
+		return t, t.Name != "" && 0 < t.Queues && t.Queues <= MaxQueues && 0 <= t.Pin.Queues && t.Pin.Queues <= t.Queues
+	case uint64(kindSubscription):
+		s := Subscription{Topic: r.Text(), Group: r.Text(), Start: Start(r.Uint()), Since: r.Int(), SeenAt: r.Int()}
+		return s, s.Start <= StartEarliest
+	}
+	return nil, false
+}
