@@ -38,6 +38,12 @@ func NewPolicy(listen netip.Addr, anonymous config.Anonymous) Policy {
 // Open reports whether everything is allowed because the server listens only on loopback.
 func (p Policy) Open() bool { return p.open }
 
+// Exposed returns the policy for callers that have come through a member that listens beyond loopback.
+func (p Policy) Exposed() Policy {
+	p.open = false
+	return p
+}
+
 // CheckTopic says why caller may not send to or consume topic, or returns nil.
 func (p Policy) CheckTopic(caller netip.Addr, topic string) error {
 	return p.check(caller, p.topics, "topic", topic, topicsSetting)

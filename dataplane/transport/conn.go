@@ -2,6 +2,7 @@ package transport
 
 import (
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -148,13 +149,25 @@ func (c *conn) send(socket gnet.Conn) gnet.Action {
 		c.closeLocked(ReasonOverflow)
 	}
 	closing := c.closing.Load()
-	if closing && (backlog+len(c.out) == 0 || c.reason == ReasonOverflow || time.Now().After(c.closeBy)) {
+	if closing && (backlog+len(c.out) == 0 && c.prepareClose(socket) || c.reason == ReasonOverflow || time.Now().After(c.closeBy)) {
 		return gnet.Close
 	}
 	if closing || backlog > c.server.opts.SoftOutputBytes {
 		c.recheckBacklog(moved)
 	}
 	return gnet.None
+}
+
+// prepareClose reports whether closing now loses no output. A reset drops what the kernel still holds.
+func (c *conn) prepareClose(socket gnet.Conn) bool {
+	if !slices.Contains(c.server.opts.ResetOn, c.reason) {
+		return true
+	}
+	if unacked, err := unackedBytes(socket.Fd()); err == nil && unacked > 0 {
+		return false
+	}
+	_ = socket.SetLinger(0) // without it, the close is an orderly one
+	return true
 }
 
 // recheckBacklog has the loop measure the backlog again soon, because gnet drains

@@ -99,7 +99,7 @@ func (c *conn) fail(err error) {
 	if c.closing.Load() {
 		return
 	}
-	reason := reasonOf(err)
+	reason := ReasonOf(err)
 	c.server.logRefusal.Do(func() {
 		c.server.env.Log.Info("Closing a connection", "remote", c.remote, "reason", string(reason), "cause", err.Error())
 	})

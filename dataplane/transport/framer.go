@@ -3,6 +3,7 @@ package transport
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/panjf2000/gnet/v2/pkg/pool/byteslice"
 )
@@ -60,6 +61,12 @@ func (f *Framer) Feed(data []byte, frame func(payload []byte) error) error {
 		}
 	}
 	return nil
+}
+
+// AppendFrame appends payload with its length in front.
+func AppendFrame(dst, payload []byte) []byte {
+	dst = slices.Grow(dst, PrefixBytes+len(payload))
+	return append(binary.BigEndian.AppendUint32(dst, uint32(len(payload))), payload...)
 }
 
 // MidFrame reports whether the stream so far ends within a frame.

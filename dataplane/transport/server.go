@@ -64,7 +64,7 @@ func Listen(e env.Env, opts Options, p Protocol) (*Server, error) {
 		conns:      make(map[*conn]struct{}),
 	}
 	if err := s.start(); err != nil {
-		s.closeListeners()
+		s.StopAccepting()
 		return nil, err
 	}
 	s.closeOnce = sync.OnceValue(s.shutDown)
@@ -77,14 +77,18 @@ func Listen(e env.Env, opts Options, p Protocol) (*Server, error) {
 	return s, nil
 }
 
-func (s *Server) start() error {
+// ConnLimit lowers a number of connections to a quarter of the descriptor limit, since
+// other servers in the process, and the logs, need descriptors too.
+func ConnLimit(wanted int) int {
 	var descriptors syscall.Rlimit
-	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &descriptors); err != nil {
-		return fmt.Errorf("read the descriptor limit: %w", err)
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &descriptors) != nil {
+		return wanted
 	}
-	// Other servers in the process, and the logs, need descriptors too.
-	s.opts.MaxConns = int(min(uint64(s.opts.MaxConns), descriptors.Cur/4))
+	return int(min(uint64(wanted), descriptors.Cur/4))
+}
 
+func (s *Server) start() error {
+	s.opts.MaxConns = ConnLimit(s.opts.MaxConns)
 	for _, addr := range s.opts.Addrs {
 		l, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(addr))
 		if err != nil {
@@ -115,7 +119,7 @@ func (s *Server) Close() error { return s.closeOnce() }
 
 func (s *Server) shutDown() error {
 	close(s.stop)
-	s.closeListeners()
+	s.StopAccepting()
 	s.background.Wait()
 	s.mu.Lock()
 	for c := range s.conns {
@@ -126,7 +130,8 @@ func (s *Server) shutDown() error {
 	return s.loops.Stop()
 }
 
-func (s *Server) closeListeners() {
+// StopAccepting closes the ports, and leaves the connections open.
+func (s *Server) StopAccepting() {
 	for _, l := range s.listeners {
 		_ = l.Close() // A listener holds nothing that could be lost.
 	}

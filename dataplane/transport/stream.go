@@ -125,7 +125,7 @@ func (s *stream) read(session Session) {
 			s.Flush()
 		}
 		if err != nil {
-			s.Close(reasonOf(err))
+			s.Close(ReasonOf(err))
 			break
 		}
 		if readErr != nil {
@@ -136,8 +136,8 @@ func (s *stream) read(session Session) {
 	session.Closed(s.closeReason())
 }
 
-// reasonOf returns the Reason under which an error from a Session is counted.
-func reasonOf(err error) Reason {
+// ReasonOf returns the Reason under which an error from a Session is counted.
+func ReasonOf(err error) Reason {
 	if reason, ok := errors.AsType[Reason](err); ok {
 		return reason
 	}

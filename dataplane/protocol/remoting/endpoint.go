@@ -105,6 +105,13 @@ func (e *Endpoint[S]) register(p Processor[S], x *executor[S], codes []Code) {
 	}
 }
 
+// Settle waits for the executors to finish what they have taken. No request may arrive meanwhile.
+func (e *Endpoint[S]) Settle() {
+	for _, x := range e.executors {
+		x.unfinished.Wait()
+	}
+}
+
 // Close waits for the executors to finish what they have taken. Later requests for
 // them are refused as if they were full. It closes no connection.
 func (e *Endpoint[S]) Close() {

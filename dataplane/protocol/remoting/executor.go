@@ -29,6 +29,8 @@ type executor[S any] struct {
 	tasks   chan task[S]
 	refusal error
 	workers sync.WaitGroup
+	// unfinished counts the tasks that wait or run.
+	unfinished sync.WaitGroup
 
 	mu        sync.Mutex
 	freeBytes int
@@ -65,6 +67,7 @@ func (x *executor[S]) submit(peer *Peer[S], p Processor[S], request *Command) bo
 		return false
 	}
 	x.freeBytes -= size
+	x.unfinished.Add(1)
 	x.tasks <- task[S]{peer, p, request.Clone()}
 	return true
 }
@@ -75,6 +78,7 @@ func (x *executor[S]) work() {
 		x.freeBytes += t.request.dataBytes()
 		x.mu.Unlock()
 		t.run()
+		x.unfinished.Done()
 	}
 }
 

@@ -2,7 +2,6 @@
 package transporttest
 
 import (
-	"encoding/binary"
 	"math"
 	"net/netip"
 	"slices"
@@ -38,7 +37,7 @@ func NewConn() *Conn {
 
 // Frame returns payload with its length in front.
 func Frame(payload []byte) []byte {
-	return append(binary.BigEndian.AppendUint32(nil, uint32(len(payload))), payload...)
+	return transport.AppendFrame(nil, payload)
 }
 
 // Deliver plays one read that holds the given payloads. It overwrites each one's
