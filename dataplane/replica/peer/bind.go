@@ -1,6 +1,10 @@
 package peer
 
-import "context"
+import (
+	"context"
+	"errors"
+	"net"
+)
 
 const (
 	callInfo     = Call[None, Info]("info")
@@ -80,4 +84,17 @@ func (r remote) Release(ctx context.Context, request ReleaseRequest) error {
 
 func (r remote) Digest(ctx context.Context) (Digest, error) {
 	return callDigest.Do(ctx, r.client, r.address, None{})
+}
+
+// Isolated is the Network of a server without a peer port.
+type Isolated struct{}
+
+// Send drops the envelope.
+func (Isolated) Send(string, Envelope) {}
+
+// Peer returns a member whose every call fails.
+func (Isolated) Peer(address string) Peer {
+	return NewClient(Options{Dial: func(context.Context, string, string) (net.Conn, error) {
+		return nil, errors.New("beyond loopback the peer port needs mutual TLS, and peerTLS (--peer-certs) is not set")
+	}}).Peer(address)
 }
