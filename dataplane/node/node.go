@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -20,14 +21,13 @@ import (
 	"github.com/millrace/millrace/dataplane/monitor"
 	"github.com/millrace/millrace/dataplane/protocol/cat"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq"
-	"github.com/millrace/millrace/dataplane/replica"
 	"github.com/millrace/millrace/dataplane/replica/peer"
 	"github.com/millrace/millrace/dataplane/web"
 )
 
-// Addresses are the ports that a node has opened. Those of a half that is off are invalid.
+// Addresses are the ports that a node has opened. The others are invalid.
 type Addresses struct {
-	NameServer, Broker, VIP, CAT, HTTP netip.AddrPort
+	NameServer, Broker, VIP, CAT, HTTP, Peer netip.AddrPort
 }
 
 // Node is a running server.
@@ -39,29 +39,37 @@ type Node struct {
 	policy   access.Policy
 	registry *prometheus.Registry
 
-	broker    *broker.Host
-	monitor   *monitor.Monitor
-	addresses Addresses
-	webFailed chan error
+	peerPort   *peer.Server
+	peers      *peer.Client
+	broker     *broker.Host
+	rocketmq   *rocketmq.Server
+	monitor    *monitor.Monitor
+	addresses  Addresses
+	leaderView leaderView
+	stopping   atomic.Bool
+	// failed takes an error from the HTTP port and one from the peer port.
+	failed chan error
 	// closers run in reverse order.
 	closers []func() error
 }
 
-// Start recovers the data directory and opens the ports. When it returns, requests are served.
+// Start recovers the data directory and opens the ports. When it returns, a lone server
+// serves requests, and a member of a group holds them until it has found the leader.
 func Start(e env.Env, c config.Config, version string) (*Node, error) {
 	if err := c.Validate(); err != nil {
 		return nil, err
 	}
-	n := &Node{env: e, config: c, version: version, registry: prometheus.NewRegistry(), webFailed: make(chan error, 1)}
+	n := &Node{env: e, config: c, version: version, registry: prometheus.NewRegistry(), failed: make(chan error, 2)}
 	n.listen, _ = c.ListenAddr()
 	n.policy = access.NewPolicy(n.listen, c.Access.Anonymous)
 	n.env.Metrics = n.registry
 	n.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	for _, step := range []func() error{n.lockDataDir, n.startBroker, n.startMonitor, n.startWeb} {
+	for _, step := range []func() error{n.lockDataDir, n.openPeerPort, n.startBroker, n.startMonitor, n.startWeb} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, n.Close())
 		}
 	}
+	n.closers = append(n.closers, n.withdraw)
 	return n, nil
 }
 
@@ -84,12 +92,12 @@ func (n *Node) Wait(done <-chan struct{}) error {
 		return err
 	case err := <-monitorFailed:
 		return err
-	case err := <-n.webFailed:
+	case err := <-n.failed:
 		return err
 	}
 }
 
-// Close answers the requests under way, saves all state and closes the ports.
+// Close goes unready, hands the lead over, answers the requests under way, saves all state and closes the ports.
 func (n *Node) Close() (err error) {
 	for _, closer := range slices.Backward(n.closers) {
 		err = errors.Join(err, closer())
@@ -113,41 +121,6 @@ func (n *Node) lockDataDir() error {
 		return fmt.Errorf("cannot lock data directory %s; is another server using it? %w", n.config.DataDir, err)
 	}
 	n.own(lock)
-	return nil
-}
-
-// loneLeader observes a group of one, which leads from the start.
-type loneLeader struct{ broker *broker.Broker }
-
-func (l *loneLeader) Lead(b *broker.Broker) { l.broker = b }
-func (*loneLeader) Follow(peer.Member)      {}
-
-func (n *Node) startBroker() (err error) {
-	c, ports := n.config.Broker, n.config.Ports
-	if !c.Enabled {
-		return nil
-	}
-	var lone loneLeader
-	n.broker, err = broker.Start(n.env.Named("broker"), n.path("broker"), broker.Options{
-		Retention: c.Retention, MaxDiskBytes: int64(c.MaxDisk), Observer: &lone,
-		Group: replica.Config{Name: n.config.Name, Address: n.port(7700).String()},
-	})
-	if err != nil {
-		return err
-	}
-	n.own(n.broker)
-	server, err := rocketmq.Listen(n.env.Named("rocketmq"), rocketmq.Options{
-		NameServer: n.port(ports.NameServer), Broker: n.port(ports.Broker), VIP: n.port(ports.VIP),
-		Advertise: n.config.Advertise, BrokerName: c.Name, Cluster: c.Cluster, Policy: n.policy,
-	}, lone.broker)
-	if err != nil {
-		return err
-	}
-	n.closers = append(n.closers, func() error {
-		n.broker.Drain()
-		return server.Close()
-	})
-	n.addresses.NameServer, n.addresses.Broker, n.addresses.VIP = server.Addrs()
 	return nil
 }
 
@@ -187,7 +160,7 @@ func (n *Node) startWeb() error {
 		return err
 	}
 	n.addresses.HTTP = n.port(netip.MustParseAddrPort(listener.Addr().String()).Port())
-	opts := web.Options{Status: n.status, Monitor: n.monitor, Policy: n.policy, Metrics: n.registry, Advertise: n.config.Advertise}
+	opts := web.Options{Status: n.status, Ready: n.ready, Monitor: n.monitor, Policy: n.policy, Metrics: n.registry, Advertise: n.config.Advertise}
 	if n.monitor != nil {
 		router := cat.NewRouter(cat.RouterOptions{Advertise: n.config.Advertise, CATPort: n.addresses.CAT.Port(), HTTPPort: n.addresses.HTTP.Port()})
 		opts.Discovery = map[string]http.Handler{cat.RouterPrefix: router}
@@ -196,7 +169,7 @@ func (n *Node) startWeb() error {
 	n.own(server)
 	go func() {
 		if err := server.Serve(cat.RepairRequests(listener)); err != nil {
-			n.webFailed <- fmt.Errorf("serving HTTP: %w", err)
+			n.failed <- fmt.Errorf("serving HTTP: %w", err)
 		}
 	}()
 	return nil

@@ -65,7 +65,7 @@ func (s *Server) isOwnHost(host string) bool {
 }
 
 func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) {
-	if !s.opts.Status().Ready {
+	if !s.opts.Ready() {
 		http.Error(w, "not ready", http.StatusServiceUnavailable)
 		return
 	}

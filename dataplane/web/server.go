@@ -35,8 +35,9 @@ const (
 
 // Options configures a Server.
 type Options struct {
-	// Status answers /api/v1/status and /readyz. It must not block.
+	// Status answers /api/v1/status, and Ready /readyz.
 	Status func() api.Status
+	Ready  func() bool
 	// Monitor is nil on a server that is only a broker.
 	Monitor *monitor.Monitor
 	Policy  access.Policy

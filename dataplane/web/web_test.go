@@ -40,6 +40,7 @@ func serve(t *testing.T, adjust func(*web.Options)) string {
 
 	opts := web.Options{
 		Status:    func() api.Status { return api.Status{Name: "n0", Ready: true} },
+		Ready:     func() bool { return true },
 		Monitor:   m,
 		Policy:    access.NewPolicy(netip.MustParseAddr("127.0.0.1"), config.Anonymous{}),
 		Metrics:   registry,
@@ -157,7 +158,7 @@ func TestReportsBeyondLoopbackAreClosedUnlessOpened(t *testing.T) {
 func TestABrokerWithoutAMonitor(t *testing.T) {
 	var ready atomic.Bool
 	addr := serve(t, func(o *web.Options) {
-		o.Monitor, o.Discovery, o.Status = nil, nil, func() api.Status { return api.Status{Ready: ready.Load()} }
+		o.Monitor, o.Discovery, o.Ready = nil, nil, ready.Load
 	})
 	exchange{path: "/healthz", code: 200}.check(t, addr)
 	exchange{path: "/readyz", code: 503}.check(t, addr)

@@ -4,6 +4,7 @@ import (
 	"github.com/millrace/millrace/dataplane/broker/store"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+	"github.com/millrace/millrace/dataplane/replica/relay"
 )
 
 // packTicket fits what a reply needs into the number that the broker keeps with each record.
@@ -25,7 +26,7 @@ type sendConfirmer struct{ *peer }
 func (c sendConfirmer) Confirm(ticket uint64, outcome *store.Outcome) {
 	to := unpackTicket(ticket)
 	if outcome.Refusal != nil {
-		c.Fail(to, refusal(outcome.Refusal))
+		c.Fail(to, c.refusal(outcome.Refusal))
 		return
 	}
 	s := c.State.server
@@ -44,7 +45,16 @@ func (c sendConfirmer) Confirm(ticket uint64, outcome *store.Outcome) {
 	reply.String("MSG_REGION", "DefaultRegion")
 	reply.String("TRACE_ON", "true")
 	buf.frame = reply.End(nil)
-	c.Queue(buf.frame)
+	c.State.visit.Writes.Queue(buf.frame)
+}
+
+// refusal is for a send. Only a member that relays one has a copy to give the next leader.
+func (c sendConfirmer) refusal(err error) error {
+	if err == nil || c.State.visit.Relayed || !deposed(err) {
+		return refusal(err)
+	}
+	c.Close(relay.ReasonMoved) // so that the client's next attempt is held
+	return remoting.Errorf(wire.ServiceNotAvailable, "%v", err)
 }
 
 // plainConfirmer answers with an empty success.

@@ -17,7 +17,7 @@ import (
 const (
 	// memberTimeout ends the membership of a client that has stopped sending heartbeats.
 	memberTimeout = 120 * time.Second
-	// rejoinGrace is how long members from before a restart keep their queues: one heartbeat interval, and slack.
+	// rejoinGrace is how long members keep their queues when a server or a term has ended: one heartbeat interval, and slack.
 	rejoinGrace   = 35 * time.Second
 	sweepInterval = time.Second
 )
@@ -25,7 +25,7 @@ const (
 // member is a client's part in a group, as of its last heartbeat. It is not changed once it has joined.
 type member struct {
 	store.Member
-	// peer is nil for a member from before a restart.
+	// peer is nil for a member that has yet to come back.
 	peer      *peer
 	expires   time.Time
 	selectors map[string]store.Selector // by topic
@@ -33,7 +33,7 @@ type member struct {
 	broadcastReader string
 }
 
-// groups knows who is in each consumer group. Clients share out the queues
+// groups knows who is in each consumer group, for one term. Clients share out the queues
 // themselves, from this list, and are told when it changes.
 type groups struct {
 	clock  clockwork.Clock
@@ -47,7 +47,7 @@ type groups struct {
 func newGroups(clock clockwork.Clock, b *broker.Broker) *groups {
 	g := &groups{clock: clock, broker: b, members: map[string]map[string]*member{}}
 	for _, m := range b.Members() {
-		g.put(&member{Member: m, expires: clock.Now().Add(rejoinGrace)})
+		g.await(m)
 	}
 	return g
 }
@@ -97,13 +97,23 @@ func (g *groups) leave(p *peer, group string) {
 	}
 }
 
-func (g *groups) disconnect(p *peer) {
+// disconnect ends a connection's memberships, unless its client has only been moved.
+func (g *groups) disconnect(p *peer, moved bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	p.State.closed = true
 	for _, m := range p.State.members {
-		g.remove(m)
+		if !moved {
+			g.remove(m)
+		} else if g.members[m.Group][m.Client] == m {
+			g.await(m.Member)
+		}
 	}
+}
+
+// await keeps the place of a member that has no connection.
+func (g *groups) await(m store.Member) {
+	g.put(&member{Member: m, expires: g.clock.Now().Add(rejoinGrace)})
 }
 
 func (g *groups) remove(m *member) {

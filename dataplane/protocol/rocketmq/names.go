@@ -51,7 +51,7 @@ func (s *Server) allowTopic(p *peer, topic string) error {
 	if isRetryTopic(topic) {
 		return s.allowMessaging(p)
 	}
-	return denial(s.opts.Policy.CheckTopic(p.RemoteAddr().Addr(), topic))
+	return denial(p.State.policy.CheckTopic(p.RemoteAddr().Addr(), topic))
 }
 
 // errClosedOrigin names no topic, because the caller has not.
@@ -61,7 +61,7 @@ var errClosedOrigin = remoting.Errorf(wire.NoPermission,
 // allowCopy checks that the caller may read or write a message in a retry topic. That
 // is as open as the topic in its RETRY_TOPIC, under which consumers present it.
 func (s *Server) allowCopy(p *peer, m *store.Message) error {
-	closed := func(topic []byte) bool { return s.opts.Policy.CheckTopic(p.RemoteAddr().Addr(), string(topic)) != nil }
+	closed := func(topic []byte) bool { return p.State.policy.CheckTopic(p.RemoteAddr().Addr(), string(topic)) != nil }
 	if closed(m.Properties.Get(wire.PropertyRetryTopic)) {
 		return errClosedOrigin
 	}
@@ -75,7 +75,7 @@ func (s *Server) allowCopy(p *peer, m *store.Message) error {
 }
 
 func (s *Server) allowMessaging(p *peer) error {
-	return denial(s.opts.Policy.CheckMessaging(p.RemoteAddr().Addr()))
+	return denial(p.State.policy.CheckMessaging(p.RemoteAddr().Addr()))
 }
 
 func denial(err error) error {

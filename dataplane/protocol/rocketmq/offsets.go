@@ -38,6 +38,9 @@ func (s *Server) resumeOffset(p *peer, request *remoting.Command) error {
 		return err
 	}
 	cursor, known, err := s.broker.Resume(group, queue)
+	if deposed(err) {
+		return refusal(err)
+	}
 	if err != nil && !errors.Is(err, store.ErrNoTopic) && !errors.Is(err, store.ErrNoQueue) {
 		// Java 4.9 takes any error for "no offset", and then skips to the end.
 		return reasonUnavailable

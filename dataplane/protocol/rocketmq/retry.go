@@ -87,5 +87,5 @@ func (s *Server) sendRetry(p *peer, request *remoting.Command, names *sendFieldN
 	// the count and the limit, which is then still within it.
 	m.Failures = max(m.Failures, 0) - 1
 	level, _ := strconv.Atoi(string(todo.delayLevel))
-	return refusal(s.broker.Retry(newRetry(group, m, max(level, 0), maxFailures), sendConfirmer{p}, packTicket(request.Ticket())))
+	return sendConfirmer{p}.refusal(s.broker.Retry(newRetry(group, m, max(level, 0), maxFailures), sendConfirmer{p}, packTicket(request.Ticket())))
 }

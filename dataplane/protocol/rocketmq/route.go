@@ -1,7 +1,6 @@
 package rocketmq
 
 import (
-	"cmp"
 	"net"
 	"strconv"
 
@@ -30,8 +29,8 @@ func (s *Server) route(p *peer, request *remoting.Command) error {
 	default:
 		return remoting.Errorf(wire.TopicNotExist, "topic %.130q does not exist: the first send to it makes it", topic)
 	}
-	host := s.storeHost(p)
-	address := net.JoinHostPort(cmp.Or(s.opts.Advertise, host.Addr().String()), strconv.Itoa(int(host.Port())))
+	origin := p.State.visit.Origin
+	address := net.JoinHostPort(origin.Host, strconv.Itoa(int(origin.Port)))
 	route := wire.Route{
 		Brokers: []wire.BrokerData{{Name: s.opts.BrokerName, Cluster: s.opts.Cluster, Addrs: map[int64]string{wire.MasterID: address}}},
 		Queues:  []wire.QueueData{{BrokerName: s.opts.BrokerName, Perm: perm, ReadQueues: int32(spec.Queues), WriteQueues: int32(spec.Queues)}},

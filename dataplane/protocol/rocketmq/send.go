@@ -54,7 +54,7 @@ func (s *Server) send(p *peer, request *remoting.Command) error {
 			return err
 		}
 	}
-	return refusal(s.broker.Send(&buf.send, sendConfirmer{p}, packTicket(request.Ticket())))
+	return sendConfirmer{p}.refusal(s.broker.Send(&buf.send, sendConfirmer{p}, packTicket(request.Ticket())))
 }
 
 func (s *Server) readSend(p *peer, request *remoting.Command, names *sendFieldNames, buf *sendBuffer) (todo directives, err error) {
@@ -104,7 +104,7 @@ func (s *Server) allowSend(p *peer, topic []byte) error {
 	if reserved(topic) {
 		return remoting.Errorf(wire.NoPermission, "topic %s is the broker's own and takes no sends", topic)
 	}
-	if s.opts.Policy.Open() {
+	if p.State.policy.Open() {
 		return nil
 	}
 	return s.allowTopic(p, string(topic))

@@ -15,6 +15,8 @@ import (
 	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+	members "github.com/millrace/millrace/dataplane/replica/peer"
+	"github.com/millrace/millrace/dataplane/replica/relay"
 	"github.com/millrace/millrace/dataplane/transport"
 )
 
@@ -29,31 +31,35 @@ type Options struct {
 	Advertise           string
 	BrokerName, Cluster string
 	Policy              access.Policy
+	// PeerPort and Peers carry clients between the members of a group. A lone server may have neither.
+	PeerPort *members.Server
+	Peers    *members.Client
 }
 
-// Server serves RocketMQ clients.
+// Server serves RocketMQ clients while its member leads, and otherwise relays them. It is a broker.Observer.
 type Server struct {
 	env      env.Env
 	opts     Options
-	broker   *broker.Broker
-	groups   *groups
 	endpoint *remoting.Endpoint[client]
+	relay    *relay.Relay
 	listener *transport.Server
 	// brokerPort is known once the ports are open, which is before any route names it.
 	brokerPort atomic.Uint32
-	// advertisedIP is invalid unless Options.Advertise is an IP address.
-	advertisedIP netip.Addr
 
+	// broker and groups belong to a term. They change only while there is no session.
+	broker *broker.Broker
+	groups *groups
 	// confirmation is the commit loop's buffer for replies.
 	confirmation struct{ frame, ids []byte }
-
-	stop    chan struct{}
-	sweeper sync.WaitGroup
 }
 
-// client is what the server knows of one connection.
+// client is what the server knows of one connection, for one term.
 type client struct {
 	server *Server
+	visit  *relay.Visit
+	policy access.Policy
+	// storeHost is the address in message ids and records, which cannot hold a name.
+	storeHost netip.AddrPort
 	// submitted belongs to the event loop: the broker has records to flush.
 	submitted bool
 	// members, by group, and closed are guarded by groups.mu.
@@ -63,37 +69,75 @@ type client struct {
 
 type peer = remoting.Peer[client]
 
-// Listen opens the three ports and serves b on them.
-func Listen(e env.Env, opts Options, b *broker.Broker) (*Server, error) {
-	s := &Server{env: e, opts: opts, broker: b, groups: newGroups(e.Clock, b), stop: make(chan struct{})}
-	s.advertisedIP, _ = netip.ParseAddr(opts.Advertise)
+// NewServer returns a server that knows no leader, and has yet to open its ports.
+func NewServer(e env.Env, opts Options) *Server {
+	s := &Server{env: e, opts: opts}
 	s.brokerPort.Store(uint32(opts.Broker.Port()))
 	s.endpoint = remoting.NewEndpoint(e, remoting.Options[client]{
-		Opened: func(p *peer) { p.State.server = s },
+		Opened: s.opened,
 		Drained: func(p *peer) {
 			if p.State.submitted {
 				p.State.submitted = false
-				b.Flush()
+				s.broker.Flush()
 			}
 		},
-		Closed: func(p *peer, _ transport.Reason) { s.groups.disconnect(p) },
+		Closed: func(p *peer, reason transport.Reason) { s.groups.disconnect(p, reason == relay.ReasonMoved) },
 	})
 	s.register()
-	var err error
-	s.listener, err = transport.Listen(e, transport.Options{
+	s.relay = relay.New(e, relay.Options{Name: "rocketmq", Protocol: rules{s}, WriteHold: sendHold, Client: opts.Peers, Server: opts.PeerPort})
+	return s
+}
+
+func (s *Server) opened(p *peer) {
+	visit := p.Conn.(*relay.Visit)
+	from := visit.Origin
+	ip, err := netip.ParseAddr(from.Host)
+	if err != nil {
+		ip = from.Local.Addr()
+	}
+	p.State = client{server: s, visit: visit, policy: s.opts.Policy, storeHost: netip.AddrPortFrom(ip, from.Port)}
+	if from.Exposed {
+		p.State.policy = s.opts.Policy.Exposed()
+	}
+}
+
+// Listen opens the three ports.
+func (s *Server) Listen() (err error) {
+	s.listener, err = transport.Listen(s.env, transport.Options{
 		Name:          "rocketmq",
-		Addrs:         []netip.AddrPort{opts.NameServer, opts.Broker, opts.VIP},
+		Addrs:         []netip.AddrPort{s.opts.NameServer, s.opts.Broker, s.opts.VIP},
 		MaxFrameBytes: remoting.MaxFrameBytes,
 		IdleTimeout:   idleTimeout,
-	}, s.endpoint)
-	if err != nil {
-		s.endpoint.Close()
-		return nil, err
+		// After an orderly close, Java 4.9 lets a send run out of time instead of trying it again.
+		ResetOn: []transport.Reason{transport.ReasonShutdown, relay.ReasonNoLeader},
+	}, s.relay)
+	if err == nil {
+		s.brokerPort.Store(uint32(s.listener.Addrs()[1].Port()))
 	}
-	s.brokerPort.Store(uint32(s.listener.Addrs()[1].Port()))
-	s.sweeper.Go(func() { s.groups.sweepUntil(s.stop) })
-	return s, nil
+	return err
 }
+
+// Lead serves clients from b, with the members that it remembers.
+func (s *Server) Lead(b *broker.Broker) {
+	s.relay.Lead(func() func() {
+		s.broker, s.groups = b, newGroups(s.env.Clock, b)
+		var sweeper sync.WaitGroup
+		stop := make(chan struct{})
+		sweeper.Go(func() { s.groups.sweepUntil(stop) })
+		return func() {
+			close(stop)
+			sweeper.Wait()
+			s.endpoint.Settle()
+			b.Settle()
+		}
+	})
+}
+
+// Follow relays clients to leader, or holds their requests while none is known.
+func (s *Server) Follow(leader members.Member) { s.relay.Follow(leader) }
+
+// Ready reports whether clients are served, here or by the leader.
+func (s *Server) Ready() bool { return s.relay.Ready() }
 
 func (s *Server) register() {
 	e := s.endpoint
@@ -103,7 +147,8 @@ func (s *Server) register() {
 	e.HandleInline(s.route, wire.GetRouteInfoByTopic)
 	e.HandleInline(s.consumerList, wire.GetConsumerListByGroup)
 	// One worker, so that a client's leaving cannot overtake its heartbeat.
-	e.Handle(remoting.Executor{}, s.membership, wire.HeartBeat, wire.UnregisterClient)
+	// A new leader gets every connection's at once.
+	e.Handle(remoting.Executor{QueueLength: 50_000}, s.membership, wire.HeartBeat, wire.UnregisterClient)
 	// Java 4.9 takes any error for "no offset", and then skips to the end.
 	e.Handle(remoting.Executor{Workers: 8, WhenFull: remoting.CloseConnection}, s.resumeOffset, wire.QueryConsumerOffset)
 	e.Handle(remoting.Executor{Workers: 2}, s.queueOffset, wire.GetMinOffset, wire.GetMaxOffset, wire.SearchOffsetByTimestamp)
@@ -116,22 +161,19 @@ func (s *Server) Addrs() (nameServer, broker, vip netip.AddrPort) {
 	return addrs[0], addrs[1], addrs[2]
 }
 
-// Close sends the replies that are ready and closes every connection. Drain the broker first.
+// Close answers the requests under way and closes every connection. Call it before the broker closes.
 func (s *Server) Close() error {
-	close(s.stop)
-	s.sweeper.Wait()
-	s.endpoint.Close()
+	defer s.endpoint.Close()
+	if s.listener == nil {
+		s.relay.Close()
+		return nil
+	}
+	s.listener.StopAccepting()
+	s.relay.Close()
 	return s.listener.Close()
 }
 
-// storeHost is the address in message ids and records, which cannot hold a name.
-func (s *Server) storeHost(p *peer) netip.AddrPort {
-	ip := s.advertisedIP
-	if !ip.IsValid() {
-		ip = p.LocalAddr().Addr()
-	}
-	return netip.AddrPortFrom(ip, uint16(s.brokerPort.Load()))
-}
+func (*Server) storeHost(p *peer) netip.AddrPort { return p.State.storeHost }
 
 // refusal gives an error of the broker the result that makes clients do the right thing.
 func refusal(err error) error {
@@ -139,6 +181,8 @@ func refusal(err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case deposed(err):
+		return relay.ReasonMoved
 	case errors.Is(err, broker.ErrIllegal):
 		result = wire.MessageIllegal
 	case errors.Is(err, store.ErrNoTopic):

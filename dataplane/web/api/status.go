@@ -24,11 +24,31 @@ type BrokerStatus struct {
 	Cluster      string `json:"cluster"`
 	Term         uint64 `json:"term"`
 	AppliedIndex uint64 `json:"appliedIndex"`
-	Topics       int    `json:"topics"`
-	Groups       int    `json:"groups"`
+	// Members is empty until the server has founded or joined a group.
+	Members []Member `json:"members"`
+	// Waiting says why the server is not yet a full member.
+	Waiting string `json:"waiting,omitempty"`
+	// Damaged is set until damage on its disk is repaired, and Removed once its group has dropped it.
+	Damaged bool `json:"damaged,omitempty"`
+	Removed bool `json:"removed,omitempty"`
+	Topics  int  `json:"topics"`
+	Groups  int  `json:"groups"`
 	// Messages is how many are stored now.
 	Messages int64 `json:"messages"`
 	Disk     Disk  `json:"disk"`
+}
+
+// Member is one replica of the broker group.
+type Member struct {
+	Name string `json:"name"`
+	// Address is the host:port of its peer port.
+	Address string `json:"address"`
+	// Role is a Status's role, or "learner".
+	Role string `json:"role"`
+	// State is "current", "behind", "repairing" or "silent", and "unknown" without word from a leader.
+	State string `json:"state"`
+	// Lag is how many committed entries it lacks, if that is known.
+	Lag *uint64 `json:"lag,omitempty"`
 }
 
 // MonitorStatus describes the monitoring half.
