@@ -58,18 +58,20 @@ type Proposer interface {
 // must not trim the log past Record.
 type Applied struct {
 	peer.Point
-	Record  wal.Address
-	Members peer.Members
+	Record wal.Address
+	// Members is the membership that entry MembersAt set.
+	Members   peer.Members
+	MembersAt uint64
 }
 
 // Encode appends a to a record.
 func (a Applied) Encode(w codec.Writer) codec.Writer {
-	return appendMembers(w.Uint(a.Term).Uint(a.Index).Uint(uint64(a.Record)), a.Members)
+	return appendMembers(w.Uint(a.Term).Uint(a.Index).Uint(uint64(a.Record)).Uint(a.MembersAt), a.Members)
 }
 
 // DecodeApplied reads what Encode wrote.
 func DecodeApplied(r *codec.Reader) Applied {
-	return Applied{Point: peer.Point{Term: r.Uint(), Index: r.Uint()}, Record: wal.Address(r.Uint()), Members: decodeMembers(r)}
+	return Applied{Point: peer.Point{Term: r.Uint(), Index: r.Uint()}, Record: wal.Address(r.Uint()), MembersAt: r.Uint(), Members: decodeMembers(r)}
 }
 
 func appendMembers(w codec.Writer, members peer.Members) codec.Writer {

@@ -48,19 +48,19 @@ func (r *replica) writeFounders() error {
 	return r.seat.updateIdentity(func(id *identity) { id.Written = true })
 }
 
-func (r *replica) applyChange(rec *record, members *peer.Members) error {
+func (r *replica) applyChange(rec *record, applied *Applied) error {
 	var change raftpb.ConfChange
 	if err := proto.Unmarshal(rec.Data, &change); err != nil {
 		return err
 	}
 	context := codec.NewReader(change.GetContext())
-	if *members = decodeMembers(&context); context.Err() != nil {
+	if applied.Members, applied.MembersAt = decodeMembers(&context), rec.Index; context.Err() != nil {
 		return context.Err()
 	}
 	if r.node != nil {
 		r.node.ApplyConfChange(&change)
 	}
-	return r.seat.learnMembers(*members, rec.Index)
+	return r.seat.learnMembers(applied.Members, rec.Index)
 }
 
 func (r *replica) changing() bool { return r.lead.changeAt > r.storage.applied.Index }

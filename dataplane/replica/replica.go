@@ -34,7 +34,8 @@ type replica struct {
 	failure error
 
 	// behind is set when the leader has said that its window is ahead of this log.
-	behind bool
+	behind           bool
+	rejectedThisTick bool
 	// idleSince is the end of the log at the last tick.
 	idleSince wal.Address
 	election  election
@@ -46,6 +47,10 @@ type replica struct {
 func (r *replica) startRaft() (err error) {
 	id, s := &r.seat.identity, r.storage
 	if err := s.replay(r.applyThrough); err != nil {
+		return err
+	}
+	// A copied state may be the first to tell of it.
+	if err := r.seat.learnMembers(s.applied.Members, s.applied.MembersAt); err != nil {
 		return err
 	}
 	if !id.Written && id.founding() {
@@ -215,7 +220,11 @@ func (r *replica) send(messages []*raftpb.Message) {
 			r.node.ReportSnapshot(m.GetTo(), raft.SnapshotFailure)
 		}
 		if m.GetType() == raftpb.MsgAppResp && m.GetReject() && s.identity.Loss != peer.NoLoss {
-			continue // a leader never goes back below what was confirmed to it, and would ask for ever
+			// A leader never goes back below what was confirmed to it, and would ask again at once, for ever.
+			if r.rejectedThisTick {
+				continue
+			}
+			r.rejectedThisTick = true
 		}
 		if to, ok := s.member(peer.ID(m.GetTo())); ok {
 			s.config.Network.Send(to.Address, peer.Envelope{Group: s.identity.Group, Health: s.health(), Message: m})
@@ -227,10 +236,11 @@ func (r *replica) send(messages []*raftpb.Message) {
 func (r *replica) applyThrough(index uint64) error {
 	for s := r.storage; s.applied.Index < index; {
 		rec := s.at(s.applied.Index + 1)
-		entry := Entry{Applied: Applied{Point: rec.Point, Record: rec.at, Members: s.applied.Members}}
+		entry := Entry{Applied: s.applied}
+		entry.Point, entry.Record = rec.Point, rec.at
 		if rec.Type == raftpb.EntryNormal {
 			entry.Data, entry.DataAt = rec.Data, rec.dataAt
-		} else if err := r.applyChange(rec, &entry.Members); err != nil {
+		} else if err := r.applyChange(rec, &entry.Applied); err != nil {
 			return fmt.Errorf("applying the membership in entry %d: %w", rec.Index, err)
 		}
 		s.applied = entry.Applied
@@ -243,6 +253,7 @@ func (r *replica) applyThrough(index uint64) error {
 }
 
 func (r *replica) tick() error {
+	r.rejectedThisTick = false
 	if log := r.storage.log; log.End() == r.idleSince {
 		if err := log.Witness(); err != nil {
 			return err

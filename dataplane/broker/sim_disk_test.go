@@ -1,0 +1,145 @@
+package broker
+
+import (
+	"bytes"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+)
+
+const simLogDir = "broker/state/log"
+
+// simDisk loses power on cue, in the middle of whatever the server is doing.
+type simDisk struct {
+	fs     *vfs.MemFS
+	noSync bool
+	// fuse counts down the writes until the cut, and tear then chooses what survives of the unsynced ones.
+	fuse int
+	tear *rand.Rand
+	// survivor is what the disk holds after the cut.
+	survivor atomic.Pointer[vfs.MemFS]
+}
+
+func newSimDisk(noSync bool) *simDisk { return &simDisk{fs: vfs.NewCrashableMem(), noSync: noSync} }
+
+func (d *simDisk) cut() bool { return d.survivor.Load() != nil }
+
+func (d *simDisk) mount() vfs.FS {
+	d.fs.TestingSetDiskUsage(vfs.DiskUsage{AvailBytes: 1 << 40, TotalBytes: 1 << 40})
+	fs := errorfs.Wrap(d.fs, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		// Pebble works on goroutines of its own, so no seed could count its writes.
+		if !strings.Contains(op.Path, "checkpoint") && !strings.Contains(op.Path, "outgoing") && op.Kind.ReadOrWrite() == errorfs.OpIsWrite {
+			if d.fuse--; d.fuse == 0 {
+				d.cutPower()
+			}
+		}
+		return nil
+	}))
+	if d.noSync {
+		return unsyncedFS{fs}
+	}
+	return fs
+}
+
+// cutAfter cuts the power before one of the coming writes, or now if writes is 0.
+func (d *simDisk) cutAfter(writes int, seed uint64) {
+	if d.fuse, d.tear = writes, rand.New(rand.NewPCG(seed, 1)); writes == 0 {
+		d.cutPower()
+	}
+}
+
+// cutPower keeps all that was written, as when only the process dies, or else what was
+// synced and some sectors of the log. MemFS can tear files too, but in the order of a map.
+func (d *simDisk) cutPower() {
+	if d.cut() {
+		return
+	}
+	written := d.fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: rand.New(rand.NewPCG(0, 0))})
+	if d.tear.IntN(5) == 0 {
+		d.survivor.Store(written)
+		return
+	}
+	synced := d.fs.CrashClone(vfs.CrashCloneCfg{})
+	for _, path := range segmentPaths(synced) {
+		old, next := readWhole(synced, path), readWhole(written, path)
+		for at := 0; len(old) == len(next) && at < len(old); at += 512 {
+			if sector := next[at : at+512]; !bytes.Equal(sector, old[at:at+512]) && d.tear.IntN(2) == 0 {
+				overwrite(synced, path, at, sector)
+			}
+		}
+	}
+	d.survivor.Store(synced)
+}
+
+func (d *simDisk) restorePower() {
+	if survivor := d.survivor.Swap(nil); survivor != nil {
+		d.fs, d.fuse = survivor, 0
+	}
+}
+
+// flip changes one bit that is in use: in the newest commit, anywhere in the log, or in the member file.
+func (d *simDisk) flip(random *rand.Rand) string {
+	paths := segmentPaths(d.fs)
+	kind, pick, place := random.IntN(8), random.Float64(), random.Float64()
+	if len(paths) == 0 {
+		return "nothing"
+	}
+	path := paths[int(pick*float64(len(paths)))]
+	switch {
+	case kind == 0:
+		path = "broker/member"
+	case kind < 3:
+		path, place = paths[len(paths)-1], 0.9999
+	}
+	content := bytes.TrimRight(readWhole(d.fs, path), "\x00")
+	at := int(place * float64(len(content)))
+	overwrite(d.fs, path, at, []byte{content[at] ^ 4})
+	return path
+}
+
+func segmentPaths(fs vfs.FS) (paths []string) {
+	names, _ := fs.List(simLogDir) // there may be none yet
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		if strings.HasSuffix(name, ".wal") {
+			paths = append(paths, simLogDir+"/"+name)
+		}
+	}
+	return paths
+}
+
+func readWhole(fs vfs.FS, path string) []byte {
+	file, err := fs.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	content, _ := io.ReadAll(file) // memory does not fail
+	return content
+}
+
+func overwrite(fs vfs.FS, path string, at int, content []byte) {
+	file, err := fs.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		panic(err)
+	}
+	defer file.Close()
+	_, _ = file.WriteAt(content, int64(at))
+	_ = file.Sync()
+}
+
+// unsyncedFS ignores the syncs of the log's commits.
+type unsyncedFS struct{ vfs.FS }
+
+type unsyncedFile struct{ vfs.File }
+
+func (fs unsyncedFS) OpenReadWrite(name string, category vfs.DiskWriteCategory, opts ...vfs.OpenOption) (vfs.File, error) {
+	file, err := fs.FS.OpenReadWrite(name, category, opts...)
+	return unsyncedFile{file}, err
+}
+
+func (unsyncedFile) SyncData() error { return nil }
