@@ -11,11 +11,12 @@ import (
 // Limits on pulls under way, parked ones included.
 const (
 	maxActorPulls = 10_000
+	maxGroupPulls = 100_000
 	maxPulls      = 500_000
 )
 
 // ErrTooManyPulls refuses one more.
-var ErrTooManyPulls = fmt.Errorf("too many pulls are waiting: the limits are %d for a group on a topic and %d in all", maxActorPulls, maxPulls)
+var ErrTooManyPulls = fmt.Errorf("too many pulls are waiting: the limits are %d for a group on a topic, %d for a group and %d in all", maxActorPulls, maxGroupPulls, maxPulls)
 
 type actorKey struct {
 	topic, group string
@@ -37,13 +38,14 @@ type actors struct {
 	*Broker
 	workers sync.WaitGroup
 
-	mu       sync.Mutex
-	work     sync.Cond
-	idle     sync.Cond
-	byKey    map[actorKey]*actor
-	runnable []*actor
-	parked   map[store.QueueName]map[*job]struct{}
-	jobs     int
+	mu        sync.Mutex
+	work      sync.Cond
+	idle      sync.Cond
+	byKey     map[actorKey]*actor
+	runnable  []*actor
+	parked    map[store.QueueName]map[*job]struct{}
+	jobs      int
+	groupJobs map[string]int
 	// While releasing is above 0 no pull waits. Once refusing is set each gets ErrStopping,
 	// and once stopped is set the workers leave.
 	releasing         int
@@ -51,7 +53,7 @@ type actors struct {
 }
 
 func newActors(b *Broker) *actors {
-	a := &actors{Broker: b, byKey: map[actorKey]*actor{}, parked: map[store.QueueName]map[*job]struct{}{}}
+	a := &actors{Broker: b, groupJobs: map[string]int{}, byKey: map[actorKey]*actor{}, parked: map[store.QueueName]map[*job]struct{}{}}
 	a.work.L, a.idle.L = &a.mu, &a.mu
 	return a
 }
@@ -102,7 +104,7 @@ func (a *actors) post(j *job) error {
 	switch j.actor = a.byKey[key]; {
 	case a.refusing:
 		return ErrStopping
-	case a.jobs >= maxPulls || j.actor != nil && j.actor.jobs >= maxActorPulls:
+	case a.jobs >= maxPulls || a.groupJobs[j.Group] >= maxGroupPulls || j.actor != nil && j.actor.jobs >= maxActorPulls:
 		a.metrics.refusedPulls.Inc()
 		return ErrTooManyPulls
 	case j.actor == nil:
@@ -110,6 +112,7 @@ func (a *actors) post(j *job) error {
 		a.byKey[key] = j.actor
 	}
 	a.jobs++
+	a.groupJobs[j.Group]++
 	j.actor.jobs++
 	a.enqueue(j)
 	return nil
@@ -134,6 +137,9 @@ func (a *actors) answer(j *job, page *store.Page, err error) {
 	}
 	if a.jobs--; a.jobs == 0 {
 		a.idle.Broadcast()
+	}
+	if a.groupJobs[j.Group]--; a.groupJobs[j.Group] == 0 {
+		delete(a.groupJobs, j.Group)
 	}
 	if j.actor.jobs--; j.actor.jobs == 0 {
 		delete(a.byKey, j.actor.key)

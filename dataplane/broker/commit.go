@@ -2,6 +2,7 @@ package broker
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"syscall"
 	"time"
@@ -93,6 +94,8 @@ func (c *committer) Observe(view *peer.Info) {
 		c.host.changed.raise()
 	}
 }
+
+func (c *committer) Fail(cause error) { c.abandon(fmt.Errorf("the broker has stopped: %w", cause)) }
 
 // abandon refuses all that is under way. Another leader may yet commit some of it, so a
 // sender that tries again may store its message twice.

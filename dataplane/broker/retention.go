@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -41,16 +42,13 @@ func (j *janitor) tidy() error {
 	}
 	j.lastRun, j.term = now, term
 	horizon := j.horizon(now)
+	var err error
 	if now >= j.nextPass {
 		j.nextPass = now + min(j.seenInterval(), time.Minute).Milliseconds()
-		if _, err := j.expire(horizon); err != nil {
-			return err
-		}
+		_, err = j.expire(horizon)
 	}
-	if err := j.makeRoom(horizon); err != nil {
-		return err
-	}
-	return j.findCrowding(horizon)
+	// Segments that cannot be freed are all the more reason for the steps after.
+	return errors.Join(err, j.makeRoom(horizon), j.findCrowding(horizon))
 }
 
 func (j *janitor) horizon(now int64) store.Horizon {

@@ -31,9 +31,10 @@ type identity struct {
 	// Written is set once the log has had an entry, so that its disappearing is noticed.
 	Written bool      `json:"written"`
 	Loss    peer.Loss `json:"loss,omitempty"`
-	// Floor is what the log must reach to end a loss. With peer.Replaced it is no earlier than
-	// any entry that the member has confirmed; with the vaguer losses that is yet to be learnt.
-	Floor peer.Point `json:"floor,omitzero"`
+	// Floor is what the log must reach to end a loss. Once Bounded is set it is known to be
+	// no earlier than any committed entry that the member had confirmed.
+	Floor   peer.Point `json:"floor,omitzero"`
+	Bounded bool       `json:"bounded,omitempty"`
 }
 
 // founding reports whether Members is the list that the group began with, which takes one entry for each.
@@ -46,14 +47,15 @@ func (id *identity) hasPeers() bool {
 	return len(id.Members.Voters().Where(func(m peer.Member) bool { return m.ID != id.ID })) > 0
 }
 
-// lose notes that the log may lack entries that were confirmed. last is as far as it is
-// known to have reached. The vaguer of two losses stands.
+// lose notes that the log may lack entries that were confirmed. For peer.Replaced, last is
+// where it ended. The graver of two losses stands.
 func (id *identity) lose(loss peer.Loss, last peer.Point) {
-	byVagueness := []peer.Loss{peer.NoLoss, peer.Replaced, peer.Torn, peer.Lost}
-	if slices.Index(byVagueness, loss) > slices.Index(byVagueness, id.Loss) {
+	id.Bounded = loss == peer.Replaced && (id.Loss == peer.NoLoss || id.Bounded)
+	id.Floor = later(id.Floor, last)
+	byGravity := []peer.Loss{peer.NoLoss, peer.Torn, peer.Replaced, peer.Lost}
+	if slices.Index(byGravity, loss) > slices.Index(byGravity, id.Loss) {
 		id.Loss = loss
 	}
-	id.Floor = later(id.Floor, last)
 }
 
 func later(a, b peer.Point) peer.Point {

@@ -80,7 +80,7 @@ func (s *Seat) keep(ctx context.Context) (time.Duration, error) {
 		return 0, s.seekGroup(ctx, self)
 	case !self.Members.Has(self.Self.ID):
 		return 0, s.rejoin(ctx, self)
-	case self.Loss == peer.Torn || self.Loss == peer.Lost:
+	case self.Loss != peer.NoLoss && (!self.Bounded || leaderless && !s.keeper.copying):
 		return 0, s.learnFloor(ctx, self)
 	case s.keeper.copying || self.Damage != "" && self.Role != peer.Leader && len(self.Members.Voters()) > 1:
 		return s.copyState(ctx, self)
@@ -148,21 +148,4 @@ func (s *Seat) askAround(ctx context.Context, self peer.Info) (answers []peer.In
 	}
 	s.publish()
 	return answers, err
-}
-
-// learnFloor turns a vague loss into one with a known end.
-func (s *Seat) learnFloor(ctx context.Context, self peer.Info) error {
-	answers, err := s.askAround(ctx, self)
-	if err != nil {
-		return err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	floor, found := findFloor(*s.publish(), answers)
-	if !found {
-		return waitf("the end of its log is %s, so it does not vote until a leader, or all of %s with most of their logs, can say what it lacks",
-			self.Loss, names(self.Members.Voters()))
-	}
-	defer s.Wake()
-	return s.updateIdentity(func(id *identity) { id.Loss, id.Floor = peer.Replaced, later(id.Floor, floor) })
 }

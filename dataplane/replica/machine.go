@@ -40,6 +40,8 @@ type Machine interface {
 	Propose(Proposer)
 	// Observe ends each turn.
 	Observe(*peer.Info)
+	// Fail says, before the last Observe, why no further entry will be applied.
+	Fail(error)
 	// Export makes a checkpoint in dir, out of hard links where it can.
 	Export(dir string) error
 	Digest() (peer.Digest, error)

@@ -150,7 +150,7 @@ func (r *replica) leadIfAlone() error {
 		return nil
 	}
 	if s.identity.Loss == peer.Torn {
-		if err := s.updateIdentity(func(id *identity) { id.Loss = peer.Replaced }); err != nil {
+		if err := s.updateIdentity(func(id *identity) { id.Bounded = true }); err != nil {
 			return err
 		}
 	}

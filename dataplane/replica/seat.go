@@ -101,6 +101,7 @@ func (s *Seat) Turn(tick bool) error {
 	}
 	if r.failure = r.turn(envelopes, gone, tick); r.failure != nil {
 		r.lead = leadership{}
+		r.machine.Fail(r.failure)
 	}
 	r.machine.Observe(s.publish())
 	if s.reopens(r.failure) {
@@ -149,14 +150,14 @@ func (s *Seat) publish() *peer.Info {
 	id := &s.identity
 	info := &peer.Info{
 		Self: s.self(), Group: id.Group, Occupied: s.occupied, Members: id.Members, MembersAt: id.MembersAt,
-		Role: peer.Candidate, Term: id.Term, Last: id.Floor, Loss: id.Loss, Removed: s.removed, Waiting: s.waiting,
+		Role: peer.Candidate, Term: id.Term, Loss: id.Loss, Floor: id.Floor, Bounded: id.Bounded, Removed: s.removed, Waiting: s.waiting,
 	}
 	if damage := s.damage.Load(); damage != nil {
 		info.Damage = (*damage).Error()
 	}
 	if r := s.replica; r != nil && r.failure == nil {
 		status := r.node.BasicStatus()
-		info.Last, info.Applied = later(id.Floor, r.storage.last()), r.storage.applied.Index
+		info.Last, info.Applied = r.storage.last(), r.storage.applied.Index
 		info.Leader, _ = s.member(peer.ID(status.Lead))
 		switch status.RaftState {
 		case raft.StateLeader:

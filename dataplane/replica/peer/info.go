@@ -102,10 +102,12 @@ type Info struct {
 	// Removed is set once the group has dropped this member. It asks to join again only after a restart.
 	Removed bool
 
-	// Last is the furthest entry that it has, or is known to have had.
 	Last    Point
 	Applied uint64
+	// Floor is what its log must reach to end a loss, and is final once Bounded is set.
 	Loss    Loss
+	Floor   Point
+	Bounded bool
 	// Damage says what is unreadable on its disk, until that is repaired.
 	Damage string
 	// Waiting says, in words for the owner, why it is not yet a full member.

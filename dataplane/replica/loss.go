@@ -1,0 +1,108 @@
+package replica
+
+import (
+	"context"
+
+	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/millrace/millrace/dataplane/replica/peer"
+)
+
+// screen returns what Raft may see of a message, if anything. Raft trusts that a member
+// still has all that it has confirmed; one that may not must do no harm with its vote,
+// and must not take the leader's word for what is in its own log.
+func (r *replica) screen(m *raftpb.Message) (*raftpb.Message, error) {
+	id := &r.seat.identity
+	if m.GetType() == raftpb.MsgHeartbeat && id.Loss == peer.NoLoss && m.GetTerm() >= id.Term && m.GetCommit() > r.storage.last().Index {
+		r.seat.env.Log.Info("The leader knows of confirmed entries that the log lacks; not voting until they are back")
+		if err := r.seat.updateIdentity(func(id *identity) { id.lose(peer.Lost, peer.Point{}) }); err != nil {
+			return nil, err
+		}
+	}
+	if id.Loss == peer.NoLoss {
+		return m, nil
+	}
+	switch m.GetType() {
+	case raftpb.MsgVote, raftpb.MsgPreVote:
+		if !id.Bounded || (peer.Point{Term: m.GetLogTerm(), Index: m.GetIndex()}).Before(id.Floor) {
+			return nil, nil
+		}
+	case raftpb.MsgTimeoutNow:
+		return nil, nil
+	case raftpb.MsgHeartbeat:
+		m = proto.CloneOf(m)
+		m.Commit = new(uint64(0))
+	default:
+	}
+	return m, nil
+}
+
+// endLoss lets the member vote again once its log has reached the floor.
+func (r *replica) endLoss() error {
+	s := r.seat
+	if !s.identity.Bounded || r.storage.last().Before(s.identity.Floor) {
+		return nil
+	}
+	s.env.Log.V(1).Info("Caught up, and voting again")
+	return s.updateIdentity(func(id *identity) { id.Loss, id.Floor, id.Bounded = peer.NoLoss, peer.Point{}, false })
+}
+
+// learnFloor asks the peers how far a log must reach to make up for its loss. While there
+// is no leader it asks again, because an entry that nobody has any more cannot be waited for.
+func (s *Seat) learnFloor(ctx context.Context, self peer.Info) error {
+	answers, err := s.askAround(ctx, self)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	self = *s.publish()
+	floor, found := findFloor(self, answers)
+	if found && self.Loss != peer.NoLoss && (!self.Bounded || floor.Before(self.Floor)) {
+		defer s.Wake()
+		return s.updateIdentity(func(id *identity) { id.Floor, id.Bounded = floor, true })
+	}
+	return waitf("its log may lack confirmed entries, so its vote waits for a leader, or for all of %s with most of their logs", names(self.Members.Voters()))
+}
+
+// findFloor returns an entry that is no earlier than any that was committed with self's
+// help, if the answers of its peers are enough to tell.
+//
+// A leader has all of those. With no leader, as after a power cut that tore every log,
+// self waits until all voters have answered and takes the longest log, so whatever
+// survives anywhere is kept. That needs the logs of a majority, which share a member with
+// every majority that confirmed something; failing that, to know where their logs ended.
+func findFloor(self peer.Info, answers []peer.Info) (floor peer.Point, found bool) {
+	voters := self.Members.Voters()
+	answered := map[string]bool{}
+	var intact, known struct {
+		count int
+		last  peer.Point
+	}
+	for _, a := range append(answers, self) {
+		if a.Group == self.Group && a.Role == peer.Leader && a.Term >= self.Term {
+			return a.Last, true
+		}
+		answered[a.Self.Name] = true
+		if a.Group != self.Group || !voters.Has(a.Self.ID) {
+			continue
+		}
+		if a.Loss == peer.NoLoss || a.Loss == peer.Torn {
+			intact.count, intact.last = intact.count+1, later(intact.last, a.Last)
+		}
+		if a.Loss != peer.Lost || a.Bounded {
+			known.count, known.last = known.count+1, later(known.last, later(a.Last, a.Floor))
+		}
+	}
+	// In a group of two, every commit took both.
+	enough := len(voters) - len(voters)/2
+	switch silent := voters.Where(func(m peer.Member) bool { return !answered[m.Name] }); {
+	case len(silent) > 0:
+		return floor, false
+	case intact.count >= enough:
+		return intact.last, true
+	default:
+		return known.last, known.count >= enough
+	}
+}
