@@ -11,8 +11,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
-
-	"github.com/millrace/millrace/dataplane/web/api"
 )
 
 // format is the --output flag.
@@ -36,7 +34,7 @@ func (f *format) Set(value string) error {
 }
 
 // show prints an answer as JSON, or as the table that rows makes of it.
-func show[T api.Status | api.Report](w io.Writer, f format, answer T, rows func(T) [][]string) error {
+func show[T any](w io.Writer, f format, answer T, rows func(T) [][]string) error {
 	if f == "json" {
 		encoder := json.NewEncoder(w)
 		encoder.SetIndent("", "  ")

@@ -25,6 +25,7 @@ func New(version string) *cobra.Command {
 		newTail(),
 		newReport(),
 		newStatus(),
+		newMembers(),
 		newCerts(),
 		newVersion(version),
 	)

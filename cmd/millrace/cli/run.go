@@ -61,7 +61,11 @@ func withPortFlag(err error, c config.Config) error {
 }
 
 func printAddresses(out io.Writer, version string, c config.Config, a node.Addresses) {
-	fmt.Fprintf(out, "Millrace %s is ready (pid %d), with its data in %s\n", version, os.Getpid(), c.DataDir)
+	state := "is ready"
+	if len(c.Peers) > 1 {
+		state = "has started as " + c.Name // and is ready once it knows the leader
+	}
+	fmt.Fprintf(out, "Millrace %s %s (pid %d), with its data in %s\n", version, state, os.Getpid(), c.DataDir)
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	if c.Broker.Enabled {
 		fmt.Fprintf(table, "  RocketMQ name server\t%s\n  RocketMQ broker\t%s (VIP %s)\n", a.NameServer, a.Broker, a.VIP)
@@ -70,6 +74,9 @@ func printAddresses(out io.Writer, version string, c config.Config, a node.Addre
 		fmt.Fprintf(table, "  CAT\t%s\n", a.CAT)
 	}
 	fmt.Fprintf(table, "  HTTP\thttp://%s\n", a.HTTP)
+	if a.Peer.IsValid() {
+		fmt.Fprintf(table, "  Peers\t%s\n", a.Peer)
+	}
 	_ = table.Flush() // the server runs whether or not anybody reads this
 	if a.HTTP.Addr().IsLoopback() {
 		return

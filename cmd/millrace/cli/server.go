@@ -38,7 +38,7 @@ func httpFlag(cmd *cobra.Command) *server {
 
 func serverFlag(cmd *cobra.Command, portName string, port uint16) *server {
 	s := &server{host: config.Default().Listen, port: strconv.Itoa(int(port)), portName: portName}
-	cmd.Flags().Var(s, "server", "the server's host, with its "+portName+" port if that is not the default")
+	cmd.PersistentFlags().Var(s, "server", "the server's host, with its "+portName+" port if that is not the default")
 	return s
 }
 

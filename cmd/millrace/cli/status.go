@@ -14,7 +14,7 @@ import (
 func newStatus() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Print a server's role, contents and disk use",
+		Short: "Print a server's role, group, contents and disk use",
 		Args:  arguments(0, 0),
 	}
 	server, output := httpFlag(cmd), formatFlag(cmd)
@@ -38,6 +38,8 @@ func statusTable(s api.Status) [][]string {
 	}
 	if b := s.Broker; b != nil {
 		table = append(table,
+			[]string{"Term", strconv.FormatUint(b.Term, 10)})
+		table = append(append(table, memberRows(b)...),
 			[]string{"Broker", b.Name + " in cluster " + b.Cluster},
 			[]string{"Topics", strconv.Itoa(b.Topics)},
 			[]string{"Groups", strconv.Itoa(b.Groups)},
@@ -51,6 +53,29 @@ func statusTable(s api.Status) [][]string {
 			[]string{"Monitor disk", describeDisk(m.Disk)})
 	}
 	return table
+}
+
+// memberRows says nothing of a lone server that is well.
+func memberRows(b *api.BrokerStatus) (rows [][]string) {
+	for _, m := range b.Members {
+		text := m.Role + ", lag unknown"
+		if m.Lag != nil {
+			text = fmt.Sprintf("%s, %s, lag %d", m.Role, m.State, *m.Lag)
+		}
+		if len(b.Members) > 1 {
+			rows = append(rows, []string{"Member " + m.Name, text})
+		}
+	}
+	if b.Removed {
+		rows = append(rows, []string{"Removed", "the group has dropped this server; a restart makes it join again"})
+	}
+	if b.Damaged {
+		rows = append(rows, []string{"Damaged", "part of its disk is unreadable; its log says which"})
+	}
+	if b.Waiting != "" {
+		rows = append(rows, []string{"Waiting", b.Waiting})
+	}
+	return rows
 }
 
 func describeDisk(d api.Disk) string {
