@@ -14,7 +14,7 @@ import (
 func runOnce(t *testing.T, file string, args ...string) outcome {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "millrace.yaml")
-	file += "\ndataDir: " + filepath.Join(dir, "data") + "\nports: {nameServer: 0, broker: 0, vip: 0, cat: 0, http: 0}\n"
+	file += "\ndataDir: " + filepath.Join(dir, "data") + "\nports: {nameServer: 0, broker: 0, vip: 0, cat: 0, http: 0, peer: 0}\n"
 	require.NoError(t, os.WriteFile(path, []byte(file), 0o600))
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
@@ -25,7 +25,7 @@ func TestRunPrintsItsAddresses(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new", "data")
 	o := runOnce(t, "", "--data-dir", dir)
 	require.NoError(t, o.err)
-	require.Regexp(t, `(?s)^Millrace 1.2.3 is ready.*name server +127.0.0.1:[1-9].*broker +127.0.0.1:[1-9].*CAT +127.0.0.1:[1-9].*http://127.0.0.1:[1-9]\d*\n$`, o.stdout)
+	require.Regexp(t, `(?s)^Millrace 1.2.3 is ready.*name server +127.0.0.1:[1-9].*broker +127.0.0.1:[1-9].*CAT +127.0.0.1:[1-9].*http://127.0.0.1:[1-9].*Peers +127.0.0.1:[1-9]\d*\n$`, o.stdout)
 	require.DirExists(t, filepath.Join(dir, "broker"))
 }
 
@@ -66,7 +66,7 @@ func TestRunNamesTheFlagOfAPortInUse(t *testing.T) {
 	defer taken.Close()
 	_, port, err := net.SplitHostPort(taken.Addr().String())
 	require.NoError(t, err)
-	for _, flag := range []string{"--namesrv-port", "--broker-port", "--vip-port", "--cat-port", "--http-port"} {
+	for _, flag := range []string{"--namesrv-port", "--broker-port", "--vip-port", "--cat-port", "--http-port", "--peer-port"} {
 		err := runOnce(t, "", flag, port).err
 		require.ErrorContains(t, err, taken.Addr().String())
 		require.ErrorContains(t, err, "another port with "+flag)
