@@ -22,8 +22,8 @@ type client struct {
 }
 
 var (
-	java5Build = javaBuild("5.5.1")
-	java4Build = javaBuild("4.9.8")
+	java5Build = javaBuild(java.Release5)
+	java4Build = javaBuild(java.Release4)
 
 	goClient    = client{"go", func(*testing.T) rmq.Client { return rmq.Go{} }}
 	java5       = javaClient("java5", java5Build)

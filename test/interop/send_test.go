@@ -74,7 +74,7 @@ func TestBatch(t *testing.T) {
 			in.await(batch...)
 			for i, message := range batch {
 				got := in.of(message)[0].Receipt
-				require.Equal(t, rmq.Receipt{ID: got.ID, OffsetID: offsetIDs[i], Queue: receipt.Queue, Offset: receipt.Offset + int64(i)}, got)
+				require.Equal(t, rmq.Receipt{ID: got.ID, OffsetID: offsetIDs[i], Broker: receipt.Broker, Queue: receipt.Queue, Offset: receipt.Offset + int64(i)}, got)
 			}
 		}
 	})

@@ -67,6 +67,19 @@ func Run(cmd *exec.Cmd) error {
 // PID returns the process id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
+// Signal sends a signal, and does not wait for its effect.
+func (p *Process) Signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }
+
+// Running reports whether the program has yet to exit.
+func (p *Process) Running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
+
 // Await polls ready until it succeeds. If the program exits or ctx ends first,
 // the program is killed and the error holds the end of its output.
 func (p *Process) Await(ctx context.Context, ready func() error) error {

@@ -31,12 +31,15 @@ func (Go) Producer(options ProducerOptions) (Producer, error) {
 	if options.VIP {
 		return nil, fmt.Errorf("VIP channel in the Go client: %w", errors.ErrUnsupported)
 	}
-	p, err := rocketmq.NewProducer(
+	settings := []producer.Option{
 		producer.WithNsResolver(primitive.NewPassthroughResolver([]string{options.NameServer})),
 		producer.WithGroupName("producers"),
 		producer.WithInstanceName(rand.Text()),
-		producer.WithSendMsgTimeout(SendTimeout),
-	)
+	}
+	if !options.OwnTimeout {
+		settings = append(settings, producer.WithSendMsgTimeout(SendTimeout))
+	}
+	p, err := rocketmq.NewProducer(settings...)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +71,7 @@ func (p goProducer) Send(mode Mode, messages ...Message) (Receipt, error) {
 	}
 	return Receipt{
 		ID: result.MsgID, OffsetID: result.OffsetMsgID,
-		Queue: result.MessageQueue.QueueId, Offset: result.QueueOffset,
+		Broker: result.MessageQueue.BrokerName, Queue: result.MessageQueue.QueueId, Offset: result.QueueOffset,
 	}, nil
 }
 
@@ -149,6 +152,7 @@ func toGo(message Message) *primitive.Message {
 }
 
 func fromGo(message *primitive.MessageExt) Delivery {
+	bornHost, _, _ := strings.Cut(message.BornHost, ":")
 	return Delivery{
 		Message: Message{
 			Topic: message.Topic, Tag: message.GetTags(), Keys: strings.Fields(message.GetKeys()),
@@ -156,10 +160,11 @@ func fromGo(message *primitive.MessageExt) Delivery {
 		},
 		Receipt: Receipt{
 			ID: message.MsgId, OffsetID: message.OffsetMsgId,
-			Queue: message.Queue.QueueId, Offset: message.QueueOffset,
+			Broker: message.Queue.BrokerName, Queue: message.Queue.QueueId, Offset: message.QueueOffset,
 		},
 		Retries:      int(message.ReconsumeTimes),
 		BornMillis:   message.BornTimestamp,
 		StoredMillis: message.StoreTimestamp,
+		BornHost:     bornHost,
 	}
 }

@@ -57,6 +57,8 @@ type ProducerOptions struct {
 	NameServer string `json:"nameServer"`
 	// VIP uses the broker's VIP port. The Go client has no such channel.
 	VIP bool `json:"vip"`
+	// OwnTimeout keeps the client's 3 s for a send, in place of SendTimeout.
+	OwnTimeout bool `json:"ownTimeout"`
 }
 
 // ConsumerOptions configure a consumer.
@@ -99,6 +101,7 @@ type Receipt struct {
 	ID string `json:"id"`
 	// OffsetID is the id that the broker made. A batch's are joined by commas.
 	OffsetID string `json:"offsetId"`
+	Broker   string `json:"broker"`
 	Queue    int    `json:"queue"`
 	Offset   int64  `json:"offset"`
 }
@@ -110,4 +113,6 @@ type Delivery struct {
 	Retries      int     `json:"retries"`
 	BornMillis   int64   `json:"bornMillis"`
 	StoredMillis int64   `json:"storedMillis"`
+	// BornHost is the IP address from which the broker saw the message come.
+	BornHost string `json:"bornHost"`
 }

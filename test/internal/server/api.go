@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -26,6 +27,7 @@ type API struct {
 // Status is the part of /api/v1/status that tests read.
 type Status struct {
 	Role   string `json:"role"`
+	Leader string `json:"leader"`
 	Broker struct {
 		Messages int64 `json:"messages"`
 		Disk     struct {
@@ -43,8 +45,11 @@ type Row struct {
 }
 
 // Ready returns nil if /readyz answers 200.
-func (a API) Ready() error {
-	_, err := a.get("/readyz")
+func (a API) Ready() error { return a.Probe(context.Background()) }
+
+// Probe is Ready, but gives up when ctx ends.
+func (a API) Probe(ctx context.Context) error {
+	_, err := a.get(ctx, "/readyz")
 	return err
 }
 
@@ -71,7 +76,7 @@ func (a API) Report(analyzer, domain string, since time.Time) ([]Row, error) {
 
 // Metric sums the counters or gauges of that name which have all the given labels.
 func (a API) Metric(name string, labels map[string]string) (float64, error) {
-	body, err := a.get("/metrics")
+	body, err := a.get(context.Background(), "/metrics")
 	if err != nil {
 		return 0, err
 	}
@@ -100,15 +105,19 @@ func hasLabels(metric *dto.Metric, want map[string]string) bool {
 }
 
 func (a API) getJSON(path string, answer any) error {
-	body, err := a.get(path)
+	body, err := a.get(context.Background(), path)
 	if err != nil {
 		return err
 	}
 	return json.Unmarshal(body, answer)
 }
 
-func (a API) get(path string) ([]byte, error) {
-	response, err := httpClient.Get(a.URL + path)
+func (a API) get(ctx context.Context, path string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, a.URL+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := httpClient.Do(request)
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,7 @@ const (
 	VIPPort        = ":10909"
 	CATPort        = ":2280"
 	HTTPPort       = ":8080"
+	PeerPort       = ":7700"
 )
 
 const startTimeout = time.Minute
@@ -63,13 +64,17 @@ func (s *Server) Command() *exec.Cmd {
 	return process.Command(s.Wrapper, append(line, s.Flags...)...)
 }
 
+// Launch runs the server and does not wait, since a member of a group is not ready without its peers.
+func (s *Server) Launch() (err error) {
+	s.Process, err = process.Start(s.Command(), s.LogPath)
+	return err
+}
+
 // Start runs the server and waits until it is ready.
 func (s *Server) Start(ctx context.Context) error {
-	started, err := process.Start(s.Command(), s.LogPath)
-	if err != nil {
+	if err := s.Launch(); err != nil {
 		return err
 	}
-	s.Process = started
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	return s.Await(ctx, s.API().Ready)

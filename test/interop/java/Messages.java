@@ -19,20 +19,21 @@ final class Messages {
         }
     }
 
-    record Receipt(String id, String offsetId, int queue, long offset) {
+    record Receipt(String id, String offsetId, String broker, int queue, long offset) {
         static Receipt of(SendResult result) {
-            return new Receipt(result.getMsgId(), result.getOffsetMsgId(),
+            return new Receipt(result.getMsgId(), result.getOffsetMsgId(), result.getMessageQueue().getBrokerName(),
                 result.getMessageQueue().getQueueId(), result.getQueueOffset());
         }
     }
 
-    record Delivery(Content message, Receipt receipt, int retries, long bornMillis, long storedMillis) {
+    record Delivery(Content message, Receipt receipt, int retries, long bornMillis, long storedMillis, String bornHost) {
         static Delivery of(MessageExt m) {
             List<String> keys = m.getKeys() == null ? null : List.of(m.getKeys().split(" "));
             return new Delivery(
                 new Content(m.getTopic(), m.getTags(), keys, m.getFlag(), m.getProperties(), m.getBody()),
-                new Receipt(m.getMsgId(), ((MessageClientExt) m).getOffsetMsgId(), m.getQueueId(), m.getQueueOffset()),
-                m.getReconsumeTimes(), m.getBornTimestamp(), m.getStoreTimestamp());
+                new Receipt(m.getMsgId(), ((MessageClientExt) m).getOffsetMsgId(), m.getBrokerName(),
+                    m.getQueueId(), m.getQueueOffset()),
+                m.getReconsumeTimes(), m.getBornTimestamp(), m.getStoreTimestamp(), m.getBornHostString());
         }
     }
 

@@ -7,14 +7,16 @@ import org.apache.rocketmq.client.producer.SendStatus;
 import org.apache.rocketmq.common.message.Message;
 
 final class Producer implements AutoCloseable {
-    record Options(String nameServer, boolean vip) {}
+    record Options(String nameServer, boolean vip, boolean ownTimeout) {}
 
     private final DefaultMQProducer producer = new DefaultMQProducer("producers");
 
     Producer(Options options) throws Exception {
         Clients.configure(producer, options.nameServer());
         producer.setVipChannelEnabled(options.vip());
-        producer.setSendMsgTimeout(Clients.TIMEOUT_MILLIS);
+        if (!options.ownTimeout()) {
+            producer.setSendMsgTimeout(Clients.TIMEOUT_MILLIS);
+        }
         producer.setMaxMessageSize(Integer.MAX_VALUE); // Leaves it to the server to refuse.
         producer.start();
     }

@@ -19,6 +19,12 @@ import (
 	"github.com/millrace/millrace/test/internal/rmq"
 )
 
+// The releases of the client that the suites use.
+const (
+	Release5 = "5.5.1"
+	Release4 = "4.9.8"
+)
+
 // BinaryHeaders is the JVM flag that makes the client send binary headers, not JSON.
 const BinaryHeaders = "-Drocketmq.serialize.type=ROCKETMQ"
 
