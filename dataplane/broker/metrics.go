@@ -68,6 +68,7 @@ var refusalReasons = []struct {
 	{ErrIllegal, "illegal"},
 	{ErrStopping, "stopping"},
 	{replica.ErrNotLeader, "not_leader"},
+	{store.ErrElsewhere, "elsewhere"},
 	{store.ErrNoTopic, "no_topic"},
 	{store.ErrNoQueue, "no_queue"},
 	{store.ErrTooManyTopics, "topic_limit"},

@@ -83,7 +83,7 @@ func (b *Broker) Retry(r Retry, confirmer Confirmer, ticket uint64) error {
 		send = store.Send{Topic: []byte(r.Topic), Create: store.TopicSpec{Queues: 1}, DueAt: b.nowMillis() + r.Delay.Milliseconds()}
 	}
 	r.Message.Failures++
-	send.AnyQueue, send.Messages = true, []store.Message{r.Message}
+	send.Origin, send.AnyQueue, send.Messages = store.FromConsumer, true, []store.Message{r.Message}
 	return b.submit(&send, b.room.admitCopy, waiter{confirmer, ticket})
 }
 

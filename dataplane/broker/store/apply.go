@@ -84,7 +84,19 @@ func (s *Store) applyRecord(kind recordKind, fields []byte, in applying, outcome
 	r := codec.NewReader(fields)
 	switch kind {
 	case kindSend:
-		return s.applySend(fields, in, outcome)
+		return s.applySend(FromProducer, fields, in, outcome)
+	case kindRetry:
+		return s.applySend(FromConsumer, fields, in, outcome)
+	case kindParcel:
+		return s.applySend(FromGroup, fields, in, outcome)
+	case kindEnrol:
+		return s.applyEnrol(fields)
+	case kindMerge:
+		return s.applyMerge(fields, outcome)
+	case kindReceipt:
+		s.applyReceipt(decodeReceipt(&r))
+	case kindLeave:
+		outcome.Refusal = s.applyLeave(Position(r.Uint()))
 	case kindBarrier:
 	case kindCreateTopic:
 		_, outcome.Refusal = s.ensureTopic(r.Bytes(), decodeTopicSpec(&r))

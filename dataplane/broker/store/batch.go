@@ -31,6 +31,12 @@ const (
 	kindCommit
 	kindMember
 	kindExpire
+	kindRetry
+	kindParcel
+	kindEnrol
+	kindMerge
+	kindReceipt
+	kindLeave
 )
 
 // Record is something that can be written to the log.

@@ -24,6 +24,8 @@ const (
 	keyQueue        = 'c' // topic id, queue       -> topic id, queue, bounds, sizes
 	keySubscription = 'd' // topic, group          -> subscription
 	keyMember       = 'e' // group, client         -> membership
+	keySelf         = 'f' //                       -> this broker group's UUID, the catalogue's head
+	keyCatalogue    = 'g' // the entry's key       -> revision, entry
 
 	keyBlock         = 'B' // topic id, queue, end offset -> block of the consumer log
 	keyMoved         = 'M' // topic id, queue, offset     -> position, message
@@ -86,6 +88,7 @@ func (s *Store) save() error {
 		u.set(sub.key(), sub.encodeState())
 	}
 	s.savePositions()
+	s.saveShared()
 	u.set([]byte{keyProgress}, s.encodeCounters(s.applied.Encode(w[:0])))
 	if u.failure != nil {
 		return u.failure

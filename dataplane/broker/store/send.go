@@ -5,10 +5,21 @@ import (
 	"github.com/millrace/millrace/dataplane/wal"
 )
 
+// Origin says where a send comes from, which decides whether a group of a cluster takes it.
+type Origin uint8
+
+// The origins. A consumer sends retries, and a draining group parcels.
+const (
+	FromProducer Origin = iota
+	FromConsumer
+	FromGroup
+)
+
 // Send puts messages, all or none, at the end of one queue.
 type Send struct {
-	Topic []byte
-	Queue int
+	Origin Origin
+	Topic  []byte
+	Queue  int
 	// AnyQueue lets the store choose the queue.
 	AnyQueue bool
 	// Create is the topic to make if there is none. Without queues, such a send is refused.
@@ -18,7 +29,9 @@ type Send struct {
 	Messages []Message
 }
 
-func (*Send) kind() recordKind { return kindSend }
+func (s *Send) kind() recordKind {
+	return [...]recordKind{FromProducer: kindSend, FromConsumer: kindRetry, FromGroup: kindParcel}[s.Origin]
+}
 
 func (s *Send) encode(w codec.Writer) codec.Writer {
 	w = sendHead{topic: s.Topic, queue: s.Queue, anyQueue: s.AnyQueue, create: s.Create, dueAt: s.DueAt}.encode(w)
@@ -50,7 +63,7 @@ func decodeSend(fields []byte) (h sendHead, messages []byte, err error) {
 	return h, r.Rest(), r.Err()
 }
 
-func (s *Store) applySend(fields []byte, in applying, outcome *Outcome) error {
+func (s *Store) applySend(origin Origin, fields []byte, in applying, outcome *Outcome) error {
 	head, messages, err := decodeSend(fields)
 	if err != nil {
 		return err
@@ -61,7 +74,7 @@ func (s *Store) applySend(fields []byte, in applying, outcome *Outcome) error {
 			return err
 		}
 	}
-	q, refusal := s.destination(head)
+	q, refusal := s.destination(origin, head)
 	if refusal != nil {
 		outcome.Refusal = refusal
 		return nil
@@ -89,6 +102,9 @@ func (s *Store) applySend(fields []byte, in applying, outcome *Outcome) error {
 		return nil
 	}
 	s.positions.add(outcome.Position, run{topic: q.topic.id, queue: q.index, offset: outcome.Offset, count: outcome.Count}, in.end)
+	if !q.topic.holding {
+		s.shareTopic(q.topic)
+	}
 	if q.grownAt != s.applied.Index {
 		q.grownAt = s.applied.Index
 		in.effects.Grown = append(in.effects.Grown, q.name())
@@ -96,7 +112,12 @@ func (s *Store) applySend(fields []byte, in applying, outcome *Outcome) error {
 	return nil
 }
 
-func (s *Store) destination(head sendHead) (*queue, error) {
+func (s *Store) destination(origin Origin, head sendHead) (*queue, error) {
+	if s.shared.enrolled() {
+		if err := s.admit(origin, head); err != nil {
+			return nil, err
+		}
+	}
 	t, err := s.ensureTopic(head.topic, head.create)
 	if err != nil {
 		return nil, err

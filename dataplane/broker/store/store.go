@@ -37,6 +37,7 @@ type Store struct {
 	subscriptionCount int
 	members           map[Member]struct{}
 	positions         positionIndex
+	shared            shared
 	// nextDue is no later than the earliest timer.
 	nextDue int64
 	unsaved unsaved
@@ -68,9 +69,13 @@ func Open(e env.Env, dir string, log *wal.Log) (*Store, error) {
 		subscriptions: map[string]map[string]*subscription{},
 		members:       map[Member]struct{}{},
 		nextDue:       math.MinInt64,
+		shared:        shared{changed: make(chan struct{})},
 		unsaved:       unsaved{batch: db.NewIndexedBatch(), subscriptions: map[*subscription]struct{}{}},
 	}
-	if err := s.load(); err != nil {
+	if err = s.load(); err == nil {
+		err = s.loadShared()
+	}
+	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	s.flushed = s.applied

@@ -129,6 +129,7 @@ func (s *Store) removeSubscription(sub *subscription) {
 	s.subscriptionCount--
 	delete(s.unsaved.subscriptions, sub)
 	s.unsaved.delete(sub.key())
+	s.forgetShared(sub)
 }
 
 // see returns the subscription that c names, made if need be, and marks it as seen.
@@ -139,7 +140,8 @@ func (s *Store) see(c Subscribe, stamp int64) (*subscription, error) {
 			return nil, ErrTooManySubscriptions
 		}
 		sub = &subscription{Subscribe: c}
-		if t := s.topics[c.Topic]; t != nil && c.Start == StartLatest {
+		// In a cluster another group may have seen it earlier, so resumeShared finds the start.
+		if t := s.topics[c.Topic]; t != nil && c.Start == StartLatest && !s.shared.enrolled() {
 			for _, q := range t.queues {
 				sub.cursors = append(sub.cursors, Cursor{Offset: s.latest(q)})
 			}
@@ -148,6 +150,7 @@ func (s *Store) see(c Subscribe, stamp int64) (*subscription, error) {
 	}
 	sub.seenAt = max(sub.seenAt, stamp)
 	s.unsaved.subscriptions[sub] = struct{}{}
+	s.shareSighting(sub)
 	return sub, nil
 }
 
@@ -202,6 +205,9 @@ func (s *Store) Subscription(group string, name QueueName) (Subscription, bool) 
 
 // Resume returns where a group goes on in a queue. If known is false, the consumer chooses.
 func (s *Store) Resume(group string, name QueueName) (cursor Cursor, known bool, err error) {
+	if cursor, known, err = s.resumeShared(group, name); known || err != nil {
+		return cursor, known, err
+	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	q, err := s.queue(name)

@@ -60,6 +60,7 @@ type topic struct {
 	name   string
 	spec   TopicSpec
 	queues []*queue
+	placement
 }
 
 type queue struct {
@@ -100,17 +101,27 @@ func (s *Store) ensureTopic(name []byte, spec TopicSpec) (*topic, error) {
 	}
 	s.lastTopicID++
 	t := s.addTopic(s.lastTopicID, string(name), spec)
-	s.unsaved.set(topicKey(t.id), spec.encode(codec.Writer{}.Text(t.name)))
+	s.saveTopic(t)
+	s.shareTopic(t)
 	return t, nil
 }
 
+func (s *Store) saveTopic(t *topic) {
+	s.unsaved.set(topicKey(t.id), t.spec.encode(codec.Writer{}.Text(t.name)))
+}
+
 func (s *Store) addTopic(id topicID, name string, spec TopicSpec) *topic {
-	t := &topic{id: id, name: name, spec: spec}
-	for i := range spec.Queues {
-		t.queues = append(t.queues, &queue{topic: t, index: uint16(i)})
-	}
+	t := &topic{id: id, name: name}
+	t.setSpec(spec)
 	s.topics[name], s.topicsByID[id] = t, t
 	return t
+}
+
+// setSpec only ever adds queues.
+func (t *topic) setSpec(spec TopicSpec) {
+	for t.spec = spec; len(t.queues) < spec.Queues; {
+		t.queues = append(t.queues, &queue{topic: t, index: uint16(len(t.queues))})
+	}
 }
 
 func (s *Store) queue(name QueueName) (*queue, error) {

@@ -116,12 +116,13 @@ func (t Topic) join(other Entry) Entry {
 // NameSet returns names in order, once each, as entries hold them.
 func NameSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
-// Start is where a new subscription begins.
+// Start is where a new subscription begins, as the store defines it.
 type Start uint8
 
 // The places to begin. Of two, the later in this list stands, since it skips less.
 const (
 	StartChosen Start = iota
+	StartUnstated
 	StartLatest
 	StartEarliest
 )

@@ -2,13 +2,11 @@ package catalogue
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/millrace/millrace/dataplane/codec"
 )
-
-// MaxQueues is the most queues that a topic may have on one group.
-const MaxQueues = 1024
 
 // An entry has one form in the log, in the checkpoint and between groups: its kind, and
 // then the fields that its encode method lists. A change of form takes a new kind.
@@ -95,7 +93,7 @@ func decodeEntry(r *codec.Reader) (_ Entry, valid bool) {
 			Name: r.Text(), Queues: int(r.Uint()), DeadLetters: r.Bool(),
 			Pin: Pin{Version: r.Uint(), Groups: decodeNames(r), Queues: int(r.Uint())}, Holders: decodeNames(r),
 		}
-		return t, t.Name != "" && 0 < t.Queues && t.Queues <= MaxQueues && 0 <= t.Pin.Queues && t.Pin.Queues <= t.Queues
+		return t, 0 < t.Queues && t.Queues <= math.MaxUint16 && 0 <= t.Pin.Queues && t.Pin.Queues <= t.Queues
 	case uint64(kindSubscription):
 		s := Subscription{Topic: r.Text(), Group: r.Text(), Start: Start(r.Uint()), Since: r.Int(), SeenAt: r.Int()}
 		return s, s.Start <= StartEarliest
