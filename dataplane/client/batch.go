@@ -19,6 +19,8 @@ type batch struct {
 	// weight is the batch's share of the producer's buffer.
 	weight int64
 	single bool
+	// ordered is set if any message has an order key.
+	ordered bool
 }
 
 type pending struct {

@@ -27,19 +27,25 @@ func (r *Reader) commit(ctx context.Context, q Queue, next int64) error {
 	return err
 }
 
-func (r *Reader) startOffset(ctx context.Context, q Queue, fromStart bool) (int64, error) {
-	edge := wire.GetMaxOffset
-	if fromStart {
-		edge = wire.GetMinOffset
-	}
+// edge is the request for the offset at which to start, where the group has none.
+type edge struct {
+	code   remoting.Code
+	fields remoting.Fields
+}
+
+func edgeAt(t time.Time) edge {
+	return edge{code: wire.SearchOffsetByTimestamp, fields: remoting.Fields{remoting.Int("timestamp", t.UnixMilli())}}
+}
+
+func (r *Reader) startOffset(ctx context.Context, q Queue, start edge) (int64, error) {
 	if r.opts.Group == "" {
-		return r.queryOffset(ctx, q, edge)
+		return r.queryOffset(ctx, q, start.code, start.fields...)
 	}
 	offset, err := r.groupOffset(ctx, q)
 	if !isResult(err, wire.QueryNotFound) {
 		return offset, err
 	}
-	if offset, err = r.queryOffset(ctx, q, edge); err != nil {
+	if offset, err = r.queryOffset(ctx, q, start.code, start.fields...); err != nil {
 		return 0, err
 	}
 	// Were the start not committed, the next reader would skip what arrives in between.
@@ -67,10 +73,12 @@ func (r *Reader) queryOffset(ctx context.Context, q Queue, code remoting.Code, m
 func (r *Reader) renewGroup() {
 	r.committing.Lock()
 	defer r.committing.Unlock()
+	down := map[string]bool{}
 	for q := range r.following {
-		offset, err := r.groupOffset(r.life, q)
-		if err != nil || r.commit(r.life, q, offset) != nil {
-			return // The pulls report an outage, and the next renewal is soon enough.
+		if !down[q.Broker] {
+			// The pulls report an outage, and the next renewal is soon enough.
+			offset, err := r.groupOffset(r.life, q)
+			down[q.Broker] = err != nil || r.commit(r.life, q, offset) != nil
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -114,7 +115,9 @@ func (p *Producer) SendAsync(ctx context.Context, m Message, done func(Receipt, 
 		batches = append(batches, &batch{single: m.delayed()})
 		p.waiting[q] = batches
 	}
-	batches[len(batches)-1].add(&item, weight, pending{id, done})
+	last := batches[len(batches)-1]
+	last.add(&item, weight, pending{id, done})
+	last.ordered = last.ordered || m.OrderKey != ""
 	if !running {
 		p.senders.Go(func() { p.drain(q) })
 	}
@@ -138,8 +141,8 @@ func (p *Producer) chooseQueue(ctx context.Context, m *Message, turn uint64) (Qu
 // drain sends the batches of q until none is left.
 func (p *Producer) drain(q Queue) {
 	for b := p.next(q); b != nil; b = p.next(q) {
-		offset, err := p.send(q, b)
-		p.settle(q, b, offset, err)
+		to, offset, err := p.send(q, b)
+		p.settle(to, b, offset, err)
 		if err != nil {
 			for _, behind := range p.takeAll(q) {
 				p.settle(q, behind, 0, err)
@@ -169,20 +172,37 @@ func (p *Producer) takeAll(q Queue) []*batch {
 	return batches
 }
 
-// send returns the offset of the batch's first message.
-func (p *Producer) send(q Queue, b *batch) (offset int64, err error) {
+// send returns the queue that took the batch, and the offset of its first message.
+func (p *Producer) send(q Queue, b *batch) (_ Queue, offset int64, err error) {
 	ctx := context.Background() // A batch outlives the calls that filled it.
-	request := b.request(q, p.opts.Group, p.cluster.Clock.Now())
+	bornAt, failed := p.cluster.Clock.Now(), false
 	err = p.cluster.retry(ctx, func() error {
-		reply, err := p.cluster.callBroker(ctx, q, request, 0)
-		if err != nil {
+		if failed {
+			q = p.detour(ctx, q, b)
+		}
+		reply, err := p.cluster.callBroker(ctx, q, b.request(q, p.opts.Group, bornAt), 0)
+		if failed = err != nil; failed {
 			return err
 		}
 		fields := reply.Fields.Reader()
 		offset = fields.Int64("queueOffset")
 		return fields.Err()
 	})
-	return offset, err
+	return q, offset, err
+}
+
+// detour returns the queue for a batch's next attempt: one on another broker group, if there is
+// one. An ordered batch keeps its queue for as long as the route offers that.
+func (p *Producer) detour(ctx context.Context, q Queue, b *batch) Queue {
+	r, err := p.cluster.route(ctx, q.Topic, true)
+	if err != nil || b.ordered && slices.Contains(r.writable, q) {
+		return q
+	}
+	others := slices.DeleteFunc(slices.Clone(r.writable), func(other Queue) bool { return other.Broker == q.Broker })
+	if len(others) == 0 {
+		return q
+	}
+	return others[rand.IntN(len(others))]
 }
 
 func (p *Producer) settle(q Queue, b *batch, offset int64, err error) {

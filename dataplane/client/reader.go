@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -46,8 +47,10 @@ type Reader struct {
 	life    context.Context
 	end     context.CancelCauseFunc
 	pullers sync.WaitGroup
-	// following belongs to NewReader, and then to watch.
-	following map[Queue]bool
+	// following and starts belong to NewReader, and then to watch. starts has the queues that
+	// could not be reached at first and must not be read from their beginning.
+	following map[Queue]context.CancelFunc
+	starts    map[Queue]edge
 	// committing keeps a renewal from undoing a Commit.
 	committing sync.Mutex
 
@@ -63,7 +66,8 @@ func NewReader(ctx context.Context, cfg Config, opts ReaderOptions) (*Reader, er
 		cluster:   newCluster(cfg),
 		opts:      opts,
 		batches:   make(chan []Delivery),
-		following: make(map[Queue]bool),
+		following: make(map[Queue]context.CancelFunc),
+		starts:    make(map[Queue]edge),
 		trouble:   make(map[Queue]bool),
 	}
 	r.life, r.end = context.WithCancelCause(context.WithoutCancel(ctx))
@@ -109,41 +113,82 @@ func (r *Reader) watch() {
 	}
 }
 
-func (r *Reader) followNewQueues(ctx context.Context, fromStart bool) error {
+// followNewQueues fails for a broker group that is down only if that leaves nothing to read.
+func (r *Reader) followNewQueues(ctx context.Context, fromStart bool) (outage error) {
+	now := r.cluster.Clock.Now()
 	route, err := r.cluster.route(ctx, r.opts.Topic, false)
 	if err != nil {
 		return err
 	}
+	r.dropAllBut(route.readable)
+	down := map[string]bool{}
 	for _, q := range route.readable {
-		if r.following[q] {
+		if r.following[q] != nil {
 			continue
 		}
-		offset, err := r.startOffset(ctx, q, fromStart)
-		if err != nil {
+		start, late := r.starts[q]
+		if !fromStart {
+			start, r.starts[q] = edge{code: wire.GetMaxOffset}, edgeAt(now)
+		} else if !late {
+			start = edge{code: wire.GetMinOffset}
+		}
+		if down[q.Broker] {
+			continue
+		}
+		switch offset, err := r.startOffset(ctx, q, start); {
+		case err == nil:
+			delete(r.starts, q)
+			r.startFollowing(q, offset)
+		// A group may be a moment behind the route in hearing of a topic.
+		case route.clustered && (mayPass(err) || isResult(err, wire.TopicNotExist, wire.InvalidParameter)):
+			if down[q.Broker] = true; mayPass(err) {
+				outage = err
+				r.noteHealth(q, err)
+			}
+		default:
 			return err
 		}
-		r.following[q] = true
-		r.pullers.Go(func() { r.follow(q, offset) })
 	}
-	return nil
+	if len(r.following) > 0 {
+		return nil
+	}
+	return outage
 }
 
-// follow pulls q for the reader's life, one batch ahead of the caller.
-func (r *Reader) follow(q Queue, offset int64) {
+func (r *Reader) startFollowing(q Queue, offset int64) {
+	ctx, stop := context.WithCancel(r.life)
+	r.following[q] = stop
+	r.pullers.Go(func() { r.follow(ctx, q, offset) })
+}
+
+// dropAllBut forgets the queues of a group that has left. One that took its name would start at offset 0.
+func (r *Reader) dropAllBut(queues []Queue) {
+	for q, stop := range r.following {
+		if _, listed := slices.BinarySearchFunc(queues, q, compareQueues); !listed {
+			stop()
+			delete(r.following, q)
+		}
+	}
+}
+
+// follow pulls q until ctx ends, one batch ahead of the caller.
+func (r *Reader) follow(ctx context.Context, q Queue, offset int64) {
+	defer r.noteHealth(q, nil)
 	delay := minRetryDelay
-	for r.life.Err() == nil {
-		batch, next, err := r.pull(q, offset)
+	for ctx.Err() == nil {
+		batch, next, err := r.pull(ctx, q, offset)
 		gone := isResult(err, wire.TopicNotExist)
 		switch {
 		case err == nil:
 			r.noteHealth(q, nil)
 			offset, delay = next, minRetryDelay
+		case ctx.Err() != nil:
 		case mayPass(err) || gone:
 			if gone {
 				offset = 0 // A topic of that name would be a new one.
 			}
 			r.noteHealth(q, err)
-			r.cluster.sleep(r.life, delay)
+			r.cluster.sleep(ctx, delay)
 			delay = min(2*delay, maxRetryDelay)
 		default:
 			r.end(err)
@@ -157,8 +202,8 @@ func (r *Reader) follow(q Queue, offset int64) {
 	}
 }
 
-func (r *Reader) pull(q Queue, offset int64) (batch []Delivery, next int64, err error) {
-	reply, err := r.cluster.callBroker(r.life, q, &remoting.Command{Code: wire.PullMessage, Fields: append(q.fields(),
+func (r *Reader) pull(ctx context.Context, q Queue, offset int64) (batch []Delivery, next int64, err error) {
+	reply, err := r.cluster.callBroker(ctx, q, &remoting.Command{Code: wire.PullMessage, Fields: append(q.fields(),
 		remoting.String("consumerGroup", cmp.Or(r.opts.Group, anonymousGroup)),
 		remoting.Int("queueOffset", offset),
 		remoting.Int("maxMsgNums", pullMessages),

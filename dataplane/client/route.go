@@ -28,11 +28,18 @@ func (q Queue) fields() remoting.Fields {
 	return remoting.Fields{remoting.String("topic", q.Topic), remoting.Int("queueId", q.ID), remoting.String("bname", q.Broker)}
 }
 
+// compareQueues gives the order of a route's queues.
+func compareQueues(a, b Queue) int {
+	return cmp.Or(cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.ID, b.ID))
+}
+
 // route is immutable. Its queues are sorted, so that a key finds the same one each time.
 type route struct {
 	readable, writable []Queue
 	addresses          map[string]string // by broker name
-	fetched            time.Time
+	// clustered is set once the topic has been seen on several broker groups.
+	clustered bool
+	fetched   time.Time
 }
 
 // route returns the topic's cached route, and asks for it when that is old. With
@@ -45,9 +52,18 @@ func (c *cluster) route(ctx context.Context, topic string, create bool) (*route,
 		return cached, nil
 	}
 
-	answer, err := c.queryRoute(ctx, topic)
+	answer, err := c.queryRoute(ctx, c.Server, topic)
+	if mayPass(err) && cached != nil && cached.clustered {
+		// Every group of a cluster answers for all of it.
+		for _, address := range cached.addresses {
+			if other, otherErr := c.queryRoute(ctx, address, topic); otherErr == nil {
+				answer, err = other, nil
+				break
+			}
+		}
+	}
 	if create && isResult(err, wire.TopicNotExist) {
-		if model, modelErr := c.queryRoute(ctx, wire.AutoCreateTopic); modelErr == nil {
+		if model, modelErr := c.queryRoute(ctx, c.Server, wire.AutoCreateTopic); modelErr == nil {
 			answer, err = model, nil
 			for i, q := range answer.Queues {
 				answer.Queues[i].WriteQueues = min(q.WriteQueues, newTopicQueues)
@@ -58,6 +74,7 @@ func (c *cluster) route(ctx context.Context, topic string, create bool) (*route,
 	switch {
 	case err == nil:
 		fresh = newRoute(topic, answer)
+		fresh.clustered = len(answer.Queues) > 1 || cached != nil && cached.clustered
 	case cached != nil && mayPass(err):
 		fresh = *cached // The brokers may be well while the name server is not.
 	default:
@@ -70,9 +87,9 @@ func (c *cluster) route(ctx context.Context, topic string, create bool) (*route,
 	return &fresh, nil
 }
 
-func (c *cluster) queryRoute(ctx context.Context, topic string) (wire.Route, error) {
+func (c *cluster) queryRoute(ctx context.Context, address, topic string) (wire.Route, error) {
 	query := &remoting.Command{Code: wire.GetRouteInfoByTopic, Fields: remoting.Fields{remoting.String("topic", topic)}}
-	reply, err := c.call(ctx, c.Server, query, 0)
+	reply, err := c.call(ctx, address, query, 0)
 	if err != nil {
 		return wire.Route{}, err
 	}

@@ -118,7 +118,9 @@ func (c *courier) round() error {
 		if len(takers) == 0 {
 			return errors.New("no group that takes sends can be reached")
 		}
-		for i, share := range c.share(parcels, takers) {
+		shares, err := c.share(parcels, takers)
+		refusal = cmp.Or(refusal, err)
+		for i, share := range shares {
 			refusal = cmp.Or(refusal, c.pass(takers[i], share))
 		}
 		return cmp.Or(c.discard(), c.ctx.Err())
@@ -131,20 +133,22 @@ func (c *courier) round() error {
 
 var errCalledOff = errors.New("the drain was called off")
 
-// share returns the parcels for each taker. One that takes all it may goes first, chosen anew
-// each time, so that a full group is no obstacle.
-func (c *courier) share(parcels []store.Parcel, takers []catalogue.Group) [][]store.Parcel {
+// share shuffles takers, so that a full one is no lasting obstacle, and gives each parcel
+// to the first that its topic's pin allows.
+func (c *courier) share(parcels []store.Parcel, takers []catalogue.Group) (shares [][]store.Parcel, err error) {
 	rand.Shuffle(len(takers), func(i, j int) { takers[i], takers[j] = takers[j], takers[i] })
-	shares := make([][]store.Parcel, len(takers))
+	shares = make([][]store.Parcel, len(takers))
 	c.broker.ReadCatalogue(func(cat *catalogue.Catalogue) {
 		for _, p := range parcels {
 			topic, _ := catalogue.Find(cat, catalogue.Topic{Name: p.Topic})
 			if i := slices.IndexFunc(takers, func(g catalogue.Group) bool { return topic.Pin.Allows(g.Name) }); i >= 0 {
 				shares[i] = append(shares[i], p)
+			} else if err == nil {
+				err = fmt.Errorf("no group that takes topic %s can be reached", p.Topic)
 			}
 		}
 	})
-	return shares
+	return shares, err
 }
 
 func (c *courier) pass(to catalogue.Group, parcels []store.Parcel) error {

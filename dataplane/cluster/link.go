@@ -136,8 +136,8 @@ func (t *term) inform() {
 	}
 }
 
-// callSeeds imports each seed's catalogue once; links take over from there. Groups that
-// are all new find nobody who has joined, and go on when all have answered.
+// callSeeds introduces the group to each seed once; links take over from there. Groups
+// that are all new find nobody who has joined, and go on when all have answered.
 func (t *term) callSeeds() {
 	if self, _ := t.self(); self.State == catalogue.Removed {
 		return
@@ -159,6 +159,8 @@ func (t *term) callSeeds() {
 func (t *term) callSeed(address string) (answered bool) {
 	var request exchangeRequest
 	for delay := redialDelay; ; {
+		self, _ := t.self()
+		request.OfferOnly = self.State != catalogue.Joining
 		reply, err := t.ask(address, request)
 		if err == nil {
 			err = t.absorb(reply)

@@ -63,13 +63,14 @@ func (n *Node) startBroker() (err error) {
 	if !c.Enabled {
 		return nil
 	}
+	groups := n.newCluster()
 	n.rocketmq = rocketmq.NewServer(n.env.Named("rocketmq"), rocketmq.Options{
 		NameServer: n.port(ports.NameServer), Broker: n.port(ports.Broker), VIP: n.port(ports.VIP),
 		Advertise: n.config.Advertise, BrokerName: c.Name, Cluster: c.Cluster, Policy: n.policy,
-		PeerPort: n.peerPort, Peers: n.peers,
+		PeerPort: n.peerPort, Peers: n.peers, Groups: groups,
 	})
 	n.broker, err = broker.Start(n.env.Named("broker"), n.path("broker"), broker.Options{
-		Retention: c.Retention, MaxDiskBytes: int64(c.MaxDisk), Observer: n.rocketmq, Group: n.group(),
+		Retention: c.Retention, MaxDiskBytes: int64(c.MaxDisk), Observer: observer{groups, n.rocketmq}, Group: n.group(),
 	})
 	if err != nil {
 		n.own(n.rocketmq)
@@ -80,11 +81,13 @@ func (n *Node) startBroker() (err error) {
 	if n.peerPort != nil {
 		n.servePeers()
 	}
+	n.own(groups)
 	n.own(n.rocketmq)
 	if err := n.rocketmq.Listen(); err != nil {
 		return err
 	}
 	n.addresses.NameServer, n.addresses.Broker, n.addresses.VIP = n.rocketmq.Addrs()
+	groups.Start(n.clusterAddresses(), n.peerPort)
 	return nil
 }
 

@@ -26,6 +26,7 @@ func New(version string) *cobra.Command {
 		newReport(),
 		newStatus(),
 		newMembers(),
+		newCluster(),
 		newCerts(),
 		newVersion(version),
 	)

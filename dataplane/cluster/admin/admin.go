@@ -4,6 +4,7 @@ package admin
 
 import (
 	"context"
+	"slices"
 
 	"github.com/millrace/millrace/dataplane/replica/peer"
 )
@@ -82,12 +83,20 @@ type Cluster struct {
 
 // Self returns the group that answered.
 func (c Cluster) Self() Group {
-	for _, g := range c.Groups {
-		if g.Self {
-			return g
-		}
+	self, _ := c.first(func(g Group) bool { return g.Self })
+	return self
+}
+
+// Group returns the group that has a name or a UUID.
+func (c Cluster) Group(name string) (Group, bool) {
+	return c.first(func(g Group) bool { return g.Name == name || g.ID == name })
+}
+
+func (c Cluster) first(match func(Group) bool) (Group, bool) {
+	if i := slices.IndexFunc(c.Groups, match); i >= 0 {
+		return c.Groups[i], true
 	}
-	return Group{}
+	return Group{}, false
 }
 
 // State is a group's part in its cluster.

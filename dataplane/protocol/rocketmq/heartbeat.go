@@ -90,10 +90,5 @@ func (s *Server) consumerList(p *peer, request *remoting.Command) error {
 	if err := cmp.Or(fields.Err(), s.allowMessaging(p), checkGroup(group)); err != nil {
 		return err
 	}
-	ids := s.groups.clientIDs(group)
-	if len(ids) == 0 {
-		return remoting.Errorf(remoting.SystemError, "group %s has no members", group)
-	}
-	p.Reply(request.Ticket(), wire.EncodeConsumerIDs(ids))
-	return nil
+	return s.gatherConsumers(p, request.Ticket(), group)
 }

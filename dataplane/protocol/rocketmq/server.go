@@ -34,6 +34,8 @@ type Options struct {
 	// PeerPort and Peers carry clients between the members of a group. A lone server may have neither.
 	PeerPort *members.Server
 	Peers    *members.Client
+	// Groups must lead whenever the Server does. Without it the broker group is alone.
+	Groups Groups
 }
 
 // Server serves RocketMQ clients while its member leads, and otherwise relays them. It is a broker.Observer.
@@ -45,6 +47,8 @@ type Server struct {
 	listener *transport.Server
 	// brokerPort is known once the ports are open, which is before any route names it.
 	brokerPort atomic.Uint32
+	// gatherings counts the lists of consumers that wait for other groups.
+	gatherings atomic.Int32
 
 	// broker and groups belong to a term. They change only while there is no session.
 	broker *broker.Broker
@@ -71,6 +75,9 @@ type peer = remoting.Peer[client]
 
 // NewServer returns a server that knows no leader, and has yet to open its ports.
 func NewServer(e env.Env, opts Options) *Server {
+	if opts.Groups == nil {
+		opts.Groups = alone{}
+	}
 	s := &Server{env: e, opts: opts}
 	s.brokerPort.Store(uint32(opts.Broker.Port()))
 	s.endpoint = remoting.NewEndpoint(e, remoting.Options[client]{
@@ -121,6 +128,7 @@ func (s *Server) Listen() (err error) {
 func (s *Server) Lead(b *broker.Broker) {
 	s.relay.Lead(func() func() {
 		s.broker, s.groups = b, newGroups(s.env.Clock, b)
+		s.opts.Groups.ShareConsumers(s.groups.clientIDs)
 		var sweeper sync.WaitGroup
 		stop := make(chan struct{})
 		sweeper.Go(func() { s.groups.sweepUntil(stop) })
