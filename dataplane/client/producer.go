@@ -202,6 +202,9 @@ func (p *Producer) detour(ctx context.Context, q Queue, b *batch) Queue {
 	if len(others) == 0 {
 		return q
 	}
+	if b.ordered {
+		return others[int(q.ID)%len(others)] // as do the batches behind it
+	}
 	return others[rand.IntN(len(others))]
 }
 

@@ -25,10 +25,13 @@ func TestCluster(t *testing.T) {
 
 	require.NoError(t, cluster(a, "pin", "t", "a,b", "--queues", "1").err)
 	require.Regexp(t, `PINNED TOPIC +GROUPS +QUEUES\nt +a,b +1\n$`, cluster(b).stdout)
+	for group, lines := range map[string]string{"a": "1\n2\n", "b": "3\n4\n"} {
+		require.NoError(t, cluster(a, "pin", "t", group).err)
+		shell{t, a.NameServer}.run(lines, "send", "t")
+	}
 	require.NoError(t, cluster(b, "unpin", "t").err)
 	require.Contains(t, cluster(a, "-o", "json").stdout, `"pins": []`)
 
-	shell{t, a.NameServer}.run("1\n2\n3\n4\n", "send", "t")
 	require.NoError(t, cluster(a, "drain", "b").err)
 	require.Contains(t, cluster(a).stdout, "left: 2 of topic t, which nobody consumes")
 	require.ErrorContains(t, cluster(a, "remove", "b").err, "group b is not empty yet")

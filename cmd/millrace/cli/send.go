@@ -7,7 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync/atomic"
+	"math"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
@@ -52,8 +53,7 @@ The command succeeds only once the server has confirmed every message.`,
 func sendLines(ctx context.Context, producer *client.Producer, server *server, message client.Message, input io.Reader) error {
 	sending, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	var confirmedLine atomic.Int64
-	var failure atomic.Pointer[error]
+	progress := lineProgress{firstFailed: math.MaxInt64}
 
 	// Reading cannot be interrupted, so it must not keep the command from ending.
 	finished := make(chan error, 1)
@@ -61,12 +61,9 @@ func sendLines(ctx context.Context, producer *client.Producer, server *server, m
 		finished <- eachLine(input, func(number int64, line []byte) error {
 			message.Body = line
 			return producer.SendAsync(sending, message, func(_ client.Receipt, err error) {
-				if err == nil {
-					confirmedLine.Store(number)
-					return
+				if progress.note(number, err); err != nil {
+					stop(err)
 				}
-				failure.CompareAndSwap(nil, &err)
-				stop(err)
 			})
 		})
 	}()
@@ -77,13 +74,28 @@ func sendLines(ctx context.Context, producer *client.Producer, server *server, m
 		err = context.Cause(sending)
 	}
 	err = cmp.Or(producer.Close(), err)
-	if first := failure.Load(); first != nil {
-		err = *first
-	}
-	if line := confirmedLine.Load(); err != nil && line > 0 {
+	err = cmp.Or(progress.failure, err)
+	if line := min(progress.lastConfirmed, progress.firstFailed-1); err != nil && line > 0 {
 		return fmt.Errorf("%w; the input up to line %d is stored", server.explain(err), line)
 	}
 	return server.explain(err)
+}
+
+// lineProgress takes outcomes in any order: when a cluster's groups change, later lines go to another queue.
+type lineProgress struct {
+	mu                         sync.Mutex
+	lastConfirmed, firstFailed int64
+	failure                    error
+}
+
+func (p *lineProgress) note(line int64, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil {
+		p.lastConfirmed = max(p.lastConfirmed, line)
+	} else if line < p.firstFailed {
+		p.firstFailed, p.failure = line, err
+	}
 }
 
 // eachLine visits the lines that are not empty, as soon as each is complete.
