@@ -9,10 +9,16 @@ import (
 
 // Head is what a command is, without its fields.
 type Head struct {
-	Code    Code
-	Ticket  Ticket
-	IsReply bool
+	Code     Code
+	Ticket   Ticket
+	IsReply  bool
+	Language Language
+	Version  int32
 }
+
+// ObeysGoAway reports whether the sender answers GoAway by making the request again on a new
+// connection. Java does from 5.3.2 on.
+func (h Head) ObeysGoAway() bool { return h.Language == languageJava && h.Version > 475 }
 
 type peeker struct {
 	header  []byte
@@ -33,7 +39,7 @@ func Peek(payload []byte) (Head, error) {
 	if err := c.Decode(p.header); err != nil {
 		return Head{}, fmt.Errorf("%w: %w", ReasonMalformed, err)
 	}
-	return Head{Code: c.Code, Ticket: c.Ticket(), IsReply: c.IsReply()}, nil
+	return Head{Code: c.Code, Ticket: c.Ticket(), IsReply: c.IsReply(), Language: c.Language, Version: c.Version}, nil
 }
 
 // LeadingCode returns a payload's code if that comes first, where every known client puts it, and otherwise 0.

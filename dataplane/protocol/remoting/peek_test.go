@@ -37,6 +37,6 @@ func FuzzPeekAgreesWithDecode(f *testing.F) {
 			require.ErrorIs(t, err, remoting.ReasonMalformed)
 			return
 		}
-		require.Equal(t, remoting.Head{Code: c.Code, Ticket: c.Ticket(), IsReply: c.IsReply()}, head)
+		require.Equal(t, remoting.Head{Code: c.Code, Ticket: c.Ticket(), IsReply: c.IsReply(), Language: c.Language, Version: c.Version}, head)
 	})
 }

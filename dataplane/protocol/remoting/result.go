@@ -11,6 +11,7 @@ const (
 	SystemError  Result = 1
 	SystemBusy   Result = 2
 	NotSupported Result = 3
+	GoAway       Result = 1500
 )
 
 // Error is a reply that is not a success. A processor or a hook returns one to

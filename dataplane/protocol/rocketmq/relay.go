@@ -82,6 +82,15 @@ func (rules) Refuse(payload []byte, cause error) []byte {
 	return reply.End(nil)
 }
 
+func (rules) Redirect(payload []byte) []byte {
+	head, _ := remoting.Peek(payload) // Request has read it
+	if kind := kindOf(head.Code); !head.ObeysGoAway() || kind != relay.Write && kind != relay.Poll {
+		return nil
+	}
+	reply := remoting.BeginReply(nil, head.Ticket, remoting.GoAway, "the server is stopping")
+	return reply.End(nil)
+}
+
 // Again shortens a pull's wait, so that it still ends before its client's timeout, and takes
 // out its offset, which later commits may have passed.
 func (rules) Again(frame []byte, waited time.Duration) []byte {

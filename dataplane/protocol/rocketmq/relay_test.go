@@ -2,7 +2,9 @@ package rocketmq_test
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"strconv"
@@ -347,4 +349,44 @@ func TestADeposedLeaderAnswersNothingStale(t *testing.T) {
 	for _, r := range replies {
 		require.Empty(t, r)
 	}
+}
+
+func TestAStoppingMemberSendsNewJavaClientsAway(t *testing.T) {
+	s := newStage(t)
+	m := s.seat()
+	leader, heard := s.deafLeader()
+	m.Follow(leader.Member)
+	raw, err := net.Dial("tcp", m.addr.String())
+	require.NoError(t, err)
+	defer raw.Close()
+	say := func(code remoting.Code, opaque int, language string, version int) {
+		header := fmt.Sprintf(`{"code":%d,"language":%q,"version":%d,"opaque":%d}`, code, language, version, opaque)
+		_, err := raw.Write(transport.AppendFrame(nil, transport.AppendFrame(nil, []byte(header)))) // a JSON header's type is 0
+		require.NoError(t, err)
+	}
+	hear := func() (int32, remoting.Result) {
+		var size uint32
+		require.NoError(t, binary.Read(raw, binary.BigEndian, &size))
+		payload := make([]byte, size)
+		_, err := io.ReadFull(raw, payload)
+		require.NoError(t, err)
+		head, err := remoting.Peek(payload)
+		require.NoError(t, err)
+		return head.Ticket.Opaque, remoting.Result(head.Code)
+	}
+	say(wire.SendMessageV2, 1, "JAVA", 479) // which stays unanswered, and so keeps the connection open
+	say(wire.PullMessage, 2, "JAVA", 479)
+	receive(t, heard)
+	receive(t, heard)
+
+	closed := make(chan error)
+	go func() { closed <- m.Close() }()
+	opaque, result := hear()
+	require.Equal(t, []int{2, 14}, []int{int(opaque), int(result)})
+	say(wire.SendMessageV2, 3, "JAVA", 475)
+	say(wire.SendMessageV2, 4, "GO", 479)
+	say(wire.SendMessageV2, 5, "JAVA", 479)
+	opaque, result = hear()
+	require.Equal(t, []int{5, 1500}, []int{int(opaque), int(result)})
+	require.NoError(t, <-closed)
 }

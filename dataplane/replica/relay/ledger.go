@@ -124,14 +124,18 @@ func (g *ledger) expectGreeting() *request {
 	return q
 }
 
-// answer strikes off what a payload from the leader answers, and reports whether the client is to get it.
-func (g *ledger) answer(payload []byte) bool {
-	reply, ok := g.relay.opts.Protocol.Reply(payload)
+// deliver passes a frame from the leader to the client, and in the same step strikes off what it answers.
+func (g *ledger) deliver(frame []byte) {
+	reply, ok := g.relay.opts.Protocol.Reply(frame[transport.PrefixBytes:])
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	q := g.sent[reply.ID]
 	if !ok || q == nil {
-		return true
+		g.client.Queue(frame)
+		return
+	}
+	if !q.muted {
+		g.client.Queue(frame)
 	}
 	delete(g.sent, q.ID)
 	g.charge(-q.cost())
@@ -143,7 +147,6 @@ func (g *ledger) answer(payload []byte) bool {
 	case q.Kind == Greeting || q.Kind == Farewell:
 		g.setGreeting(nil)
 	}
-	return !q.muted
 }
 
 func (g *ledger) setGreeting(q *request) {

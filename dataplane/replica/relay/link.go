@@ -10,7 +10,7 @@ import (
 )
 
 // link is one client's connection. This file holds what the client's frames do, on the
-// event loop, and course.go how the link goes from one leader to the next.
+// event loop, course.go how the link goes from one leader to the next, and stop.go how it ends.
 type link struct {
 	relay  *Relay
 	client transport.Conn
@@ -27,9 +27,12 @@ type link struct {
 	mu sync.Mutex
 	// up is nil while requests are held.
 	up upstream
-	// ending says why no more requests are taken.
-	ending error
-	polled bool
+	// leaving is set once the server is stopping, and ending says why no more requests are taken.
+	leaving bool
+	ending  error
+	// polled is set by any poll, and stirred by a frame since busyAt.
+	polled, stirred bool
+	busyAt          time.Time
 }
 
 // upstream is a link's way to one leader.
@@ -49,7 +52,7 @@ func (r *Relay) Open(conn transport.Conn) transport.Session {
 	l.open, l.shut = context.WithCancel(context.Background())
 	r.mu.Lock()
 	if r.links[l] = struct{}{}; r.stopping {
-		l.ending = errStopping
+		l.leaving, l.ending = true, errStopping
 	}
 	r.mu.Unlock()
 
@@ -80,16 +83,13 @@ func (l *link) Frame(payload []byte) error {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.polled = l.polled || q.Kind == Poll
+	l.stirred, l.polled = true, l.polled || q.Kind == Poll
 	switch {
 	case q.Kind == Answer:
 		if l.up != nil {
 			l.up.send(q.frame)
 		}
-	case l.ending != nil:
-		if refusedAtEnd(q, l.ending) {
-			l.ledger.tell(q, l.ending)
-		}
+	case l.turnAway(q):
 	case !l.ledger.admit(q):
 		if !l.ledger.tell(q, errFull) && q.Kind != Notice {
 			return ReasonFull
@@ -149,36 +149,4 @@ func (l *link) Closed(reason transport.Reason) {
 	l.relay.mu.Lock()
 	defer l.relay.mu.Unlock()
 	delete(l.relay.links, l)
-}
-
-// refusedAtEnd keeps errors for polls, whose clients would wait long for nothing, and
-// for the case where the user must be told the cause.
-func refusedAtEnd(q *request, cause error) bool { return q.Kind == Poll || cause != errStopping } //nolint:errorlint // It is never wrapped.
-
-// end stops taking requests, and reports whether that is news.
-func (l *link) end(cause error) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.ending != nil {
-		return false
-	}
-	l.ending = cause
-	l.direct.Store(nil)
-	l.ledger.refuse(cause, func(q *request) bool { return refusedAtEnd(q, cause) })
-	return true
-}
-
-// windDown prepares for the server's stop, and reports whether the client polls.
-func (l *link) windDown() bool {
-	l.end(errStopping)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.polled
-}
-
-// giveUp sends the client elsewhere.
-func (l *link) giveUp() {
-	if l.end(errNoLeader) {
-		time.AfterFunc(lastCall, func() { l.client.Close(ReasonNoLeader) })
-	}
 }

@@ -46,9 +46,7 @@ func (up *local) close(reason transport.Reason) { up.visit.end(reason) }
 func (up *local) Queue(frames []byte) {
 	for len(frames) > 0 {
 		size := transport.PrefixBytes + int(binary.BigEndian.Uint32(frames))
-		if up.link.ledger.answer(frames[transport.PrefixBytes:size]) {
-			up.Conn.Queue(frames[:size])
-		}
+		up.link.ledger.deliver(frames[:size])
 		frames = frames[size:]
 	}
 }

@@ -23,6 +23,8 @@ type Protocol interface {
 	Reply(payload []byte) (Reply, bool)
 	// Refuse returns a frame that makes the client try a request again, or nil if no error is safe.
 	Refuse(payload []byte, cause error) []byte
+	// Redirect returns a frame that makes the client repeat a request on a new connection, or nil if it knows none.
+	Redirect(payload []byte) []byte
 	// Again returns the frame to give a new leader, for one that has waited at another.
 	Again(frame []byte, waited time.Duration) []byte
 }

@@ -28,11 +28,6 @@ const (
 	maxHold       = 5 * time.Second
 	sweepInterval = 100 * time.Millisecond
 
-	// A client that has just had a poll answered sends the next. Close leaves it lastCall to do
-	// so and be refused, and gives the leader closeWait to answer the rest. Both are real time.
-	lastCall  = 100 * time.Millisecond
-	closeWait = time.Second
-
 	// maxDials bounds the streams that are being opened at once.
 	maxDials = 64
 )
@@ -191,34 +186,4 @@ func (r *Relay) sweep() {
 			return q.Kind == Write && now.Sub(q.at) >= r.opts.WriteHold && (!q.sent || !route.known())
 		})
 	}
-}
-
-// Close takes no more requests, refuses polls, and waits for the answers to the rest.
-// The caller then closes the connections. A request that comes in between gets no answer
-// and has no effect: an error would make its client spend its retries on this connection.
-func (r *Relay) Close() {
-	r.mu.Lock()
-	r.stopping = true
-	r.mu.Unlock()
-	began, polled := time.Now(), false
-	links := r.allLinks()
-	for _, l := range links {
-		polled = l.windDown() || polled
-	}
-
-	r.turn.Lock()
-	r.closed = true
-	r.resign()
-	r.turn.Unlock()
-
-	for _, l := range links {
-		for l.ledger.awaited() && time.Since(began) < closeWait {
-			time.Sleep(time.Millisecond)
-		}
-	}
-	if polled {
-		time.Sleep(lastCall)
-	}
-	r.stop()
-	r.running.Wait()
 }

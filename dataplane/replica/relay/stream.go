@@ -156,10 +156,10 @@ func (up *remote) Frame(payload []byte) error {
 			client.Close(ReasonDismissed)
 		}
 		return ReasonMoved
-	case up.over.Err() == nil && up.link.ledger.answer(payload):
+	case up.over.Err() == nil:
 		frame := replyFrames.Get().(*[]byte)
 		*frame = transport.AppendFrame((*frame)[:0], payload)
-		client.Queue(*frame)
+		up.link.ledger.deliver(*frame)
 		replyFrames.Put(frame)
 	}
 	return nil
