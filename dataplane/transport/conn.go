@@ -163,7 +163,7 @@ func (c *conn) prepareClose(socket gnet.Conn) bool {
 	if !slices.Contains(c.server.opts.ResetOn, c.reason) {
 		return true
 	}
-	if unacked, err := unackedBytes(socket.Fd()); err == nil && unacked > 0 {
+	if unsent, err := unsentBytes(socket.Fd()); err == nil && unsent > 0 {
 		return false
 	}
 	_ = socket.SetLinger(0) // without it, the close is an orderly one

@@ -108,8 +108,8 @@ type Options struct {
 	// SoftOutputBytes is where a connection becomes congested. The default is
 	// 4 MiB. The hard limit is twice the sum of this and MaxFrameBytes.
 	SoftOutputBytes int
-	// ResetOn lists the reasons for which a connection ends with a reset, once its peer
-	// has all the output. Some clients take no notice of an orderly close.
+	// ResetOn lists the reasons for which a connection ends with a reset, once all its
+	// output has left. Some clients take no notice of an orderly close.
 	ResetOn []Reason
 	// Loops is the number of event loops. The default is half of GOMAXPROCS,
 	// between 1 and 8.
