@@ -208,6 +208,6 @@ func (t *term) describe(r store.Remains) admin.Left {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	left.Problem = t.troubles[passingOn]
+	left.Problem = t.troubles[passingOn].text
 	return left
 }

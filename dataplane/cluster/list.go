@@ -61,9 +61,9 @@ func (t *term) ownProblem(needsSeeds bool) string {
 	for _, source := range slices.Sorted(maps.Keys(t.troubles)) {
 		switch {
 		case source == ownEntry:
-			problems = append(problems, t.troubles[source])
+			problems = append(problems, t.troubles[source].text)
 		case source == importing, needsSeeds && source != passingOn:
-			problems = append(problems, source+": "+t.troubles[source])
+			problems = append(problems, source+": "+t.troubles[source].text)
 		}
 	}
 	return strings.Join(problems, "; ")

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -12,8 +13,12 @@ import (
 	"github.com/millrace/millrace/dataplane/cluster/catalogue"
 )
 
-// choreInterval is how often a leader looks at its own entry, and a draining one for what it can pass on.
-const choreInterval = 500 * time.Millisecond
+const (
+	// choreInterval is how often a leader looks at its own entry, and a draining one for what it can pass on.
+	choreInterval = 500 * time.Millisecond
+	// logInterval spaces out the lines about a failure whose text keeps changing.
+	logInterval = 5 * time.Second
+)
 
 // The sources of trouble, besides seeds.
 const (
@@ -42,11 +47,11 @@ type term struct {
 	mu    sync.Mutex
 	links map[string]*link // by UUID
 	// troubles say why this group cannot join or pass things on, by their source.
-	troubles map[string]string
+	troubles map[string]trouble
 }
 
 func newTerm(s *Service, b *broker.Broker) *term {
-	t := &term{Service: s, broker: b, id: b.GroupID(), links: map[string]*link{}, troubles: map[string]string{}}
+	t := &term{Service: s, broker: b, id: b.GroupID(), links: map[string]*link{}, troubles: map[string]trouble{}}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	if _, enrolled := t.self(); !enrolled && len(s.opts.Seeds) > 0 {
 		// run tries again. While the broker refuses this, it refuses sends too.
@@ -166,7 +171,11 @@ func (t *term) revise() (err error) {
 	}
 	d, self := t.view()
 	next := self
-	next.Address, next.PeerAddress, next.Retention = t.addresses.Client, t.addresses.Peer, t.opts.Retention
+	if next.Retention = t.opts.Retention; t.addresses != (Addresses{}) {
+		next.Address, next.PeerAddress = t.addresses.Client, t.addresses.Peer
+	} else if len(d) > 1 {
+		problem = errors.New("the group is in a cluster, and beyond loopback that needs --advertise and --peer-certs")
+	}
 	holder, _ := d.Named(self.Name)
 	switch established := holder.ID == t.id && self.State != catalogue.Joining && len(d) > 1; {
 	case self.Name != t.opts.Group && established:
@@ -201,17 +210,24 @@ func nameTaken(holder catalogue.Group) error {
 		holder.Name, holder.ID, holder.Address)
 }
 
-// note remembers the outcome of a step that is repeated, and logs a failure that is new.
+// trouble is the last failure of a step that is repeated.
+type trouble struct {
+	text, logged string
+	loggedAt     time.Time
+}
+
+// note remembers the outcome of a step, and logs a failure that is new.
 func (t *term) note(source string, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	switch {
-	case err == nil:
+	if err == nil || t.ctx.Err() != nil {
 		delete(t.troubles, source)
-	case t.ctx.Err() == nil:
-		if t.troubles[source] == "" {
-			t.env.Log.Error(err, "Trouble in the cluster; trying again", "with", source)
-		}
-		t.troubles[source] = err.Error()
+		return
 	}
+	tr := t.troubles[source]
+	if tr.text = err.Error(); tr.text != tr.logged && t.env.Clock.Since(tr.loggedAt) >= logInterval {
+		tr.logged, tr.loggedAt = tr.text, t.env.Clock.Now()
+		t.env.Log.Error(err, "Trouble in the cluster; trying again", "with", source)
+	}
+	t.troubles[source] = tr
 }
