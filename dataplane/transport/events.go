@@ -34,7 +34,11 @@ func (events) OnTraffic(socket gnet.Conn) gnet.Action {
 	if c.closing.Load() {
 		c.dropPartial()
 	}
-	return c.send(socket)
+	action := c.send(socket)
+	if action == gnet.None {
+		c.closeIfDrained(socket)
+	}
+	return action
 }
 
 func (events) OnClose(socket gnet.Conn, _ error) gnet.Action {
@@ -91,6 +95,7 @@ func (c *conn) deliver(payload []byte) error {
 }
 
 func (c *conn) dropPartial() {
+	c.reportUnfinished()
 	c.framer.Reset()
 	c.server.charge(c, 0)
 }

@@ -8,20 +8,29 @@ import (
 	"github.com/panjf2000/gnet/v2/pkg/pool/byteslice"
 )
 
-// tlsHandshake opens every TLS stream. As a length it would be over 350 MiB.
-const tlsHandshake = 0x16
+const (
+	// tlsHandshake opens every TLS stream. As a length it would be over 350 MiB.
+	tlsHandshake = 0x16
+	// An oversized payload of up to maxSkipBytes is judged by its first headBytes.
+	maxSkipBytes = 256 << 20
+	headBytes    = 4
+)
 
 // Framer cuts a stream, fed in pieces of any size, into payloads. A frame that
 // lies within one piece is handed on in place; only one that straddles pieces is
 // copied. It is for one goroutine.
 type Framer struct {
 	MaxFrameBytes int
+	// Skip, if set, sees the head of an oversized payload and says whether to step over it.
+	Skip func(head []byte) bool
 
 	started   bool
 	prefix    [PrefixBytes]byte
 	prefixLen int
 	// partial grows with the bytes received, not with the length announced.
 	partial []byte
+	// skipBytes is what is left of a payload that is being stepped over.
+	skipBytes int
 }
 
 // Feed calls frame for each payload that data completes, until one fails. After
@@ -33,7 +42,8 @@ func (f *Framer) Feed(data []byte, frame func(payload []byte) error) error {
 			return ReasonTLS
 		}
 	}
-	for len(data) > 0 {
+	for len(data) > f.skipBytes {
+		data, f.skipBytes = data[f.skipBytes:], 0
 		if f.prefixLen < PrefixBytes {
 			n := copy(f.prefix[f.prefixLen:], data)
 			data = data[n:]
@@ -42,25 +52,42 @@ func (f *Framer) Feed(data []byte, frame func(payload []byte) error) error {
 			}
 		}
 		size := int(binary.BigEndian.Uint32(f.prefix[:]))
-		if size > f.MaxFrameBytes {
-			return fmt.Errorf("%w: %d bytes, and the limit is %d", ReasonOversized, size, f.MaxFrameBytes)
+		wanted, oversized := size, size > f.MaxFrameBytes
+		if oversized {
+			if f.Skip == nil || size > maxSkipBytes {
+				return f.errOversized(size)
+			}
+			wanted = min(size, headBytes)
 		}
-		n := min(size-len(f.partial), len(data))
+		n := min(wanted-len(f.partial), len(data))
 		payload := data[:n:n]
 		data = data[n:]
-		if n < size {
-			if f.partial = appendPooled(f.partial, payload); len(f.partial) < size {
+		if n < wanted {
+			if f.partial = appendPooled(f.partial, payload); len(f.partial) < wanted {
 				return nil
 			}
-			payload = f.partial[:size:size]
+			payload = f.partial[:wanted:wanted]
 		}
-		err := frame(payload)
+		var err error
+		switch {
+		case !oversized:
+			err = frame(payload)
+		case f.Skip(payload):
+			f.skipBytes = size - wanted
+		default:
+			return f.errOversized(size)
+		}
 		f.Reset()
 		if err != nil {
 			return err
 		}
 	}
+	f.skipBytes -= len(data)
 	return nil
+}
+
+func (f *Framer) errOversized(size int) error {
+	return fmt.Errorf("%w: %d bytes, and the limit is %d", ReasonOversized, size, f.MaxFrameBytes)
 }
 
 // AppendFrame appends payload with its length in front.
@@ -69,7 +96,7 @@ func AppendFrame(dst, payload []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(dst, uint32(len(payload))), payload...)
 }
 
-// MidFrame reports whether the stream so far ends within a frame.
+// MidFrame reports whether the stream so far ends within a frame that it has not skipped.
 func (f *Framer) MidFrame() bool { return f.prefixLen > 0 }
 
 // Reset drops the unfinished frame, if any, and gives up its memory.

@@ -33,6 +33,7 @@ type Server struct {
 	env        env.Env
 	opts       Options
 	protocol   Protocol
+	sink       Sink // nil unless the protocol is one
 	metrics    *metrics
 	logRefusal rate.Sometimes
 	started    time.Time
@@ -42,6 +43,7 @@ type Server struct {
 	addrs     []netip.AddrPort
 
 	stop       chan struct{}
+	draining   atomic.Bool
 	background sync.WaitGroup
 	open       sync.WaitGroup
 	closeOnce  func() error
@@ -63,6 +65,7 @@ func Listen(e env.Env, opts Options, p Protocol) (*Server, error) {
 		stop:       make(chan struct{}),
 		conns:      make(map[*conn]struct{}),
 	}
+	s.sink, _ = p.(Sink)
 	if err := s.start(); err != nil {
 		s.StopAccepting()
 		return nil, err
@@ -121,13 +124,22 @@ func (s *Server) shutDown() error {
 	close(s.stop)
 	s.StopAccepting()
 	s.background.Wait()
-	s.mu.Lock()
-	for c := range s.conns {
-		c.Close(ReasonShutdown)
+	if s.sink != nil {
+		s.drain()
 	}
-	s.mu.Unlock()
+	s.closeConns()
 	s.open.Wait()
 	return s.loops.Stop()
+}
+
+func (s *Server) closeConns() { s.eachConn(func(c *conn) { c.Close(ReasonShutdown) }) }
+
+func (s *Server) eachConn(visit func(*conn)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range s.conns {
+		visit(c)
+	}
 }
 
 // StopAccepting closes the ports, and leaves the connections open.
@@ -161,6 +173,9 @@ func (s *Server) admit(socket *net.TCPConn) error {
 		remote: addrPort(socket.RemoteAddr()),
 		local:  addrPort(socket.LocalAddr()),
 		framer: Framer{MaxFrameBytes: s.opts.MaxFrameBytes},
+	}
+	if s.sink != nil {
+		c.framer.Skip = s.skip
 	}
 	c.lastRead.Store(s.now())
 	if !s.remember(c) {

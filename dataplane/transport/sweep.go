@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/jonboulle/clockwork"
+	"github.com/panjf2000/gnet/v2"
 )
 
 const (
@@ -54,13 +55,15 @@ func (s *Server) sweep() {
 func (c *conn) closeIfSilent(reason Reason) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.socket == nil {
-		return
-	}
-	var one [1]byte
-	if n, _, _ := syscall.Recvfrom(c.socket.Fd(), one[:], syscall.MSG_PEEK); n <= 0 {
+	if c.socket != nil && !hasUnread(c.socket) {
 		c.closeLocked(reason)
 	}
+}
+
+func hasUnread(socket gnet.Conn) bool {
+	var one [1]byte
+	n, _, _ := syscall.Recvfrom(socket.Fd(), one[:], syscall.MSG_PEEK)
+	return n > 0
 }
 
 // charge records that c holds so many bytes of an unfinished frame, and returns

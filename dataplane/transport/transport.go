@@ -24,6 +24,18 @@ type Protocol interface {
 	Open(Conn) Session
 }
 
+// Sink is a Protocol whose peers get no replies, and so never send a frame again.
+// Its server steps over an oversized frame and keeps the connection, and before it
+// stops, reads what has already arrived. The methods run on event loops.
+type Sink interface {
+	Protocol
+	// Recognizes reports whether an oversized payload's first four bytes are the
+	// protocol's. If not, the stream is out of step, and the connection closes.
+	Recognizes(head []byte) bool
+	// Lost is called for each frame that was begun and will not be delivered.
+	Lost(Reason)
+}
+
 // Session receives one connection's events, one at a time, on its event loop.
 // While a method blocks, every connection of that loop waits. A panic closes
 // this connection alone.
