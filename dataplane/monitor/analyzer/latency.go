@@ -79,8 +79,12 @@ func (l *latency) merge(encoded []byte) error {
 }
 
 func (l *latency) row(total counts) *api.Latency {
-	percentile := func(q float64) float64 {
-		micros, _ := l.sketch.GetValueAtQuantile(q) // a sketch in a cell is never empty
+	// A percentile is the shortest duration that so many calls were within. The sketch
+	// by itself rounds the rank down, which would hide the slow calls among few.
+	percentile := func(perMille float64) float64 {
+		calls := l.sketch.GetCount()
+		index := math.Ceil(calls*perMille/1000) - 1
+		micros, _ := l.sketch.GetValueAtQuantile(min((index+0.5)/(calls-1), 1)) // a sketch in a cell is never empty
 		return min(max(math.Round(micros*1e3)/1e6, millis(l.min)), millis(l.max))
 	}
 	return &api.Latency{
@@ -88,11 +92,11 @@ func (l *latency) row(total counts) *api.Latency {
 		MinMs:  millis(l.min),
 		MeanMs: millis(total.micros / total.calls),
 		MaxMs:  millis(l.max),
-		P50Ms:  percentile(0.5),
-		P90Ms:  percentile(0.9),
-		P95Ms:  percentile(0.95),
-		P99Ms:  percentile(0.99),
-		P999Ms: percentile(0.999),
+		P50Ms:  percentile(500),
+		P90Ms:  percentile(900),
+		P95Ms:  percentile(950),
+		P99Ms:  percentile(990),
+		P999Ms: percentile(999),
 	}
 }
 

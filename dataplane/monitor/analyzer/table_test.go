@@ -53,12 +53,17 @@ func TestMergedPercentilesAreWithinOnePercent(t *testing.T) {
 		}
 		row := merge(t, View{}, parts...).Rows()[0]
 		slices.Sort(durations)
-		for q, got := range map[float64]float64{0.5: row.P50Ms, 0.9: row.P90Ms, 0.95: row.P95Ms, 0.99: row.P99Ms, 0.999: row.P999Ms} {
-			want := float64(durations[int(q*float64(len(durations)-1))]) / 1000
-			require.InDelta(t, want, got, want/100, "percentile %v", q)
+		for perMille, got := range map[int]float64{500: row.P50Ms, 900: row.P90Ms, 950: row.P95Ms, 990: row.P99Ms, 999: row.P999Ms} {
+			want := float64(durations[(perMille*len(durations)+999)/1000-1]) / 1000
+			require.InDelta(t, want, got, want/100, "%d per mille", perMille)
 		}
 		require.Equal(t, []float64{float64(durations[0]) / 1000, float64(slices.Max(durations)) / 1000}, []float64{row.MinMs, row.MaxMs})
 	})
+}
+
+func TestHighPercentilesShowTheOneSlowCall(t *testing.T) {
+	row := merge(t, View{}, encode(call{micros: 1000}, call{micros: 1000}, call{micros: 5_000_000})).Rows()[0]
+	require.InEpsilonSlice(t, []float64{1, 5000, 5000}, []float64{row.P50Ms, row.P90Ms, row.P99Ms}, 0.01)
 }
 
 func TestViews(t *testing.T) {
