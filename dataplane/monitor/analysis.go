@@ -37,9 +37,6 @@ type analysis struct {
 }
 
 func newAnalysis(m *Monitor, saved state, o Options) *analysis {
-	if saved.Trees.Refused == nil {
-		saved.Trees.Refused = map[string]uint64{}
-	}
 	a := &analysis{
 		m: m, decode: o.Decode, state: saved, savedAt: saved.Position,
 		unsaved:  newUnsaved(m.store, o.ExcludeDomains, m.metrics.overflows.WithLabelValues("domains")),
@@ -82,7 +79,7 @@ func (a *analysis) saveIsDue() bool {
 
 func (a *analysis) addFrame(frame []byte, arrival int64) error {
 	t := &a.tree
-	if err := a.decode(t, frame, time.UnixMilli(arrival)); err != nil {
+	if err := a.decode(t, frame, time.UnixMilli(arrival), a.state.Zones); err != nil {
 		a.refuse(decodeReason(err), arrival, err)
 		return nil
 	}
@@ -123,16 +120,17 @@ func (a *analysis) addNodes(t *tree.Tree, rootMilli, arrival int64) error {
 		}
 		if !span.holds(milli) {
 			span = a.m.periods.spanOf(milli)
-			a.state.Horizon = max(a.state.Horizon, span.end)
 			var err error
 			if reports, err = a.unsaved.reportsFor(span.start, t.Domain); err != nil {
 				return err
 			}
 		}
+		minute := milli / minuteMillis
+		a.state.Horizon = max(a.state.Horizon, (minute+1)*minuteMillis)
 		for j, report := range reports {
 			if analyzer.All[j].Wants == node.Kind {
 				before := report.Size()
-				report.Add(t, i, milli/minuteMillis)
+				report.Add(t, i, minute)
 				a.unsaved.bytes += report.Size() - before
 			}
 		}
@@ -176,5 +174,8 @@ func (a *analysis) save() (wal.Address, error) {
 func (a *analysis) snapshot(spans interval, analyzerIndex int, domain string) *snapshot {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.m.store.snapshot(spans, analyzer.All[analyzerIndex].Name, domain, a.unsaved.encode(spans, analyzerIndex, domain))
+	return &snapshot{
+		spans: spans, analyzer: analyzer.All[analyzerIndex], domain: domain,
+		stored: a.m.store.db.NewSnapshot(), unsaved: a.unsaved.encode(spans, analyzerIndex, domain),
+	}
 }

@@ -30,7 +30,8 @@ var ErrClosed = errors.New("the monitor is stopping")
 // Options configures a Monitor. They may differ from one Open to the next.
 type Options struct {
 	// Decode reads the frames given to Append.
-	Decode    tree.Decoder
+	Decode tree.Decoder
+	// Period and Retention must have passed config.Config.Validate.
 	Period    config.Period
 	Retention config.MonitorRetention
 	// ExcludeDomains are patterns whose trees are counted as refused.
@@ -42,20 +43,6 @@ type Options struct {
 
 	// syncEvery lets tests hurry the writer.
 	syncEvery time.Duration
-}
-
-func (o Options) validate() error {
-	switch d := o.Period.Duration; {
-	case d < time.Minute || d%time.Minute != 0 || 24*time.Hour%d != 0:
-		return fmt.Errorf("the period is %s, but must be whole minutes that divide a day", d)
-	case min(o.Period.Ahead, o.Period.Grace, o.Period.MaxLateness) < 0:
-		return errors.New("a period's ahead, grace and maxLateness must not be negative")
-	case min(o.Retention.Traces, o.Retention.Reports) <= 0:
-		return errors.New("the retention of traces and of reports must be positive")
-	case o.MaxBytes != 0 && o.MaxBytes < minBudgetBytes:
-		return fmt.Errorf("the monitor's maxDisk is %d bytes, but must be at least %d", o.MaxBytes, minBudgetBytes)
-	}
-	return nil
 }
 
 // Monitor is an open monitor. Any goroutine may call its methods.
@@ -86,8 +73,8 @@ type Monitor struct {
 // Open opens the monitor in dir, or starts one; the caller has locked dir. It takes
 // frames at once, and replays what the saved reports lack in the background.
 func Open(e env.Env, dir string, o Options) (*Monitor, error) {
-	if err := o.validate(); err != nil {
-		return nil, err
+	if o.MaxBytes != 0 && o.MaxBytes < minBudgetBytes {
+		return nil, fmt.Errorf("the monitor's maxDisk is %d bytes, but must be at least %d", o.MaxBytes, minBudgetBytes)
 	}
 	m := &Monitor{
 		env:     e,
@@ -131,7 +118,7 @@ func (m *Monitor) resume(o Options) error {
 	}
 	saved.Schedule = saved.Schedule.change(o.Period.Duration, saved.Horizon)
 	if since := time.UnixMilli(saved.Schedule[len(saved.Schedule)-1].Since); since.After(m.env.Clock.Now()) {
-		m.env.Log.Info("The new period duration applies once the running period ends", "duration", o.Period.Duration, "from", since.UTC())
+		m.env.Log.Info("The running period has trees, and ends before the new duration applies", "duration", o.Period.Duration, "from", since.UTC())
 	}
 	m.periods = periods{schedule: saved.Schedule, policy: o.Period, retention: o.Retention.Reports}
 	m.analysis = newAnalysis(m, saved, o)

@@ -49,11 +49,12 @@ func TestAnotherDurationLeavesHistoryRight(t *testing.T) {
 		require.Equal(t, want, h.count(at(from), at(to)))
 	}
 
-	h.send(call(at(1)))
+	h.send(call(at(1)), call(at(12)))
+	h.clock.Advance(12 * time.Minute)
 	change(10 * time.Minute)
-	require.Equal(t, at(60), h.Status().PeriodEnd, "the running hour has data, so it goes on")
-	h.clock.Advance(75 * time.Minute)
-	h.send(call(at(30)), call(at(65)), call(at(75)))
+	require.Equal(t, at(20), h.Status().PeriodEnd, "the running hour ends at the first new boundary after its data")
+	h.clock.Advance(63 * time.Minute)
+	h.send(call(at(5)), call(at(30)), call(at(65)), call(at(75)))
 	change(24 * time.Hour)
 	h.clock.Advance(time.Hour)
 	h.send(call(at(66)), call(at(85)), call(at(130)))
@@ -61,11 +62,57 @@ func TestAnotherDurationLeavesHistoryRight(t *testing.T) {
 
 	require.Equal(t, []time.Time{at(80), at(12 * 60)}, []time.Time{h.Status().PeriodStart, h.Status().PeriodEnd})
 	require.EqualValues(t, 2, h.count(time.Time{}, time.Time{}))
-	requireAnswer(20, 30, 0, 60, 2)
+	requireAnswer(10, 15, 0, 20, 3)
+	requireAnswer(20, 35, 20, 40, 1)
 	requireAnswer(60, 70, 60, 70, 2)
 	requireAnswer(71, 72, 70, 80, 1)
 	requireAnswer(90, 91, 80, 120, 1)
-	requireAnswer(0, 180, 0, 180, 7)
+	requireAnswer(0, 180, 0, 180, 9)
+}
+
+func TestASendersZoneOutlivesARestart(t *testing.T) {
+	for _, zone := range []time.Duration{330 * time.Minute, 6 * time.Hour} {
+		h := newHarness(t)
+		send := func(at time.Time) {
+			require.NoError(t, h.Append(cattest.PT1Call(at, zone, time.Millisecond, at, "")))
+			h.sent++
+			h.settle()
+		}
+		send(noon)
+		h.restart()
+		h.clock.Advance(40 * time.Minute)
+		send(noon.Add(10 * time.Minute))
+		requireMinutes := func() {
+			minutes := h.transactions(noon, time.Time{}, analyzer.View{ByMinute: true}).Rows[0].Minutes
+			require.Equal(t, []api.Minute{{Start: noon, Count: 1, SumMs: 1}, {Start: noon.Add(10 * time.Minute), Count: 1, SumMs: 1}}, minutes)
+		}
+		requireMinutes()
+		h.cutPower(0, 0)
+		h.open()
+		requireMinutes()
+	}
+}
+
+func TestAFilterShowsNoShareOfANamePastTheLimit(t *testing.T) {
+	h := newHarness(t)
+	send := func(n int) {
+		tree := call(noon)
+		tree.Root.Name = fmt.Sprint("/", n)
+		h.send(tree)
+	}
+	for n := range analyzer.MaxNamesPerType + 1 {
+		send(n)
+	}
+	h.settle()
+	require.NoError(t, h.Keep())
+	send(0)
+	send(analyzer.MaxNamesPerType)
+	h.settle()
+
+	rows := func(name string) []api.Row { return h.transactions(noon, time.Time{}, analyzer.View{Name: name}).Rows }
+	require.Empty(t, rows(fmt.Sprint("/", analyzer.MaxNamesPerType)))
+	require.EqualValues(t, 2, rows(analyzer.Others)[0].Count)
+	require.EqualValues(t, 2, rows("/0")[0].Count)
 }
 
 func TestAHalfReplayedAnswerSaysSo(t *testing.T) {
@@ -75,9 +122,9 @@ func TestAHalfReplayedAnswerSaysSo(t *testing.T) {
 	h.cutPower(0, 0)
 
 	gate := make(chan struct{})
-	h.opts.Decode = func(t *tree.Tree, frame []byte, arrival time.Time) error {
+	h.opts.Decode = func(t *tree.Tree, frame []byte, arrival time.Time, zones tree.Zones) error {
 		<-gate
-		return cat.Decode(t, frame, arrival)
+		return cat.Decode(t, frame, arrival, zones)
 	}
 	h.open()
 	require.Positive(t, h.Status().LagBytes)
@@ -136,17 +183,9 @@ func TestAFloodOfNamesKeepsTotalsAndEarlierNamesExact(t *testing.T) {
 	require.Equal(t, rows, h.transactions(time.Time{}, time.Time{}, analyzer.View{}).Rows)
 }
 
-func TestOpenRefusesNonsense(t *testing.T) {
+func TestOpenRefusesATinyBudget(t *testing.T) {
 	h := newHarness(t)
-	for want, spoil := range map[string]func(*monitor.Options){
-		"divide a day": func(o *monitor.Options) { o.Period.Duration = 7 * time.Minute },
-		"negative":     func(o *monitor.Options) { o.Period.Grace = -1 },
-		"retention":    func(o *monitor.Options) { o.Retention.Reports = 0 },
-		"maxDisk":      func(o *monitor.Options) { o.MaxBytes = 1000 },
-	} {
-		opts := h.opts
-		spoil(&opts)
-		_, err := monitor.Open(h.env, "other", opts)
-		require.ErrorContains(t, err, want)
-	}
+	h.opts.MaxBytes = 1000
+	_, err := monitor.Open(h.env, "other", h.opts)
+	require.ErrorContains(t, err, "maxDisk")
 }

@@ -31,14 +31,18 @@ type era struct {
 // so that a moment belongs to the same period whatever the duration is set to later.
 type schedule []era
 
-// change returns the schedule with a duration that applies from horizon, the end of
-// the latest stored report.
+// change returns the schedule with another duration. That applies from the first
+// boundary, old or new, at or after horizon, so that no count changes its report.
 func (s schedule) change(duration time.Duration, horizon int64) schedule {
+	next := era{Millis: duration.Milliseconds()}
 	s = slices.DeleteFunc(slices.Clone(s), func(e era) bool { return e.Since >= horizon })
-	if len(s) > 0 && s[len(s)-1].Millis == duration.Milliseconds() {
-		return s
+	if len(s) > 0 {
+		if s[len(s)-1].Millis == next.Millis {
+			return s
+		}
+		next.Since = min(s.spanOf(horizon-1).end, schedule{next}.periodOf(horizon-1).end)
 	}
-	return append(s, era{Since: horizon, Millis: duration.Milliseconds()})
+	return append(s, next)
 }
 
 // periodOf returns the period around a moment. Periods count from midnight UTC,

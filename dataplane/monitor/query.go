@@ -24,7 +24,7 @@ const (
 // Errors of Report that are the caller's to correct.
 var (
 	ErrUnknownAnalyzer = errors.New("there is no such analyzer")
-	ErrEmptyRange      = errors.New("from must be before to")
+	ErrEmptyRange      = errors.New("from must be before to, and the range must reach into the years 1970 to 9998")
 	ErrAnswerTooLarge  = errors.New("the answer has too many minutes: shorten the range, or select a type, name or machine")
 )
 
@@ -36,6 +36,10 @@ type Query struct {
 	From, To time.Time
 	View     analyzer.View
 }
+
+// StoredDomain is the name under which the domain's reports are kept, and so the one
+// to check access against.
+func (q Query) StoredDomain() string { return analyzer.Clean([]byte(q.Domain), analyzer.MaxLabelBytes) }
 
 // Report answers a query with every tree that was durable when it was asked, or
 // else marks the answer as partial.
@@ -69,17 +73,10 @@ func (m *Monitor) Report(ctx context.Context, q Query) (api.Report, error) {
 		return api.Report{}, context.Cause(m.ctx)
 	}
 
-	report := analyzer.All[index].New(q.View)
-	parts := m.analysis.snapshot(spans, index, analyzer.Clean([]byte(q.Domain), analyzer.MaxLabelBytes))
-	err = parts.each(func(part []byte) error {
-		_, err := report.Merge(part)
-		if report.Size() > maxAnswerBytes {
-			return ErrAnswerTooLarge
-		}
-		return errors.Join(err, ctx.Err())
-	})
+	counts := m.analysis.snapshot(spans, index, q.StoredDomain())
+	report, err := counts.merge(ctx, q.View)
 	// A monitor that has failed may have dropped its unsaved counts.
-	if err := errors.Join(err, parts.close(), context.Cause(m.ctx)); err != nil {
+	if err := errors.Join(err, counts.close(), context.Cause(m.ctx)); err != nil {
 		return api.Report{}, err
 	}
 	answer.Rows = report.Rows()
@@ -105,7 +102,7 @@ func (p *periods) spansFor(q Query, now int64) (interval, error) {
 	case q.To.IsZero():
 		to = p.periodOf(max(from, now)).end
 	}
-	if from >= to {
+	if max(from, 0) >= min(to, lastMilli) {
 		return interval{}, ErrEmptyRange
 	}
 	return interval{start: p.spanOf(from).start, end: p.spanOf(to - 1).end}, nil

@@ -15,6 +15,7 @@ import (
 	"github.com/millrace/millrace/dataplane/kv"
 	"github.com/millrace/millrace/dataplane/monitor/analyzer"
 	"github.com/millrace/millrace/dataplane/monitor/field"
+	"github.com/millrace/millrace/dataplane/monitor/tree"
 	"github.com/millrace/millrace/dataplane/wal"
 	"github.com/millrace/millrace/dataplane/web/api"
 )
@@ -39,10 +40,11 @@ const (
 type state struct {
 	// Position is where in the log the reports stop.
 	Position wal.Address `json:"position"`
-	// Horizon is the end of the latest span that has a report.
-	Horizon  int64     `json:"horizon"`
-	Schedule schedule  `json:"schedule"`
-	Trees    api.Trees `json:"trees"`
+	// Horizon is the end of the latest minute that is in a report.
+	Horizon  int64      `json:"horizon"`
+	Schedule schedule   `json:"schedule"`
+	Trees    api.Trees  `json:"trees"`
+	Zones    tree.Zones `json:"zones"`
 }
 
 type reportID struct {
@@ -89,6 +91,7 @@ func (s *store) close() error { return s.db.Close() }
 func (s *store) diskBytes() int64 { return int64(s.db.Metrics().DiskSpaceUsage()) }
 
 func (s *store) loadState() (saved state, err error) {
+	saved = state{Trees: api.Trees{Refused: map[string]uint64{}}, Zones: tree.Zones{}}
 	encoded, err := kv.Get(s.db, []byte{stateTag})
 	if encoded != nil && err == nil {
 		err = json.Unmarshal(encoded, &saved)

@@ -24,7 +24,7 @@ func (s *Server) serveReport(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	caller, _ := netip.ParseAddrPort(r.RemoteAddr) // an unknown caller is in no network
-	if err := s.opts.Policy.CheckReports(caller.Addr(), query.Domain); err != nil {
+	if err := s.opts.Policy.CheckReports(caller.Addr(), query.StoredDomain()); err != nil {
 		writeError(w, http.StatusForbidden, err)
 		return
 	}
@@ -104,7 +104,7 @@ func parseTime(name, value string) (time.Time, error) {
 
 func parseBy(q *monitor.Query, list string) error {
 	for by := range strings.SplitSeq(list, ",") {
-		switch by {
+		switch strings.ToLower(strings.TrimSpace(by)) {
 		case "machine":
 			q.View.ByMachine = true
 		case "minute":

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -97,13 +98,15 @@ func TestEndpoints(t *testing.T) {
 		{path: shop + "&from=2027-01-02T18:30:00+08:00", code: 200, contains: `"from":"2027-01-02T10:00:00Z","to":"2027-01-02T13:00:00Z"`},
 		{path: shop + "&to=2027-01-02T12:00:00Z", code: 200, contains: `"from":"2027-01-02T11:00:00Z","to":"2027-01-02T12:00:00Z","sealed":true,"partial":false,"rows":[]`},
 		{path: shop + "&from=0001-01-01T00:00:00Z&to=9999-12-31T23:59:59Z", code: 200, contains: `"count":1`},
-		{path: shop + "&by=machine,minute", code: 200, contains: `"machine":"192.0.2.0"`},
+		{path: shop + "&by=Machine,+minute", code: 200, contains: `"machine":"192.0.2.0"`},
 		{path: shop + "&by=machine&by=minute", code: 200, contains: `"minutes":[{"start":"2027-01-02T12:10:00Z"`},
 		{path: "/api/v1/reports/event?domain=nobody", code: 200, contains: `"rows":[]`},
 		{path: "/api/v1/reports/tx?domain=shop", code: 404, contains: "transaction, event"},
 		{path: "/api/v1/reports/event", code: 400, contains: "domain is required"},
 		{path: shop + "&from=yesterday", code: 400, contains: "RFC 3339"},
 		{path: shop + "&from=2027-01-02T12:00:00Z&to=2027-01-02T11:00:00Z", code: 400, contains: "before"},
+		{path: shop + "&to=1960-01-01T00:00:00Z", code: 400, contains: "1970"},
+		{path: shop + "&from=1950-01-01T00:00:00Z&to=1960-01-01T00:00:00Z", code: 400, contains: "1970"},
 		{path: shop + "&form=x", code: 400, contains: "form"},
 		{path: shop + "&domain=pay", code: 400, contains: "more than once"},
 		{path: shop + "&by=day", code: 400, contains: "machine or minute"},
@@ -153,6 +156,14 @@ func TestReportsBeyondLoopbackAreClosedUnlessOpened(t *testing.T) {
 			exchange{host: "apm.svc", path: "/api/v1/status", code: 200}.check(t, addr)
 		})
 	}
+}
+
+func TestAnOpenEndingDoesNotOpenTheDomainThatANameIsCutTo(t *testing.T) {
+	addr := serve(t, func(o *web.Options) {
+		o.Policy = access.NewPolicy(netip.IPv4Unspecified(), config.Anonymous{Reports: []string{"*-public"}})
+	})
+	exchange{path: shop + "-public", code: 200}.check(t, addr)
+	exchange{path: shop + strings.Repeat("x", 200) + "-public", code: 403}.check(t, addr)
 }
 
 func TestABrokerWithoutAMonitor(t *testing.T) {

@@ -46,6 +46,9 @@ type View struct {
 	ByMachine, ByMinute bool
 }
 
+// Filters reports whether the view leaves anything out.
+func (v View) Filters() bool { return v.Type != "" || v.Name != "" || v.Machine != "" }
+
 // Everything is the view in which reports are stored.
 var Everything = View{ByMachine: true, ByMinute: true}
 

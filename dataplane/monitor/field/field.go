@@ -1,8 +1,17 @@
-// Package field reads and writes the two things that CAT's binary frames and the
-// monitor's own records are made of: varints, and bytes led by their length.
+// Package field reads and writes what CAT's frames and the monitor's own records
+// are made of: varints, bytes led by their length, and text between separators.
 package field
 
-import "encoding/binary"
+import (
+	"bytes"
+	"encoding/binary"
+)
+
+// Cut splits text at the first separator. Without one, after is empty.
+func Cut(text []byte, separator byte) (before, after []byte) {
+	before, after, _ = bytes.Cut(text, []byte{separator})
+	return before, after
+}
 
 // AppendBytes appends b, led by its length.
 func AppendBytes[T string | []byte](dst []byte, b T) []byte {

@@ -1,8 +1,9 @@
 package tree
 
 import (
-	"bytes"
 	"iter"
+
+	"github.com/millrace/millrace/dataplane/monitor/field"
 )
 
 const (
@@ -30,7 +31,7 @@ func (t *Tree) Calls(i int) Calls {
 			return batch
 		}
 	}
-	calls := Calls{Count: 1, Micros: uint64(min(max(n.Micros, 0), MaxMicros))}
+	calls := Calls{Count: 1, Micros: n.BelievedMicros()}
 	if n.Failed() {
 		calls.Failures = 1
 	}
@@ -52,8 +53,8 @@ func (t *Tree) Calls(i int) Calls {
 //	event        count;failures
 //	transaction  count;failures;sum in ms[;ms,count|ms,count...[;slow histogram]]
 func parseBatch(kind Kind, data []byte) (Calls, bool) {
-	countText, rest := cut(data, ';')
-	failuresText, rest := cut(rest, ';')
+	countText, rest := field.Cut(data, ';')
+	failuresText, rest := field.Cut(rest, ';')
 	count, countOK := parseCount(countText)
 	failures, failuresOK := parseCount(failuresText)
 	if !countOK || !failuresOK || count > maxBatchCount {
@@ -64,10 +65,10 @@ func parseBatch(kind Kind, data []byte) (Calls, bool) {
 	if kind != Transaction {
 		return calls, len(rest) == 0
 	}
-	sumText, rest := cut(rest, ';')
+	sumText, rest := field.Cut(rest, ';')
 	millis, ok := parseCount(sumText)
 	calls.Micros = millis * 1000
-	calls.histogram, _ = cut(rest, ';')
+	calls.histogram, _ = field.Cut(rest, ';')
 	return calls, ok
 }
 
@@ -79,8 +80,8 @@ func (c Calls) Durations() iter.Seq2[uint64, uint64] {
 		left := c.Count
 		for rest := c.histogram; len(rest) > 0; {
 			var pair []byte
-			pair, rest = cut(rest, '|')
-			millisText, countText := cut(pair, ',')
+			pair, rest = field.Cut(rest, '|')
+			millisText, countText := field.Cut(pair, ',')
 			millis, ok := parseCount(millisText)
 			count, _ := parseCount(countText)
 			if count = min(count, left); !ok || count == 0 {
@@ -102,11 +103,6 @@ func (c Calls) MeanMicros() uint64 {
 		return min(c.Micros, MaxMicros) // spares the usual case a division
 	}
 	return min(c.Micros/c.Count, MaxMicros)
-}
-
-func cut(b []byte, separator byte) (before, after []byte) {
-	before, after, _ = bytes.Cut(b, []byte{separator})
-	return before, after
 }
 
 // parseCount reads up to 15 digits. Unlike strconv it does not allocate on text

@@ -19,8 +19,9 @@ var (
 )
 
 // A Decoder resets t and fills it from a frame, which it may overwrite and which
-// t points into afterwards. The result depends on its arguments alone.
-type Decoder func(t *Tree, frame []byte, arrival time.Time) error
+// t points into afterwards. It may add to zones. The result depends on its
+// arguments alone.
+type Decoder func(t *Tree, frame []byte, arrival time.Time, zones Zones) error
 
 // Kind says what a node records.
 type Kind uint8
@@ -51,6 +52,9 @@ type Node struct {
 
 // Failed reports whether the status is anything but success, empty included.
 func (n *Node) Failed() bool { return string(n.Status) != "0" }
+
+// BelievedMicros returns the duration, held between zero and MaxMicros.
+func (n *Node) BelievedMicros() uint64 { return uint64(min(max(n.Micros, 0), MaxMicros)) }
 
 // Is reports whether the node has this kind, type and name.
 func (n *Node) Is(kind Kind, typ, name string) bool {

@@ -132,7 +132,7 @@ func TestCapturesDecode(t *testing.T) {
 			first, last := int64(math.MaxInt64), int64(0)
 			metrics := map[[2]string]expectedMetric{}
 			for _, payload := range c.payloads(t) {
-				require.NoError(t, cat.Decode(&tr, payload, time.UnixMilli(c.MaxMilli)))
+				require.NoError(t, cat.Decode(&tr, payload, time.UnixMilli(c.MaxMilli), tree.Zones{}))
 				require.Equal(t, []string{c.Domain, c.Hostname, c.IP}, []string{string(tr.Domain), string(tr.Hostname), string(tr.IP)})
 				for _, n := range tr.Nodes {
 					first, last = min(first, n.UnixMilli), max(last, n.UnixMilli)

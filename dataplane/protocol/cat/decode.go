@@ -13,7 +13,24 @@ import (
 	"github.com/millrace/millrace/dataplane/monitor/tree"
 )
 
-const magicBytes = 3
+// format is what a payload begins with.
+type format string
+
+const (
+	nt1           format = "NT1"
+	pt1           format = "PT1"
+	nm1           format = "NM1"
+	unknownFormat format = ""
+)
+
+func formatOf(payload []byte) format {
+	for _, f := range [...]format{nt1, pt1, nm1} {
+		if len(payload) >= len(f) && string(payload[:len(f)]) == string(f) {
+			return f
+		}
+	}
+	return unknownFormat
+}
 
 var (
 	errCutShort = malformed("a field is cut short")
@@ -25,20 +42,19 @@ var (
 func malformed(cause string) error { return fmt.Errorf("%w: %s", tree.ErrMalformed, cause) }
 
 // Decode is the tree.Decoder for all three formats.
-func Decode(t *tree.Tree, frame []byte, arrival time.Time) error {
+func Decode(t *tree.Tree, frame []byte, arrival time.Time, zones tree.Zones) error {
 	t.Reset()
-	if len(frame) < magicBytes {
+	f := formatOf(frame)
+	switch body := frame[len(f):]; f {
+	case nt1:
+		return decodeNT1(t, body)
+	case pt1:
+		return decodePT1(t, body, arrival, zones)
+	case nm1:
+		return decodeNM1(t, body)
+	default:
 		return tree.ErrUnknownFormat
 	}
-	switch body := frame[magicBytes:]; string(frame[:magicBytes]) {
-	case "NT1":
-		return decodeNT1(t, body)
-	case "PT1":
-		return decodePT1(t, body, arrival)
-	case "NM1":
-		return decodeNM1(t, body)
-	}
-	return tree.ErrUnknownFormat
 }
 
 // appendNode adds the node that a record's tag, the same in NT1 and PT1, begins.

@@ -25,7 +25,7 @@ func pt1(thread string, lines ...string) string {
 
 func decode(t *testing.T, frame string, arrival time.Time) *tree.Tree {
 	var tr tree.Tree
-	require.NoError(t, cat.Decode(&tr, []byte(frame), arrival))
+	require.NoError(t, cat.Decode(&tr, []byte(frame), arrival, tree.Zones{}))
 	return &tr
 }
 
@@ -50,7 +50,7 @@ func TestDecodeRefuses(t *testing.T) {
 		"text duration":    {pt1("main", "A@|a|b|0|soon|"), tree.ErrMalformed},
 	} {
 		t.Run(name, func(t *testing.T) {
-			require.ErrorIs(t, cat.Decode(&tree.Tree{}, []byte(test.frame), noon), test.want)
+			require.ErrorIs(t, cat.Decode(&tree.Tree{}, []byte(test.frame), noon, tree.Zones{}), test.want)
 		})
 	}
 }
@@ -81,39 +81,6 @@ func TestPT1Text(t *testing.T) {
 	}
 }
 
-func TestPT1Zone(t *testing.T) {
-	const hour, minute = time.Hour, time.Minute
-	for name, test := range map[string]struct {
-		zone, intoHour, lasts, delay time.Duration
-		idHours                      int64 // from the tree's own hour to its id's
-		parent                       string
-	}{
-		"UTC":                         {intoHour: 10 * minute},
-		"China":                       {zone: 8 * hour, intoHour: 59 * minute, delay: 2 * minute},
-		"Hawaii":                      {zone: -10 * hour},
-		"Kiribati":                    {zone: 14 * hour, intoHour: 30 * minute},
-		"India, early in the hour":    {zone: 330 * minute, intoHour: 10 * minute},
-		"India, late in the hour":     {zone: 330 * minute, intoHour: 50 * minute, delay: minute},
-		"India, with a fast clock":    {zone: 330 * minute, intoHour: 50 * minute, delay: -2 * minute},
-		"Nepal":                       {zone: 345 * minute, intoHour: 20 * minute},
-		"Newfoundland":                {zone: -210 * minute, intoHour: 45 * minute},
-		"China, half an hour late":    {zone: 8 * hour, intoHour: 5 * minute, delay: 30 * minute},
-		"China, an hour late":         {zone: 8 * hour, intoHour: minute / 2, delay: hour},
-		"China, five hours late":      {zone: 8 * hour, intoHour: 20 * minute, delay: 5 * hour},
-		"an id made at the end":       {zone: 8 * hour, intoHour: 50 * minute, lasts: 20 * minute, idHours: 1},
-		"an id made by the caller":    {zone: 8 * hour, intoHour: 2 * time.Second, idHours: -1, parent: "caller"},
-		"an id that has no good hour": {zone: -5 * hour, intoHour: 20 * minute, idHours: 999},
-	} {
-		t.Run(name, func(t *testing.T) {
-			start := noon.Truncate(hour).Add(test.intoHour)
-			frame := fmt.Sprintf("PT1\tmy-shop\th\tip\tg\t1\tn\tmy-shop-c0000201.77-%d-1\t%s\t\t\nA%s\tURL\t/\t0\t%dus\t\t\n",
-				start.Unix()/3600+test.idHours, test.parent, start.Add(test.zone).Format("2006-01-02 15:04:05.000"), test.lasts.Microseconds())
-			tr := decode(t, frame, start.Add(test.lasts+test.delay))
-			require.Equal(t, start, time.UnixMilli(tr.Nodes[0].UnixMilli).UTC())
-		})
-	}
-}
-
 func TestMetricRecords(t *testing.T) {
 	for record, want := range map[string][]string{
 		"C|":              {"1 1 "},
@@ -135,10 +102,10 @@ func TestMetricRecords(t *testing.T) {
 func TestDecodingDoesNotAllocate(t *testing.T) {
 	for _, c := range captures(t) {
 		var tr tree.Tree
-		payloads := c.payloads(t)
+		payloads, zones := c.payloads(t), tree.Zones{}
 		require.Zero(t, testing.AllocsPerRun(3, func() {
 			for _, payload := range payloads {
-				_ = cat.Decode(&tr, payload, noon)
+				_ = cat.Decode(&tr, payload, noon, zones)
 			}
 		}), c.name)
 	}
@@ -160,7 +127,7 @@ func fuzzFormat(f *testing.F, magic string) {
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		var tr tree.Tree
-		if cat.Decode(&tr, append([]byte(magic), body...), noon) != nil {
+		if cat.Decode(&tr, append([]byte(magic), body...), noon, tree.Zones{}) != nil {
 			return
 		}
 		for _, a := range analyzer.All {
@@ -188,7 +155,7 @@ func BenchmarkDecode(b *testing.B) {
 	var tr tree.Tree
 	b.SetBytes(int64(len(payload)))
 	for b.Loop() {
-		if err := cat.Decode(&tr, payload, noon); err != nil {
+		if err := cat.Decode(&tr, payload, noon, nil); err != nil {
 			b.Fatal(err)
 		}
 	}

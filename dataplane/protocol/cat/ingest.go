@@ -26,6 +26,8 @@ func Listen(e env.Env, addr netip.AddrPort, m *monitor.Monitor) (*transport.Serv
 // Frames are decoded only once they are in the log.
 type ingest struct{ monitor *monitor.Monitor }
 
+var _ transport.Sink = ingest{}
+
 func (in ingest) Open(transport.Conn) transport.Session { return in }
 
 func (in ingest) Frame(payload []byte) error {
@@ -37,12 +39,14 @@ func (in ingest) Frame(payload []byte) error {
 
 func (ingest) Drained() {}
 
-// Closed accounts for the frame that a connection took with it.
-func (in ingest) Closed(reason transport.Reason) {
-	switch reason {
-	case transport.ReasonOversized:
+func (ingest) Closed(transport.Reason) {}
+
+func (ingest) Recognizes(head []byte) bool { return formatOf(head) != unknownFormat }
+
+func (in ingest) Lost(reason transport.Reason) {
+	if reason == transport.ReasonOversized {
 		in.monitor.Refuse(monitor.TooLarge)
-	case transport.ReasonTruncated, transport.ReasonStalled, transport.ReasonEvicted:
+	} else {
 		in.monitor.Refuse(monitor.CutShort)
 	}
 }

@@ -3,6 +3,7 @@ package cat_test
 import (
 	"encoding/binary"
 	"io"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -28,19 +29,38 @@ func TestBadFramesAreCountedAndHarmNoOthers(t *testing.T) {
 	steady := dial(t, s.catAddr)
 	send(steady, good, cattest.Frame(nil), cattest.Frame([]byte("hello")), cattest.Frame(payload[:len(payload)-1]), good)
 
-	oversized := dial(t, s.catAddr)
-	send(oversized, good, binary.BigEndian.AppendUint32(nil, monitor.MaxFrameBytes+1))
-	answer, _ := io.ReadAll(oversized)
-	require.Empty(t, answer, "the server closes without writing")
+	send(steady, cattest.Frame(slices.Concat(payload, make([]byte, monitor.MaxFrameBytes))), good)
+
+	for _, garbage := range [][]byte{
+		append(binary.BigEndian.AppendUint32(nil, monitor.MaxFrameBytes+1), "out of step"...),
+		binary.BigEndian.AppendUint32(nil, 1<<30),
+	} {
+		conn := dial(t, s.catAddr)
+		send(conn, good, garbage)
+		answer, err := io.ReadAll(conn)
+		require.NotErrorIs(t, err, os.ErrDeadlineExceeded)
+		require.Empty(t, answer, "the server closes without writing")
+	}
 
 	cut := dial(t, s.catAddr)
 	send(cut, good, good[:100])
+	require.NoError(t, cut.SetLinger(0)) // C clients end with a reset
 	require.NoError(t, cut.Close())
 
-	refused := map[string]uint64{"unknown_format": 2, "malformed": 1, "too_large": 1, "cut_short": 1}
-	s.awaitTrees(t, 4, refused)
+	refused := map[string]uint64{"unknown_format": 2, "malformed": 1, "too_large": 3, "cut_short": 1}
+	s.awaitTrees(t, 6, refused)
 	send(steady, good)
-	s.awaitTrees(t, 5, refused)
+	s.awaitTrees(t, 7, refused)
+}
+
+func TestAStopAccountsForAnUnfinishedFrame(t *testing.T) {
+	s := startServer(t, noon, "")
+	good := cattest.Frame(cattest.Request(0, noon).NT1())
+	_, err := dial(t, s.catAddr).Write(slices.Concat(good, good[:100]))
+	require.NoError(t, err)
+	s.awaitTrees(t, 1, nil)
+	require.NoError(t, s.ingest.Close())
+	s.awaitTrees(t, 1, map[string]uint64{"cut_short": 1})
 }
 
 // BenchmarkIngest follows typical trees from a socket through the disk into their

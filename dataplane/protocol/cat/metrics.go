@@ -78,10 +78,10 @@ func parseMetricRecord(n *tree.Node) (tree.Metric, bool) {
 		sum = count
 	case "T", "S":
 	case "S,C":
-		count, sum = cut(n.Data, ',')
+		count, sum = field.Cut(n.Data, ',')
 	case "TC", "TD":
-		count, sum = cut(n.Data, ',')
-		sum, m.Tags = cut(sum, ',')
+		count, sum = field.Cut(n.Data, ',')
+		sum, m.Tags = field.Cut(sum, ',')
 	default:
 		return m, false
 	}
@@ -92,9 +92,4 @@ func parseMetricRecord(n *tree.Node) (tree.Metric, bool) {
 	m.Count, countErr = strconv.ParseInt(string(count), 10, 64)
 	m.Sum, sumErr = strconv.ParseFloat(string(sum), 64)
 	return m, countErr == nil && sumErr == nil
-}
-
-func cut(b []byte, separator byte) (before, after []byte) {
-	before, after, _ = bytes.Cut(b, []byte{separator})
-	return before, after
 }

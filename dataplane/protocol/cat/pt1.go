@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/millrace/millrace/dataplane/monitor/field"
 	"github.com/millrace/millrace/dataplane/monitor/tree"
 )
 
@@ -26,14 +27,14 @@ var (
 //	E time → type → name → status → data →¶                  and likewise H, M, L
 //
 // Times are the sender's wall clock, without a zone.
-func decodePT1(t *tree.Tree, body []byte, arrival time.Time) error {
-	header, body := cut(body, '\n')
+func decodePT1(t *tree.Tree, body []byte, arrival time.Time, zones tree.Zones) error {
+	header, body := field.Cut(body, '\n')
 	if bytes.Count(header, []byte{'\t'}) < 10 || header[0] != '\t' {
 		return errHeader
 	}
 	header = header[1:]
 	next := func() (text []byte) {
-		text, header = cut(header, '\t')
+		text, header = field.Cut(header, '\t')
 		return orEmpty(text)
 	}
 	t.Domain, t.Hostname, t.IP = next(), next(), next()
@@ -54,7 +55,7 @@ func decodePT1(t *tree.Tree, body []byte, arrival time.Time) error {
 		return nil
 	}
 
-	offset := zoneOffset(t, arrival).Milliseconds()
+	offset := zoneOffset(t, arrival, zones).Milliseconds()
 	// The C library and its wrappers escape nothing, so C:\temp must stay as it is.
 	escaped := string(t.ThreadGroup) != "cat" || string(t.ThreadName) != "cat"
 	for i := range t.Nodes {
@@ -102,7 +103,7 @@ func beginsLine(b []byte) bool {
 
 func decodeLine(t *tree.Tree, line []byte) error {
 	tag, stamp, fields := line[0], line[1:], line[len(timeShape)+2:]
-	typ, fields := cut(fields, '\t')
+	typ, fields := field.Cut(fields, '\t')
 	if tag == 'T' {
 		_, err := endTransaction(t, fields)
 		return err
@@ -122,8 +123,8 @@ func decodeLine(t *tree.Tree, line []byte) error {
 	case tag == 't':
 		n.Name = fields
 	default:
-		n.Name, fields = cut(fields, '\t')
-		n.Status, fields = cut(fields, '\t')
+		n.Name, fields = field.Cut(fields, '\t')
+		n.Status, fields = field.Cut(fields, '\t')
 		n.Data = orEmpty(fields)
 	}
 	return err
@@ -136,10 +137,10 @@ func endTransaction(t *tree.Tree, fields []byte) (name []byte, err error) {
 	if n == nil {
 		return nil, errUnopened
 	}
-	name, rest := cut(fields, '\t')
-	status, rest := cut(rest, '\t')
+	name, rest := field.Cut(fields, '\t')
+	status, rest := field.Cut(rest, '\t')
 	for len(rest) > 0 {
-		text, data := cut(rest, '\t')
+		text, data := field.Cut(rest, '\t')
 		if digits, ok := bytes.CutSuffix(text, []byte("us")); ok {
 			if n.Micros, err = strconv.ParseInt(string(digits), 10, 64); err == nil {
 				n.Status, n.Data = status, orEmpty(data)

@@ -18,6 +18,7 @@ import (
 	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/monitor"
 	"github.com/millrace/millrace/dataplane/protocol/cat"
+	"github.com/millrace/millrace/dataplane/transport"
 	"github.com/millrace/millrace/dataplane/web"
 	"github.com/millrace/millrace/dataplane/web/api"
 )
@@ -25,6 +26,7 @@ import (
 // server is the whole monitoring half, on real sockets and with a stopped clock.
 type server struct {
 	monitor           *monitor.Monitor
+	ingest            *transport.Server
 	catAddr, httpAddr netip.AddrPort
 }
 
@@ -45,7 +47,7 @@ func startServerIn(t testing.TB, e env.Env, dir string, maxBytes int64, advertis
 
 	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(anyPort))
 	require.NoError(t, err)
-	s := &server{monitor: m, catAddr: ingest.Addrs()[0], httpAddr: netip.MustParseAddrPort(listener.Addr().String())}
+	s := &server{monitor: m, ingest: ingest, catAddr: ingest.Addrs()[0], httpAddr: netip.MustParseAddrPort(listener.Addr().String())}
 	router := cat.NewRouter(cat.RouterOptions{Advertise: advertise, CATPort: s.catAddr.Port(), HTTPPort: s.httpAddr.Port()})
 	httpServer := web.New(e, web.Options{
 		Monitor:   m,

@@ -25,29 +25,37 @@ func isZone(offset time.Duration) bool {
 
 // zoneOffset infers how far ahead of UTC the wall clock times of a PT1 tree are.
 // The id holds the UTC hour, which settles whole hours however late the tree is.
-// Only the arrival can tell the rest, and only if the tree came promptly.
-func zoneOffset(t *tree.Tree, arrival time.Time) time.Duration {
-	root := &t.Nodes[0]
-	start := time.UnixMilli(root.UnixMilli)
-	end := start.Add(time.Duration(min(max(root.Micros, 0), tree.MaxMicros)) * time.Microsecond)
-
+// Only the arrival of a prompt tree can tell the rest, so what it tells is kept for
+// the sender's late trees, until one of them contradicts it.
+func zoneOffset(t *tree.Tree, arrival time.Time, zones tree.Zones) time.Duration {
+	start := time.UnixMilli(t.Nodes[0].UnixMilli)
+	end := start.Add(time.Duration(t.Nodes[0].BelievedMicros()) * time.Microsecond)
 	ahead := end.Sub(arrival)
-	byArrival := ahead.Round(15 * time.Minute)
-	fresh := isZone(byArrival) && (ahead-byArrival).Abs() <= freshWithin
 
 	hour, hasHour := idHour(t.ID)
 	byID := start.Truncate(time.Hour).Sub(hour)
-	// An id is made while its tree runs, or beforehand by a caller with another clock.
-	slack := time.Second
-	if len(t.ParentID) > 0 {
-		slack = time.Minute
+	hasHour = hasHour && byID.Abs() <= 24*time.Hour
+	idAllows := func(offset time.Duration) bool {
+		from, to := start.Add(-offset), end.Add(-offset)
+		if len(t.ParentID) > 0 { // a caller made the id, by another clock and any time before
+			return hour.Before(to.Add(time.Minute))
+		}
+		return hour.Before(to.Add(time.Second)) && hour.Add(time.Hour).After(from.Add(-time.Second))
 	}
-	idAgrees := hour.Before(end.Add(slack-byArrival)) && hour.Add(time.Hour).After(start.Add(-slack-byArrival))
-	switch {
-	case hasHour && isZone(byID) && (!fresh || !idAgrees):
-		return byID
-	case fresh:
+	possible := func(offset time.Duration) bool {
+		return ahead <= offset+freshWithin && (!hasHour || idAllows(offset))
+	}
+
+	byArrival := ahead.Round(15 * time.Minute)
+	fresh := isZone(byArrival) && (ahead-byArrival).Abs() <= freshWithin
+	switch learned, known := zones.Of(&t.Header); {
+	case known && possible(learned) && (hasHour || !fresh):
+		return learned
+	case fresh && possible(byArrival):
+		zones.Learn(&t.Header, byArrival)
 		return byArrival
+	case hasHour && isZone(byID):
+		return byID
 	case isZone(ahead.Round(time.Hour)):
 		return ahead.Round(time.Hour)
 	}

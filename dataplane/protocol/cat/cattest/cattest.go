@@ -49,6 +49,13 @@ func appendStrings(b []byte, texts ...string) []byte {
 	return b
 }
 
+// PT1Call returns a text tree of one transaction, from a shop whose clock is zone
+// ahead of UTC. Its id was made at idAt: by a caller, if it has a parent.
+func PT1Call(start time.Time, zone, duration time.Duration, idAt time.Time, parent string) []byte {
+	return fmt.Appendf(nil, "PT1\tshop\th\tip\tg\t1\tn\tmy-shop-c0000201.77-%d-1\t%s\t\t\nA%s\tURL\t/\t0\t%dus\t\t\n",
+		idAt.Unix()/3600, parent, start.UTC().Add(zone).Format("2006-01-02 15:04:05.000"), duration.Microseconds())
+}
+
 // Frame returns a payload led by its length, as it travels over TCP.
 func Frame(payload []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(nil, uint32(len(payload))), payload...)
