@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -52,13 +53,21 @@ func newReport() *cobra.Command {
 		if report.Partial {
 			warn(cmd, "this report is incomplete: %s", report.PartialReason)
 		}
+		covered := report.From.Format(time.RFC3339) + " to " + report.To.Format(time.RFC3339)
 		if len(report.Rows) == 0 {
-			warn(cmd, "domain %q has no %s rows from %s to %s", report.Domain, report.Analyzer,
-				report.From.Format(time.RFC3339), report.To.Format(time.RFC3339))
+			warn(cmd, "domain %q has no %s rows from %s", report.Domain, report.Analyzer, covered)
+		} else if differs(query.Get("from"), report.From) || differs(query.Get("to"), report.To) {
+			warn(cmd, "these rows cover whole periods, from %s; --by minute shows each minute", covered)
 		}
 		return show(cmd.OutOrStdout(), *output, report, reportTable)
 	}
 	return cmd
+}
+
+// differs reports whether a time was asked for, and another was answered.
+func differs(asked string, answered time.Time) bool {
+	t, _ := time.Parse(time.RFC3339, strings.ToUpper(asked)) // the server has accepted it
+	return asked != "" && !t.Equal(answered)
 }
 
 func reportTable(report api.Report) [][]string {

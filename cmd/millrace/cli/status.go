@@ -2,7 +2,10 @@ package cli
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -47,7 +50,7 @@ func statusTable(s api.Status) [][]string {
 			[]string{"Broker disk", describeDisk(b.Disk)})
 	}
 	if m := s.Monitor; m != nil {
-		table = append(table,
+		table = append(append(table, treeRows(m.Trees)...),
 			[]string{"Period", m.PeriodStart.Format(time.RFC3339) + " to " + m.PeriodEnd.Format(time.RFC3339)},
 			[]string{"Analyzer lag", describeBytes(m.LagBytes)},
 			[]string{"Monitor disk", describeDisk(m.Disk)})
@@ -74,6 +77,18 @@ func memberRows(b *api.BrokerStatus) (rows [][]string) {
 	}
 	if b.Waiting != "" {
 		rows = append(rows, []string{"Waiting", b.Waiting})
+	}
+	return rows
+}
+
+func treeRows(trees api.Trees) [][]string {
+	rows := [][]string{{"Trees", fmt.Sprintf("%d counted, %d of them late", trees.Counted, trees.Late)}}
+	var refused []string
+	for _, reason := range slices.Sorted(maps.Keys(trees.Refused)) {
+		refused = append(refused, fmt.Sprintf("%d %s", trees.Refused[reason], reason))
+	}
+	if len(refused) > 0 {
+		rows = append(rows, []string{"Refused trees", strings.Join(refused, ", ")})
 	}
 	return rows
 }

@@ -13,9 +13,9 @@ import (
 	"github.com/millrace/millrace/dataplane/web/api"
 )
 
-func serveReport(t *testing.T, report api.Report) shell {
+func serveAnswer[T api.Status | api.Report](t *testing.T, answer T) shell {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_ = json.NewEncoder(w).Encode(report)
+		_ = json.NewEncoder(w).Encode(answer)
 	}))
 	t.Cleanup(server.Close)
 	return shell{t, server.URL}
@@ -25,7 +25,7 @@ func TestReportTable(t *testing.T) {
 	report := api.Report{Partial: true, PartialReason: "a shard is down", Rows: []api.Row{
 		{Type: "URL", Name: "/é\x1b[2J\t\n", Count: 4, Failures: 1, Latency: &api.Latency{MeanMs: 1.5, P50Ms: 1, P99Ms: 3, MaxMs: 3}},
 	}}
-	sh := serveReport(t, report)
+	sh := serveAnswer(t, report)
 	require.Equal(t, outcome{
 		stdout: "TYPE  NAME           COUNT  FAILURES  MEAN_MS  P50_MS  P99_MS  MAX_MS\n" +
 			`URL   /é\x1b[2J\t\n  4      1         1.50     1.00    3.00    3.00` + "\n",
@@ -39,9 +39,27 @@ func TestReportTable(t *testing.T) {
 
 func TestReportByMachineAndMinute(t *testing.T) {
 	minute := api.Minute{Start: time.Date(2027, 1, 2, 10, 5, 0, 0, time.UTC), Count: 2}
-	sh := serveReport(t, api.Report{Rows: []api.Row{{Type: "T", Name: "n", Machine: "m", Count: 2, Minutes: []api.Minute{minute}}}})
+	sh := serveAnswer(t, api.Report{Rows: []api.Row{{Type: "T", Name: "n", Machine: "m", Count: 2, Minutes: []api.Minute{minute}}}})
 	require.Equal(t, "TYPE  NAME  MACHINE  MINUTE                COUNT  FAILURES\n"+
 		"T     n     m        2027-01-02T10:05:00Z  2      0\n", sh.run("", "report", "event", "--domain", "shop", "--by", "machine,minute"))
+}
+
+func TestReportSaysWhenItCoversMoreThanWasAsked(t *testing.T) {
+	ten := time.Date(2027, 1, 2, 10, 0, 0, 0, time.UTC)
+	sh := serveAnswer(t, api.Report{From: ten, To: ten.Add(time.Hour), Rows: []api.Row{{Count: 1}}})
+	stderr := func(flags ...string) string {
+		return sh.try("", append([]string{"report", "event", "--domain", "shop"}, flags...)...).stderr
+	}
+	require.Empty(t, stderr())
+	require.Empty(t, stderr("--from", "2027-01-02T18:00:00+08:00", "--to", "2027-01-02T11:00:00Z"))
+	require.Contains(t, stderr("--from", "2027-01-02T10:30:00Z"), "2027-01-02T10:00:00Z to 2027-01-02T11:00:00Z")
+	require.Contains(t, stderr("--to", "2027-01-02t10:30:00z"), "2027-01-02T10:00:00Z to 2027-01-02T11:00:00Z")
+}
+
+func TestStatusShowsRefusedTrees(t *testing.T) {
+	trees := api.Trees{Counted: 7, Late: 1, Refused: map[string]uint64{"too_late": 2, "future": 3}}
+	require.Regexp(t, `Trees +7 counted, 1 of them late\nRefused trees +3 future, 2 too_late\n`,
+		serveAnswer(t, api.Status{Monitor: &api.MonitorStatus{Trees: trees}}).run("", "status"))
 }
 
 func TestStatusAndReportOfARealServer(t *testing.T) {
