@@ -56,7 +56,7 @@ func TestOnePromptTreeDatesASendersLateOnes(t *testing.T) {
 		upTo := func(limit time.Duration, label string) time.Duration {
 			return time.Duration(rapid.Int64Range(0, int64(limit/time.Second)).Draw(t, label)) * time.Second
 		}
-		zone, zones := rapid.SampledFrom([]time.Duration{-720, -210, -180, 0, 330, 345, 360, 540, 825, 840}).Draw(t, "zone")*minute, tree.Zones{}
+		zone, zones := time.Duration(rapid.SampledFrom([]int{-720, -210, -180, 0, 330, 345, 360, 540, 825, 840}).Draw(t, "zone"))*minute, tree.Zones{}
 		zonedCall{zone: zone, intoHour: upTo(hour, "first"), delay: upTo(4*minute, "prompt")}.requireDated(t, zones)
 		for range 5 {
 			late := zonedCall{zone: zone, intoHour: upTo(5*hour, "start"), lasts: upTo(hour, "lasts"), delay: upTo(24*hour, "delay")}
