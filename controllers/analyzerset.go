@@ -3,7 +3,9 @@ package controllers
 import (
 	"cmp"
 	"context"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -37,6 +39,24 @@ type analyzerSet struct{ *v1alpha1.AnalyzerSet }
 func (s analyzerSet) object() client.Object { return s.AnalyzerSet }
 
 func (analyzerSet) component() string { return "analyzer" }
+
+func (s analyzerSet) replicas() int32 { return s.Spec.Replicas }
+
+func (analyzerSet) pollDelay() time.Duration { return 0 }
+
+func (analyzerSet) adaptPod(*corev1.PodSpec) {}
+
+func (analyzerSet) converge(ctx context.Context, p *pass) error {
+	return run(ctx, p.observeMembers, p.ensureServices, p.ensureConfig, p.ensureStatefulSet, p.awaitRevision, p.replaceOutdatedPod, p.checkPods)
+}
+
+// replaceOutdatedPod does not wait for the pod to be ready, since the new revision may be the cure.
+func (p *pass) replaceOutdatedPod(ctx context.Context) error {
+	if m := p.members[0]; m.present() && p.outdated(m) {
+		return p.replace(ctx, m, whyOutdated)
+	}
+	return nil
+}
 
 func (analyzerSet) ports() []port { return []port{{"cat", defaultPorts.CAT}, httpPort} }
 

@@ -2,34 +2,107 @@ package controllers
 
 import (
 	"context"
+	"crypto/tls"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/millrace/millrace/api/v1alpha1"
 	"github.com/millrace/millrace/dataplane/config"
 )
 
-func setupBrokerGroups(mgr manager.Manager, image Image) error {
-	b, r := newController(mgr, image, func() server { return brokerGroup{&v1alpha1.BrokerGroup{}} })
-	return b.Complete(r)
+// Raft's state cannot be watched, so a group is polled.
+const (
+	pollWhileReady    = 5 * time.Second
+	pollWhileChanging = time.Second
+)
+
+func setupBrokerGroups(mgr manager.Manager, image Image, dial Dialer) error {
+	// A status quotes counts that change all the time, so writing one must not bring another pass.
+	specOnly := builder.WithPredicates(predicate.GenerationChangedPredicate{})
+	b, r := newController(mgr, image, func() server { return newBrokerGroup(dial) }, specOnly)
+	return b.Owns(&policyv1.PodDisruptionBudget{}).
+		Watches(&v1alpha1.BrokerGroup{}, handler.EnqueueRequestsFromMapFunc(r.groupsInCluster), specOnly).
+		Complete(r)
 }
 
-type brokerGroup struct{ *v1alpha1.BrokerGroup }
+// brokerGroup is a BrokerGroup, and what one pass learns of it.
+type brokerGroup struct {
+	*v1alpha1.BrokerGroup
+	*pass
+	dial Dialer
 
-func (g brokerGroup) object() client.Object { return g.BrokerGroup }
-
-func (brokerGroup) component() string { return "broker" }
-
-func (brokerGroup) ports() []port {
-	return []port{{"nameserver", defaultPorts.NameServer}, {"broker", defaultPorts.Broker}, {"vip", defaultPorts.VIP}, httpPort}
+	// others are the cluster's other groups, those being deleted included.
+	others      []v1alpha1.BrokerGroup
+	credentials *tls.Config
+	peers       PeerPorts
+	// leader is nil unless a pod serves as one.
+	leader *member
+	// joining is set while the group waits for its cluster.
+	joining bool
 }
 
-func (g brokerGroup) configure(_ context.Context, p *pass, cfg *config.Config) error {
+func newBrokerGroup(dial Dialer) *brokerGroup {
+	return &brokerGroup{BrokerGroup: &v1alpha1.BrokerGroup{}, dial: dial}
+}
+
+func (g *brokerGroup) converge(ctx context.Context, p *pass) error {
+	g.pass = p
+	if err := run(ctx, g.observeMembers, g.observeOthers, g.ensureFinalizer, g.ensureServices, g.ensureCertificates); err != nil {
+		return err
+	}
+	g.peers = g.dial(g.credentials)
+	defer g.peers.Close()
+	return run(ctx,
+		g.askMembers,
+		g.tendCluster,
+		g.chooseSize,
+		g.ensureConfig,
+		g.ensureStatefulSet,
+		g.ensureDisruptionBudget,
+		g.awaitRevision,
+		g.removeLeavingMember,
+		g.replaceNextPod,
+		g.checkGroup,
+	)
+}
+
+func (g *brokerGroup) object() client.Object { return g.BrokerGroup }
+
+func (*brokerGroup) component() string { return "broker" }
+
+func (g *brokerGroup) replicas() int32 { return g.Spec.Replicas }
+
+func (*brokerGroup) ports() []port {
+	return []port{
+		{"nameserver", defaultPorts.NameServer}, {"broker", defaultPorts.Broker}, {"vip", defaultPorts.VIP},
+		httpPort, {"peer", defaultPorts.Peer},
+	}
+}
+
+func (g *brokerGroup) pollDelay() time.Duration {
+	if meta.IsStatusConditionTrue(g.Status.Conditions, v1alpha1.ConditionReady) && g.DeletionTimestamp == nil {
+		return pollWhileReady
+	}
+	return pollWhileChanging
+}
+
+func (g *brokerGroup) configure(_ context.Context, p *pass, cfg *config.Config) error {
 	var parse parser
+	cfg.Name = p.names.pod(0) // each pod's own comes as a flag
+	cfg.Peers = g.peerList()
+	cfg.PeerTLS = config.PeerTLSIn(certsMount)
 	cfg.Broker.Enabled = true
 	cfg.Broker.Name = g.Name
 	cfg.Broker.Cluster = g.Spec.Cluster
+	cfg.Broker.Join = g.joinList()
 	cfg.Broker.Retention = parse.duration(g.Spec.Retention)
 	cfg.Broker.MaxDisk = p.diskBudget()
 	cfg.Access.Anonymous.Topics = g.Spec.Access.Anonymous.Topics
@@ -37,7 +110,26 @@ func (g brokerGroup) configure(_ context.Context, p *pass, cfg *config.Config) e
 	return parse.check(cfg)
 }
 
-func (g brokerGroup) publish(host, ip string) {
+func (g *brokerGroup) adaptPod(pod *corev1.PodSpec) {
+	container := &pod.Containers[0]
+	pod.Volumes = append(pod.Volumes, buildCertsVolume(g.Spec.Cluster))
+	container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: certsVolume, MountPath: certsMount, ReadOnly: true})
+
+	// The server already waits out an election before it says that it is unready.
+	container.ReadinessProbe = buildProbe("/readyz", 1, 2)
+	container.ReadinessProbe.TimeoutSeconds = 2
+	// The pod serves on until the Service has stopped giving it new clients.
+	container.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 2}}}
+	// A handover takes under a second. The rest is for a checkpoint, which replay can do without.
+	pod.TerminationGracePeriodSeconds = new(int64(20))
+}
+
+func (g *brokerGroup) ensureDisruptionBudget(ctx context.Context) error {
+	_, err := ensure(ctx, g.pass, buildDisruptionBudget(g.names, g.size), func(have, want *policyv1.PodDisruptionBudget) { have.Spec = want.Spec })
+	return err
+}
+
+func (g *brokerGroup) publish(host, ip string) {
 	g.Status.Addresses = v1alpha1.BrokerAddresses{
 		NameServer:    hostPort(host, defaultPorts.NameServer),
 		NameServerURL: "http://" + hostPort(host, defaultPorts.NameServer),
@@ -46,8 +138,11 @@ func (g brokerGroup) publish(host, ip string) {
 	}
 }
 
-func (g brokerGroup) readyMessage() string {
-	if len(g.Spec.Access.Anonymous.Topics) == 0 {
+func (g *brokerGroup) readyMessage() string {
+	switch {
+	case g.draining():
+		return "serving consumers while it drains"
+	case len(g.Spec.Access.Anonymous.Topics) == 0:
 		return "serving, but every topic is closed to clients: open some in spec.access.anonymous.topics"
 	}
 	return "serving"

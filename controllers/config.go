@@ -6,11 +6,13 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/millrace/millrace/api/v1alpha1"
 	"github.com/millrace/millrace/dataplane/config"
@@ -27,13 +29,17 @@ func baseConfig(clusterIP string) config.Config {
 	return cfg
 }
 
-// diskBudget is the size of the claim, which differs from the spec's if the claim was
-// enlarged or kept from an earlier object.
+// diskBudget is the size of the largest claim, which differs from the spec's if claims were
+// enlarged or kept from an earlier object. A smaller volume is its own pod's bound, so a
+// replaced claim does not cut the others' budget.
 func (p *pass) diskBudget() config.Bytes {
-	if claim := p.members[0].claim; claim != nil {
-		return config.Bytes(claim.Spec.Resources.Requests.Storage().Value())
+	var largest int64
+	for _, m := range p.staying() {
+		if m.claim != nil {
+			largest = max(largest, m.claim.Spec.Resources.Requests.Storage().Value())
+		}
 	}
-	return config.Bytes(p.spec.Storage.Size.Value())
+	return config.Bytes(cmp.Or(largest, p.spec.Storage.Size.Value()))
 }
 
 // lastConfig returns the configuration that was last written, or nil if there is none.
@@ -42,8 +48,29 @@ func (p *pass) lastConfig(ctx context.Context) (*config.Config, error) {
 	if file == nil {
 		return nil, err
 	}
+	return readConfig(file)
+}
+
+func readConfig(file *corev1.ConfigMap) (*config.Config, error) {
 	cfg := config.Default()
 	return &cfg, cfg.Read(strings.NewReader(file.Data[configFile]))
+}
+
+// annotationShortened says when a peer or a group was last dropped from the configuration. A server
+// reads those lists as it starts, so one that is still waiting for all in them would wait for ever.
+const annotationShortened = "millrace.dev/lists-shortened-at"
+
+func noteShortenedLists(file *corev1.ConfigMap, next config.Config) {
+	last, _ := readConfig(file) // what cannot be read has started no server
+	dropped := func(host string) bool { return !slices.Contains(next.Broker.Join, host) }
+	if len(next.Peers) < len(last.Peers) || slices.ContainsFunc(last.Broker.Join, dropped) {
+		metav1.SetMetaDataAnnotation(&file.ObjectMeta, annotationShortened, time.Now().UTC().Format(time.RFC3339))
+	}
+}
+
+func (p *pass) startedWithLongerLists(m member) bool {
+	shortened, err := time.Parse(time.RFC3339, p.configMap.Annotations[annotationShortened])
+	return err == nil && !m.pod.CreationTimestamp.After(shortened)
 }
 
 // parser reads the API's text values and gathers their errors. The CRDs refuse bad

@@ -15,8 +15,11 @@ var (
 	createReasons = []string{"CreateContainerConfigError", "CreateContainerError", "RunContainerError"}
 )
 
+// present reports whether the member has a pod that is not on its way out.
+func (m member) present() bool { return m.pod != nil && m.pod.DeletionTimestamp == nil }
+
 func (m member) serving() bool {
-	return m.pod != nil && m.pod.DeletionTimestamp == nil && m.condition(corev1.PodReady).Status == corev1.ConditionTrue
+	return m.present() && m.condition(corev1.PodReady).Status == corev1.ConditionTrue
 }
 
 // diagnose says why a member is not serving, or returns nil.

@@ -7,7 +7,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -36,16 +35,20 @@ func (p *pass) ensureConfig(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.configMap, err = ensure(ctx, p, want, func(have, want *corev1.ConfigMap) { have.Data = want.Data })
+	p.config = cfg
+	p.configMap, err = ensure(ctx, p, want, func(have, want *corev1.ConfigMap) {
+		noteShortenedLists(have, cfg)
+		have.Data = want.Data
+	})
 	return err
 }
 
 func (p *pass) ensureStatefulSet(ctx context.Context) error {
-	template, err := buildPodTemplate(p.names, p.spec, p.image, p.server.ports(), p.configMap)
+	template, err := buildPodTemplate(p.names, p.spec, p.image, p.server, p.config)
 	if err != nil {
 		return err
 	}
-	p.statefulSet, err = ensure(ctx, p, buildStatefulSet(p.names, p.spec, template), syncStatefulSet)
+	p.statefulSet, err = ensure(ctx, p, buildStatefulSet(p.names, p.spec, p.size, template), syncStatefulSet)
 	return err
 }
 
@@ -73,7 +76,7 @@ func ensure[T any, P interface {
 	*T
 	client.Object
 }](ctx context.Context, p *pass, want P, sync func(have, want P)) (P, error) {
-	owner, key, have := p.server.object(), client.ObjectKeyFromObject(want), P(new(T))
+	owner := p.server.object()
 	kind, err := p.client.GroupVersionKindFor(want)
 	if err != nil {
 		return nil, err
@@ -82,20 +85,18 @@ func ensure[T any, P interface {
 		if err == nil {
 			return nil
 		}
-		return fmt.Errorf("%s %s: %w", kind.Kind, key.Name, err)
+		return fmt.Errorf("%s %s: %w", kind.Kind, want.GetName(), err)
 	}
 
-	err = p.client.Get(ctx, key, have)
-	if apierrors.IsNotFound(err) { // the cache lags, and holds only what has our label
-		err = p.uncached.Get(ctx, key, have)
+	have, err := lookUp(ctx, p, want.GetName(), P(new(T)))
+	if err != nil {
+		return nil, describe(err)
 	}
-	if apierrors.IsNotFound(err) {
+	if have == nil {
 		if err := controllerutil.SetControllerReference(owner, want, p.client.Scheme()); err != nil {
 			return nil, describe(err)
 		}
 		return want, describe(p.client.Create(ctx, want))
-	} else if err != nil {
-		return nil, describe(err)
 	}
 
 	// Our labels without our reference mark an orphan, as after a restore from backup.

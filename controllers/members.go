@@ -2,28 +2,39 @@ package controllers
 
 import (
 	"context"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/millrace/millrace/api/v1alpha1"
+	"github.com/millrace/millrace/dataplane/replica/peer"
 )
+
+// maxReplicas is the most pods that any spec asks for.
+const maxReplicas = 5
 
 // member is one ordinal of the StatefulSet. Its pod and its claim may be nil.
 type member struct {
-	name  string
-	pod   *corev1.Pod
-	claim *corev1.PersistentVolumeClaim
+	ordinal int32
+	name    string
+	pod     *corev1.Pod
+	claim   *corev1.PersistentVolumeClaim
+	// info is what a broker's pod says of itself. If it was asked in vain, silence says why.
+	info    *peer.Info
+	silence error
 }
 
+// observeMembers looks at every ordinal that this or an earlier spec may have used.
 func (p *pass) observeMembers(ctx context.Context) (err error) {
-	p.members = make([]member, p.spec.Replicas)
+	p.members = make([]member, maxReplicas)
 	p.status.ReadyReplicas = 0
-	for ordinal := range p.spec.Replicas {
+	for ordinal := range int32(maxReplicas) {
 		m := &p.members[ordinal]
-		m.name = p.names.pod(ordinal)
+		m.ordinal, m.name = ordinal, p.names.pod(ordinal)
 		if m.pod, err = find(ctx, p, m.name, &corev1.Pod{}); err != nil {
 			return err
 		}
@@ -37,6 +48,19 @@ func (p *pass) observeMembers(ctx context.Context) (err error) {
 	return nil
 }
 
+// staying returns the members that the spec asks for.
+func (p *pass) staying() []member { return p.members[:p.server.replicas()] }
+
+// span returns how many ordinals it takes to include every member that matches.
+func (p *pass) span(match func(member) bool) int32 {
+	for _, m := range slices.Backward(p.members) {
+		if match(m) {
+			return m.ordinal + 1
+		}
+	}
+	return 0
+}
+
 // find returns the named object from the cache, or nil if it is not there.
 func find[P client.Object](ctx context.Context, p *pass, name string, object P) (none P, _ error) {
 	if err := p.client.Get(ctx, client.ObjectKey{Namespace: p.names.namespace, Name: name}, object); err != nil {
@@ -45,40 +69,64 @@ func find[P client.Object](ctx context.Context, p *pass, name string, object P) 
 	return object, nil
 }
 
-// replaceOutdatedPod deletes a pod of an older revision, for the StatefulSet to make
-// anew. It does not wait for the pod to be ready, since the new revision may be the cure.
-func (p *pass) replaceOutdatedPod(ctx context.Context) error {
-	set := p.statefulSet
-	if set.Status.ObservedGeneration != set.Generation {
-		// A pod deleted now would come back with the old template.
-		if p.members[0].pod == nil {
-			return nil
-		}
-		return notReady(v1alpha1.ReasonUpdating, "StatefulSet %s has yet to take in the change", set.Name)
+// lookUp is find for when absence has consequences: the cache lags, and holds only what has our label.
+func lookUp[P client.Object](ctx context.Context, p *pass, name string, object P) (none P, _ error) {
+	key := client.ObjectKey{Namespace: p.names.namespace, Name: name}
+	err := p.client.Get(ctx, key, object)
+	if apierrors.IsNotFound(err) {
+		err = p.uncached.Get(ctx, key, object)
 	}
+	if err != nil {
+		return none, client.IgnoreNotFound(err)
+	}
+	return object, nil
+}
+
+// awaitRevision ends the pass until the StatefulSet can say which pods are outdated.
+// A pod deleted before that would come back with the old template.
+func (p *pass) awaitRevision(context.Context) error {
+	set := p.statefulSet
 	for _, m := range p.members {
-		if m.pod == nil || m.pod.DeletionTimestamp != nil {
-			return nil // one at a time
-		}
-		if !metav1.IsControlledBy(m.pod, set) {
+		switch {
+		case !m.present():
+		case set.Status.ObservedGeneration != set.Generation:
+			return notReady(v1alpha1.ReasonUpdating, "StatefulSet %s has yet to take in the change", set.Name)
+		case !metav1.IsControlledBy(m.pod, set):
 			return notReady(v1alpha1.ReasonUpdating, "pod %s does not belong to StatefulSet %s yet", m.name, set.Name)
 		}
-		if m.pod.Labels[appsv1.StatefulSetRevisionLabel] == set.Status.UpdateRevision {
-			continue
-		}
-		// The precondition spares a successor that the cache has not seen.
-		if err := p.client.Delete(ctx, m.pod, client.Preconditions{UID: &m.pod.UID}); client.IgnoreNotFound(err) != nil {
-			return err
-		}
-		p.events.Eventf(p.server.object(), m.pod, corev1.EventTypeNormal, v1alpha1.ReasonUpdating, "ReplacePod",
-			"Replacing pod %s, whose template or configuration is out of date", m.name)
-		return notReady(v1alpha1.ReasonUpdating, "replacing pod %s", m.name)
 	}
 	return nil
 }
 
-func (p *pass) checkMembers(context.Context) error {
-	for _, m := range p.members {
+const whyOutdated = "its template or configuration is out of date"
+
+func (p *pass) outdated(m member) bool {
+	return m.pod.Labels[appsv1.StatefulSetRevisionLabel] != p.statefulSet.Status.UpdateRevision
+}
+
+// replace deletes a pod, for the StatefulSet to make anew, and ends the pass.
+func (p *pass) replace(ctx context.Context, m member, why string) error {
+	// The cache may not show the last pod that was deleted, and two must never go at once.
+	var pods corev1.PodList
+	if err := p.uncached.List(ctx, &pods, client.InNamespace(p.names.namespace), client.MatchingLabels(p.names.labels())); err != nil {
+		return err
+	}
+	for _, other := range p.members {
+		same := func(pod corev1.Pod) bool { return pod.UID == other.pod.UID && pod.DeletionTimestamp == nil }
+		if other.present() && !slices.ContainsFunc(pods.Items, same) {
+			return notReady(v1alpha1.ReasonStopping, "pod %s is stopping", other.name)
+		}
+	}
+
+	if err := p.client.Delete(ctx, m.pod, client.Preconditions{UID: &m.pod.UID}); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	p.events.Eventf(p.server.object(), m.pod, corev1.EventTypeNormal, v1alpha1.ReasonUpdating, "ReplacePod", "Replacing pod %s: %s", m.name, why)
+	return notReady(v1alpha1.ReasonUpdating, "replacing pod %s: %s", m.name, why)
+}
+
+func (p *pass) checkPods(context.Context) error {
+	for _, m := range p.staying() {
 		if err := m.diagnose(); err != nil {
 			return err
 		}

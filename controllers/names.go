@@ -36,6 +36,11 @@ func (n names) claim(ordinal int32) string { return dataVolume + "-" + n.pod(ord
 // host is the client Service's DNS name, without the cluster's domain, which varies.
 func (n names) host() string { return n.base() + "." + n.namespace + ".svc" }
 
+// podHost is a pod's DNS name, which it has from when it has an address.
+func (n names) podHost(ordinal int32) string {
+	return n.pod(ordinal) + "." + n.headless() + "." + n.namespace + ".svc"
+}
+
 func (n names) labels() labels.Set {
 	return labels.Set{
 		labelName:      "millrace",

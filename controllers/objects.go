@@ -4,6 +4,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -55,11 +56,11 @@ func buildConfigMap(n names, cfg config.Config) (*corev1.ConfigMap, error) {
 	return &corev1.ConfigMap{ObjectMeta: n.meta(n.base()), Data: map[string]string{configFile: string(file)}}, err
 }
 
-func buildStatefulSet(n names, spec *v1alpha1.WorkloadSpec, template corev1.PodTemplateSpec) *appsv1.StatefulSet {
+func buildStatefulSet(n names, spec *v1alpha1.WorkloadSpec, size int32, template corev1.PodTemplateSpec) *appsv1.StatefulSet {
 	return &appsv1.StatefulSet{
 		ObjectMeta: n.meta(n.base()),
 		Spec: appsv1.StatefulSetSpec{
-			Replicas:    new(spec.Replicas),
+			Replicas:    &size,
 			ServiceName: n.headless(),
 			Selector:    &metav1.LabelSelector{MatchLabels: n.labels()},
 			Template:    template,
@@ -80,6 +81,23 @@ func buildStatefulSet(n names, spec *v1alpha1.WorkloadSpec, template corev1.PodT
 					},
 				},
 			}},
+		},
+	}
+}
+
+// buildDisruptionBudget lets evictions take any pods but a majority. A lone pod has no
+// majority to keep, and a budget for it would only keep its node from being drained.
+func buildDisruptionBudget(n names, size int32) *policyv1.PodDisruptionBudget {
+	var keep int32
+	if size > 1 {
+		keep = size/2 + 1
+	}
+	return &policyv1.PodDisruptionBudget{
+		ObjectMeta: n.meta(n.base()),
+		Spec: policyv1.PodDisruptionBudgetSpec{
+			Selector:                   &metav1.LabelSelector{MatchLabels: n.labels()},
+			MinAvailable:               new(intstr.FromInt32(keep)),
+			UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
 		},
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 
 	"github.com/millrace/millrace/api/v1alpha1"
 	"github.com/millrace/millrace/dataplane/config"
@@ -35,7 +36,7 @@ func TestBrokerGroupObjects(t *testing.T) {
 	ns.awaitReady(broker, "a", v1alpha1.ReasonStarting, "")
 
 	service, cfg := get[corev1.Service](ns, "a-broker"), ns.config("a-broker")
-	require.Equal(t, []int32{9876, 10911, 10909, 8080}, servicePorts(service))
+	require.Equal(t, []int32{9876, 10911, 10909, 8080, 7700}, servicePorts(service))
 	require.Equal(t, "0.0.0.0", cfg.Listen)
 	require.Equal(t, service.Spec.ClusterIP, cfg.Advertise)
 	require.False(t, cfg.Monitor.Enabled)
@@ -61,6 +62,11 @@ func TestBrokerGroupObjects(t *testing.T) {
 	headless := get[corev1.Service](ns, set.ServiceName).Spec
 	require.Equal(t, corev1.ClusterIPNone, headless.ClusterIP)
 	require.True(t, headless.PublishNotReadyAddresses)
+
+	require.EqualValues(t, 3, *set.Replicas)
+	require.Len(t, cfg.Peers, 3)
+	require.Equal(t, "a-broker-2.a-broker-pods."+ns.name+".svc", cfg.Peers["a-broker-2"])
+	require.Equal(t, 2, get[policyv1.PodDisruptionBudget](ns, "a-broker").Spec.MinAvailable.IntValue())
 }
 
 func TestAnalyzerSetObjects(t *testing.T) {
@@ -98,6 +104,11 @@ func TestDefaultPod(t *testing.T) {
 	require.Len(t, container.Env, 1, "no GOMEMLIMIT without a limit")
 	require.Equal(t, "/readyz", container.ReadinessProbe.HTTPGet.Path)
 	require.Equal(t, "/healthz", container.LivenessProbe.HTTPGet.Path)
+	require.Equal(t, "/healthz", container.StartupProbe.HTTPGet.Path)
+
+	apart := pod.Affinity.PodAntiAffinity
+	require.Empty(t, apart.RequiredDuringSchedulingIgnoredDuringExecution, "a small cluster can run it")
+	require.Equal(t, corev1.LabelHostname, apart.PreferredDuringSchedulingIgnoredDuringExecution[0].PodAffinityTerm.TopologyKey)
 }
 
 func TestPodSettingsPassThrough(t *testing.T) {

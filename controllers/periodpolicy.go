@@ -27,7 +27,7 @@ func (r policyReconciler) Reconcile(ctx context.Context, policy *v1alpha1.Period
 	before := policy.DeepCopy()
 	ready := metav1.Condition{Reason: v1alpha1.ReasonAccepted, Message: "AnalyzerSets can use this policy"}
 	err := setReady(&policy.Status, policy.Generation, ready, applyPolicy(policy.Spec, new(config.Default())))
-	return reconcile.Result{}, errors.Join(err, patchStatus(ctx, r.client, before, policy))
+	return outcome(errors.Join(err, patchStatus(ctx, r.client, before, policy)), 0)
 }
 
 func applyPolicy(policy v1alpha1.PeriodPolicySpec, cfg *config.Config) error {

@@ -5,14 +5,17 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"strconv"
 
+	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/millrace/millrace/api/v1alpha1"
+	"github.com/millrace/millrace/dataplane/config"
 )
 
 const (
@@ -30,14 +33,14 @@ const (
 	annotationHash = "millrace.dev/hash"
 )
 
-func buildPodTemplate(n names, spec *v1alpha1.WorkloadSpec, image Image, ports []port, file *corev1.ConfigMap) (corev1.PodTemplateSpec, error) {
+func buildPodTemplate(n names, spec *v1alpha1.WorkloadSpec, image Image, s server, cfg config.Config) (corev1.PodTemplateSpec, error) {
 	spec = spec.DeepCopy() // the client decodes its answer into the result
 	template := corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: labels.Merge(spec.PodLabels, n.labels()), Annotations: spec.PodAnnotations},
 		Spec: corev1.PodSpec{
-			Containers: []corev1.Container{buildContainer(spec, image, ports)},
+			Containers: []corev1.Container{buildContainer(spec, image, s.ports())},
 			Volumes: []corev1.Volume{{Name: configVolume, VolumeSource: corev1.VolumeSource{
-				ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: file.Name}},
+				ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: n.base()}},
 			}}},
 			SecurityContext: &corev1.PodSecurityContext{
 				RunAsNonRoot:        new(true),
@@ -53,7 +56,7 @@ func buildPodTemplate(n names, spec *v1alpha1.WorkloadSpec, image Image, ports [
 
 			ImagePullSecrets:          spec.ImagePullSecrets,
 			NodeSelector:              spec.NodeSelector,
-			Affinity:                  spec.Affinity,
+			Affinity:                  buildAffinity(n, spec.Affinity),
 			Tolerations:               spec.Tolerations,
 			TopologySpreadConstraints: spec.TopologySpreadConstraints,
 			PriorityClassName:         spec.PriorityClassName,
@@ -62,11 +65,32 @@ func buildPodTemplate(n names, spec *v1alpha1.WorkloadSpec, image Image, ports [
 	if len(spec.ImagePullSecrets) == 0 {
 		template.Spec.ImagePullSecrets = append(template.Spec.ImagePullSecrets, image.PullSecrets...)
 	}
+	s.adaptPod(&template.Spec)
 
-	encoded, err := json.Marshal(template)
-	hash := sha256.Sum256(append(encoded, file.Data[configFile]...))
+	// These lists only lead a server to others, and one that runs has found them.
+	cfg.Peers, cfg.Broker.Join = nil, nil
+	encoded, jsonErr := json.Marshal(template)
+	file, yamlErr := yaml.Marshal(cfg)
+	hash := sha256.Sum256(append(encoded, file...))
 	metav1.SetMetaDataAnnotation(&template.ObjectMeta, annotationHash, hex.EncodeToString(hash[:8]))
-	return template, err
+	return template, errors.Join(jsonErr, yamlErr)
+}
+
+// buildAffinity prefers to keep the pods apart, unless the user has rules for that.
+// To require it would keep a group from starting on a small cluster.
+func buildAffinity(n names, given *corev1.Affinity) *corev1.Affinity {
+	affinity := cmp.Or(given, &corev1.Affinity{})
+	apart := func(topology string, weight int32) corev1.WeightedPodAffinityTerm {
+		return corev1.WeightedPodAffinityTerm{Weight: weight, PodAffinityTerm: corev1.PodAffinityTerm{
+			TopologyKey: topology, LabelSelector: &metav1.LabelSelector{MatchLabels: n.labels()},
+		}}
+	}
+	affinity.PodAntiAffinity = cmp.Or(affinity.PodAntiAffinity, &corev1.PodAntiAffinity{
+		PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{
+			apart(corev1.LabelHostname, 100), apart(corev1.LabelTopologyZone, 50),
+		},
+	})
+	return affinity
 }
 
 func buildContainer(spec *v1alpha1.WorkloadSpec, image Image, ports []port) corev1.Container {

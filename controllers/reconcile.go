@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -23,7 +25,9 @@ import (
 )
 
 const (
-	workers = 4
+	// workers is many because a pass may wait for pods that do not answer, and must not
+	// keep other objects waiting. An idle worker costs only its stack.
+	workers = 256
 	// conflictDelay lets the cache catch up with the write that we lost to.
 	conflictDelay = 100 * time.Millisecond
 	maxRetryDelay = 30 * time.Second
@@ -35,9 +39,16 @@ type server interface {
 	object() client.Object
 	Workload() (*v1alpha1.WorkloadSpec, *v1alpha1.WorkloadStatus)
 	component() string
+	replicas() int32
 	ports() []port
+	// converge runs this kind's steps, and returns nil if the server is ready.
+	converge(context.Context, *pass) error
+	// pollDelay is when to look again although nothing watched has changed. Zero is never.
+	pollDelay() time.Duration
 	// configure turns on and fills in this kind's half of cfg.
 	configure(ctx context.Context, p *pass, cfg *config.Config) error
+	// adaptPod adds what only this kind's pods have.
+	adaptPod(*corev1.PodSpec)
 	// publish puts the client Service's addresses in the status.
 	publish(host, ip string)
 	// readyMessage is the Ready condition's message while all is well.
@@ -61,55 +72,70 @@ type pass struct {
 	status *v1alpha1.WorkloadStatus
 	names  names
 
-	members     []member
+	members []member
+	// size is how many pods should exist now, which is more than the spec's while some are leaving.
+	size        int32
 	clusterIP   string
+	config      config.Config
 	configMap   *corev1.ConfigMap
 	statefulSet *appsv1.StatefulSet
 	// fault makes the object unready, but does not keep changes from its pods.
 	fault error
 }
 
-// converge runs the steps in order, and returns nil if the server is ready.
-func (p *pass) converge(ctx context.Context) error {
-	for _, step := range []func(context.Context) error{
-		p.observeMembers,
-		p.ensureServices,
-		p.ensureConfig,
-		p.ensureStatefulSet,
-		p.replaceOutdatedPod,
-		p.checkMembers,
-	} {
+// step is a part of a pass. An error ends the pass, and becomes its Ready condition.
+type step func(context.Context) error
+
+func run(ctx context.Context, steps ...step) error {
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err
 		}
 	}
-	return p.fault
+	return nil
 }
 
 // Reconcile implements reconcile.Reconciler.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	s := r.newServer()
 	owner := s.object()
-	if err := r.client.Get(ctx, request.NamespacedName, owner); err != nil || owner.GetDeletionTimestamp() != nil {
-		// Children go by garbage collection. Claims have no owner, so they stay.
+	if err := r.client.Get(ctx, request.NamespacedName, owner); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	if owner.GetDeletionTimestamp() != nil && !controllerutil.ContainsFinalizer(owner, drainFinalizer) {
+		// Children go by garbage collection. Claims have no owner, so they stay.
+		return reconcile.Result{}, nil
 	}
 	before := owner.DeepCopyObject().(client.Object)
 
-	p := pass{reconciler: r, server: s, names: names{request.Namespace, request.Name, s.component()}}
+	p := pass{reconciler: r, server: s, names: names{request.Namespace, request.Name, s.component()}, size: s.replicas()}
 	p.spec, p.status = s.Workload()
-	err := p.converge(ctx)
-	if apierrors.IsConflict(err) {
-		return reconcile.Result{RequeueAfter: conflictDelay}, nil
+	err := cmp.Or(s.converge(ctx, &p), p.fault)
+	if !stale(err) {
+		ready := metav1.Condition{Reason: v1alpha1.ReasonServing, Message: s.readyMessage()}
+		err = setReady(&p.status.Status, owner.GetGeneration(), ready, err)
+		err = errors.Join(err, patchStatus(ctx, r.client, before, owner))
 	}
+	return outcome(err, s.pollDelay())
+}
 
-	ready := metav1.Condition{Reason: v1alpha1.ReasonServing, Message: s.readyMessage()}
-	err = setReady(&p.status.Status, owner.GetGeneration(), ready, err)
-	return reconcile.Result{}, errors.Join(err, patchStatus(ctx, r.client, before, owner))
+// stale reports whether err only means that the pass read something older than what is stored.
+func stale(err error) bool {
+	return errors.Is(err, errOwnerChanged) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+}
+
+func outcome(err error, pollDelay time.Duration) (reconcile.Result, error) {
+	switch {
+	case stale(err):
+		return reconcile.Result{RequeueAfter: conflictDelay}, nil
+	case err != nil:
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: pollDelay}, nil
 }
 
 // newController returns a reconciler for one kind, and a builder that watches its children.
-func newController(mgr manager.Manager, image Image, newServer func() server) (*builder.Builder, *reconciler) {
+func newController(mgr manager.Manager, image Image, newServer func() server, options ...builder.ForOption) (*builder.Builder, *reconciler) {
 	kind := newServer()
 	// Pods belong to the StatefulSet and claims to nobody, so labels lead back to the owner.
 	byLabel := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, child client.Object) []reconcile.Request {
@@ -120,7 +146,7 @@ func newController(mgr manager.Manager, image Image, newServer func() server) (*
 		return []reconcile.Request{{NamespacedName: owner}}
 	})
 	b := builder.ControllerManagedBy(mgr).
-		For(kind.object()).
+		For(kind.object(), options...).
 		Owns(&appsv1.StatefulSet{}).
 		Owns(&corev1.Service{}).
 		Owns(&corev1.ConfigMap{}).

@@ -21,13 +21,15 @@ import (
 	"github.com/millrace/millrace/api/v1alpha1"
 )
 
+const lone = `{replicas: 1}`
+
 func TestReadySaysWhenNothingIsOpen(t *testing.T) {
 	ns := newNamespace(t)
 	for kind, test := range map[string]struct{ set, setting string }{
 		broker:   {"same-broker", "spec.access.anonymous.topics"},
 		analyzer: {"same-analyzer", "spec.access.anonymous.reports"},
 	} {
-		ns.apply(kind, "same", `{}`)
+		ns.apply(kind, "same", lone)
 		ns.startPod(ns.observe(test.set), podReady)
 		ns.awaitReady(kind, "same", v1alpha1.ReasonServing, test.setting)
 	}
@@ -36,15 +38,14 @@ func TestReadySaysWhenNothingIsOpen(t *testing.T) {
 
 func TestReadySaysWhatIsWrong(t *testing.T) {
 	ns := newNamespace(t)
-	ns.apply(broker, "a", `{storage: {storageClassName: fast}}`)
+	ns.apply(broker, "a", `{replicas: 1, storage: {storageClassName: fast}}`)
 	set := ns.observe("a-broker")
 	pod := ns.startPod(set, corev1.PodStatus{})
 	ns.awaitReady(broker, "a", v1alpha1.ReasonStarting, "not ready yet")
 
-	claim := ns.createClaim(set)
+	claim := ns.createClaim(set, 0)
 	ns.awaitReady(broker, "a", v1alpha1.ReasonClaimUnbound, "data-a-broker-0 is not bound: check its events and StorageClass fast")
-	claim.Status.Phase = corev1.ClaimBound
-	require.NoError(t, admin.Status().Update(t.Context(), claim))
+	ns.bind(claim)
 
 	crashed := func(exit corev1.ContainerStateTerminated) corev1.PodStatus {
 		return podWith(corev1.ContainerStatus{State: waiting("CrashLoopBackOff", ""), LastTerminationState: corev1.ContainerState{Terminated: &exit}})
@@ -68,8 +69,8 @@ func TestReadySaysWhatIsWrong(t *testing.T) {
 	}
 
 	pod.Finalizers = []string{"example.test/stuck"}
-	require.NoError(t, admin.Update(t.Context(), pod))
-	require.NoError(t, admin.Delete(t.Context(), pod))
+	require.NoError(t, kube.Update(t.Context(), pod))
+	require.NoError(t, kube.Delete(t.Context(), pod))
 	ns.awaitReady(broker, "a", v1alpha1.ReasonStopping, "a-broker-0")
 	require.Zero(t, get[v1alpha1.BrokerGroup](ns, "a").Status.ReadyReplicas)
 }
@@ -78,19 +79,18 @@ func TestRefusedPodSettingIsReportedAndCorrected(t *testing.T) {
 	ns := newNamespace(t)
 	ns.apply(broker, "a", `{resources: {requests: {memory: 2Gi}, limits: {memory: 1Gi}}}`)
 	ns.awaitReady(broker, "a", v1alpha1.ReasonInvalidSpec, "memory limit")
-	ns.apply(broker, "a", `{}`)
+	ns.apply(broker, "a", lone)
 	ns.awaitReady(broker, "a", v1alpha1.ReasonStarting, "")
 }
 
 func TestOutdatedPodIsReplaced(t *testing.T) {
-	stuck := podWith(corev1.ContainerStatus{State: waiting("ErrImagePull", "")})
 	for name, test := range map[string]struct {
 		before, after string
 		status        corev1.PodStatus
 	}{
-		"configuration":   {`{}`, `{retention: 1h}`, podReady},
-		"removed setting": {`{nodeSelector: {disk: ssd}}`, `{}`, podReady},
-		"corrected image": {`{image: typo}`, `{image: right}`, stuck},
+		"configuration":   {lone, `{replicas: 1, retention: 1h}`, podReady},
+		"removed setting": {`{replicas: 1, nodeSelector: {disk: ssd}}`, lone, podReady},
+		"corrected image": {`{replicas: 1, image: typo}`, `{replicas: 1, image: right}`, podBadImage},
 	} {
 		t.Run(name, func(t *testing.T) {
 			ns := newNamespace(t)
@@ -107,7 +107,7 @@ func TestOutdatedPodIsReplaced(t *testing.T) {
 			ns.awaitReady(broker, "a", v1alpha1.ReasonServing, "")
 			ns.eventually(func(c *assert.CollectT) {
 				var events eventsv1.EventList
-				require.NoError(c, admin.List(t.Context(), &events, client.InNamespace(ns.name)))
+				require.NoError(c, kube.List(t.Context(), &events, client.InNamespace(ns.name)))
 				require.NotEmpty(c, events.Items)
 				require.Contains(c, events.Items[0].Note, "Replacing pod a-broker-0")
 			})
@@ -130,7 +130,7 @@ func TestPeriodPolicyComesChangesAndGoes(t *testing.T) {
 	ns.awaitDeleted(old)
 	pod := ns.startPod(set, podReady)
 
-	require.NoError(t, admin.Delete(t.Context(), get[v1alpha1.PeriodPolicy](ns, "p")))
+	require.NoError(t, kube.Delete(t.Context(), get[v1alpha1.PeriodPolicy](ns, "p")))
 	ns.awaitReady(analyzer, "a", v1alpha1.ReasonPeriodPolicyNotFound, "")
 	require.Equal(t, set.Generation, get[appsv1.StatefulSet](ns, set.Name).Generation, "nothing restarts")
 
@@ -146,28 +146,26 @@ func TestPeriodPolicyComesChangesAndGoes(t *testing.T) {
 func TestDiskBudgetFollowsAnEnlargedClaim(t *testing.T) {
 	ns := newNamespace(t)
 	class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: ns.name}, Provisioner: "example.test/disk", AllowVolumeExpansion: new(true)}
-	require.NoError(t, admin.Create(t.Context(), class))
-	ns.apply(broker, "a", `{storage: {storageClassName: `+class.Name+`}}`)
-	claim := ns.createClaim(ns.observe("a-broker"))
-	claim.Status.Phase = corev1.ClaimBound
-	require.NoError(t, admin.Status().Update(t.Context(), claim))
+	require.NoError(t, kube.Create(t.Context(), class))
+	ns.apply(broker, "a", `{replicas: 1, storage: {storageClassName: `+class.Name+`}}`)
+	claim := ns.bind(ns.createClaim(ns.observe("a-broker"), 0))
 
 	claim.Spec.Resources.Requests[corev1.ResourceStorage] = resource.MustParse("20Gi")
-	ns.eventually(func(c *assert.CollectT) { require.NoError(c, admin.Update(t.Context(), claim)) }) // admission learns of the class
+	ns.eventually(func(c *assert.CollectT) { require.NoError(c, kube.Update(t.Context(), claim)) }) // admission learns of the class
 	ns.observe("a-broker")
 	require.EqualValues(t, 20<<30, ns.config("a-broker").Broker.MaxDisk)
 }
 
 func TestDriftIsRepaired(t *testing.T) {
 	ns := newNamespace(t)
-	ns.apply(broker, "a", `{}`)
+	ns.apply(broker, "a", lone)
 	set := ns.observe("a-broker")
 
 	set.Labels = nil // which also takes it out of the operator's cache
 	set.Spec.Replicas = new(int32(3))
 	set.Spec.Template.Spec.Containers[0].Image = "edited"
-	require.NoError(t, admin.Update(t.Context(), set))
-	require.NoError(t, admin.Delete(t.Context(), get[corev1.Service](ns, "a-broker")))
+	require.NoError(t, kube.Update(t.Context(), set))
+	require.NoError(t, kube.Delete(t.Context(), get[corev1.Service](ns, "a-broker")))
 
 	service := get[corev1.Service](ns, "a-broker")
 	ns.eventually(func(c *assert.CollectT) {
@@ -182,22 +180,22 @@ func TestDriftIsRepaired(t *testing.T) {
 func TestSomebodyElsesObjectIsLeftAlone(t *testing.T) {
 	ns := newNamespace(t)
 	theirs := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ns.name, Name: "a-broker"}, Data: map[string]string{"k": "v"}}
-	require.NoError(t, admin.Create(t.Context(), theirs))
-	ns.apply(broker, "a", `{}`)
+	require.NoError(t, kube.Create(t.Context(), theirs))
+	ns.apply(broker, "a", lone)
 	ns.awaitReady(broker, "a", v1alpha1.ReasonNameTaken, "ConfigMap a-broker")
 	require.Equal(t, theirs.ResourceVersion, get[corev1.ConfigMap](ns, "a-broker").ResourceVersion)
 
-	require.NoError(t, admin.Delete(t.Context(), theirs))
+	require.NoError(t, kube.Delete(t.Context(), theirs))
 	ns.awaitReady(broker, "a", v1alpha1.ReasonStarting, "")
 }
 
 func TestRecreatedObjectAdoptsWhatWasLeft(t *testing.T) {
 	ns := newNamespace(t)
-	ns.apply(broker, "a", `{}`)
+	ns.apply(broker, "a", lone)
 	pod := ns.startPod(ns.observe("a-broker"), podReady)
-	require.NoError(t, admin.Delete(t.Context(), get[v1alpha1.BrokerGroup](ns, "a")))
+	require.NoError(t, kube.Delete(t.Context(), get[v1alpha1.BrokerGroup](ns, "a")))
 
-	ns.apply(broker, "a", `{}`)
+	ns.apply(broker, "a", lone)
 	ns.awaitReady(broker, "a", v1alpha1.ReasonServing, "")
 	require.True(t, metav1.IsControlledBy(get[appsv1.StatefulSet](ns, "a-broker"), get[v1alpha1.BrokerGroup](ns, "a")))
 	require.Equal(t, pod.UID, get[corev1.Pod](ns, pod.Name).UID)
@@ -205,12 +203,12 @@ func TestRecreatedObjectAdoptsWhatWasLeft(t *testing.T) {
 
 func TestUnchangedObjectCausesNoWrites(t *testing.T) {
 	ns := newNamespace(t)
-	require.NoError(t, client.IgnoreAlreadyExists(admin.Create(t.Context(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "high"}})))
+	require.NoError(t, client.IgnoreAlreadyExists(kube.Create(t.Context(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "high"}})))
 	for _, test := range []struct {
 		kind, spec string
 		server     server
 	}{
-		{broker, `{}`, brokerGroup{&v1alpha1.BrokerGroup{}}},
+		{broker, lone, newBrokerGroup(dialFakes)},
 		{analyzer, passThrough, analyzerSet{&v1alpha1.AnalyzerSet{}}},
 	} {
 		ns.apply(test.kind, "a", test.spec)
@@ -218,7 +216,7 @@ func TestUnchangedObjectCausesNoWrites(t *testing.T) {
 		ns.awaitReady(test.kind, "a", v1alpha1.ReasonServing, "")
 
 		var writes []string
-		cluster := rest.CopyConfig(adminConfig)
+		cluster := rest.CopyConfig(kubeConfig)
 		cluster.Wrap(func(next http.RoundTripper) http.RoundTripper { return writeRecorder{next, &writes} })
 		c, err := client.New(cluster, client.Options{})
 		require.NoError(t, err)

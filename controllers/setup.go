@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -22,13 +23,22 @@ import (
 // +kubebuilder:rbac:groups=millrace.dev,resources=brokergroups/status;analyzersets/status;periodpolicies/status,verbs=patch
 // +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch;create;update
 // +kubebuilder:rbac:groups="",resources=services;configmaps,verbs=get;list;watch;create;update
+// +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;update
 // +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch;delete
 // +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=list;watch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
+// For the finalizer that drains a group before it goes.
+// +kubebuilder:rbac:groups=millrace.dev,resources=brokergroups,verbs=patch
+
+// The operator can read no Secret but its own two. Kubernetes cannot limit create by name.
+// +kubebuilder:rbac:groups="",resources=secrets,resourceNames=millrace-peer-ca;millrace-peer-tls,verbs=get;update
+// +kubebuilder:rbac:groups="",resources=secrets,verbs=create
+
 // Where owner references are policed, setting one needs these. The operator never uses them itself.
 // +kubebuilder:rbac:groups=millrace.dev,resources=brokergroups/finalizers;analyzersets/finalizers,verbs=update
 // +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=delete
+// +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=delete
 // +kubebuilder:rbac:groups="",resources=services;configmaps,verbs=delete
 
 // Leader election, in the operator's own namespace.
@@ -44,9 +54,9 @@ type Image struct {
 
 // NewManager returns a manager that runs every controller. It sets the scheme and
 // the cache in options.
-func NewManager(cluster *rest.Config, options manager.Options, image Image) (manager.Manager, error) {
+func NewManager(cluster *rest.Config, options manager.Options, image Image, dial Dialer) (manager.Manager, error) {
 	options.Scheme = runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, v1alpha1.AddToScheme)
+	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, policyv1.AddToScheme, v1alpha1.AddToScheme)
 	if err := kinds.AddToScheme(options.Scheme); err != nil {
 		return nil, err
 	}
@@ -57,6 +67,7 @@ func NewManager(cluster *rest.Config, options manager.Options, image Image) (man
 		DefaultTransform: cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
 			&appsv1.StatefulSet{}:           ours,
+			&policyv1.PodDisruptionBudget{}: ours,
 			&corev1.Service{}:               ours,
 			&corev1.ConfigMap{}:             ours,
 			&corev1.Pod{}:                   ours,
@@ -68,5 +79,5 @@ func NewManager(cluster *rest.Config, options manager.Options, image Image) (man
 	if err != nil {
 		return nil, err
 	}
-	return mgr, errors.Join(setupBrokerGroups(mgr, image), setupAnalyzerSets(mgr, image), setupPeriodPolicies(mgr))
+	return mgr, errors.Join(setupBrokerGroups(mgr, image, dial), setupAnalyzerSets(mgr, image), setupPeriodPolicies(mgr))
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // notReadyError is an error that belongs in the Ready condition and needs no retry,
-// because whatever cures it is watched.
+// because whatever cures it is watched or polled.
 type notReadyError struct{ reason, message string }
 
 func (e *notReadyError) Error() string { return e.message }
@@ -23,6 +23,9 @@ func (e *notReadyError) Error() string { return e.message }
 func notReady(reason, format string, args ...any) error {
 	return &notReadyError{reason, fmt.Sprintf(format, args...)}
 }
+
+// errOwnerChanged ends a pass that has written to its own object.
+var errOwnerChanged = errors.New("the object has changed")
 
 // errNameTaken is retried, since objects that are not ours are not watched.
 var errNameTaken = errors.New("the name is taken")
@@ -53,8 +56,5 @@ func patchStatus(ctx context.Context, c client.Client, before, after client.Obje
 		return nil
 	}
 	err := c.Status().Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
-	if apierrors.IsConflict(err) {
-		return nil // the newer object is on its way, and brings another reconcile
-	}
 	return client.IgnoreNotFound(err)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -30,10 +32,11 @@ import (
 )
 
 // The tests share one real API server, and one operator that has only the generated
-// role. Nothing there runs StatefulSets or pods: workload_test.go plays those parts.
+// role. Nothing there runs StatefulSets or pods: workload_test.go plays those parts,
+// and fake_test.go the servers in them.
 var (
-	adminConfig  *rest.Config
-	admin        client.Client // nil without envtest's binaries
+	kubeConfig   *rest.Config
+	kube         client.Client // nil without envtest's binaries
 	defaultImage = Image{"example.test/millrace:1", corev1.PullIfNotPresent, []corev1.LocalObjectReference{{Name: "registry"}}}
 )
 
@@ -67,13 +70,13 @@ func runSuite(m *testing.M) (err error) {
 		Set("endpoint-reconciler-type", "none").
 		Append("enable-admission-plugins", "OwnerReferencesPermissionEnforcement")
 	defer func() { err = errors.Join(err, env.Stop()) }()
-	if adminConfig, err = env.Start(); err != nil {
+	if kubeConfig, err = env.Start(); err != nil {
 		return err
 	}
 	if err := v1alpha1.AddToScheme(scheme.Scheme); err != nil {
 		return err
 	}
-	if admin, err = client.New(adminConfig, client.Options{}); err != nil {
+	if kube, err = client.New(kubeConfig, client.Options{}); err != nil {
 		return err
 	}
 
@@ -82,11 +85,11 @@ func runSuite(m *testing.M) (err error) {
 	if err := grantRole(ctx); err != nil {
 		return err
 	}
-	operator, err := env.AddUser(envtest.User{Name: operatorName}, adminConfig)
+	operator, err := env.AddUser(envtest.User{Name: operatorName}, kubeConfig)
 	if err != nil {
 		return err
 	}
-	mgr, err := NewManager(operator.Config(), manager.Options{Metrics: metrics.Options{BindAddress: "0"}}, defaultImage)
+	mgr, err := NewManager(operator.Config(), manager.Options{Metrics: metrics.Options{BindAddress: "0"}}, defaultImage, dialFakes)
 	if err != nil {
 		return err
 	}
@@ -106,7 +109,7 @@ func grantRole(ctx context.Context) error {
 	if err := yaml.Unmarshal(file, &role); err != nil {
 		return err
 	}
-	return errors.Join(admin.Create(ctx, &role), admin.Create(ctx, &rbacv1.ClusterRoleBinding{
+	return errors.Join(kube.Create(ctx, &role), kube.Create(ctx, &rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: role.Name},
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: role.Name},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: operatorName}},
@@ -122,7 +125,7 @@ type namespace struct {
 }
 
 func newNamespace(t *testing.T) namespace {
-	if admin == nil {
+	if kube == nil {
 		t.Skip("needs KUBEBUILDER_ASSETS")
 	}
 	t.Parallel()
@@ -130,7 +133,7 @@ func newNamespace(t *testing.T) namespace {
 		GenerateName: "test-",
 		Labels:       map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
 	}}
-	require.NoError(t, admin.Create(t.Context(), &object))
+	require.NoError(t, kube.Create(t.Context(), &object))
 	return namespace{t, object.Name}
 }
 
@@ -151,7 +154,7 @@ func (ns namespace) tryApplyManifest(manifest []byte) error {
 	var object unstructured.Unstructured
 	require.NoError(ns.t, yaml.Unmarshal(manifest, &object))
 	object.SetNamespace(ns.name)
-	return admin.Apply(ns.t.Context(), client.ApplyConfigurationFromUnstructured(&object), client.FieldOwner("user"))
+	return kube.Apply(ns.t.Context(), client.ApplyConfigurationFromUnstructured(&object), client.FieldOwner("user"))
 }
 
 func (ns namespace) apply(kind, name, spec string) {
@@ -171,7 +174,7 @@ func get[T any, P interface {
 }](ns namespace, name string) P {
 	ns.t.Helper()
 	object := P(new(T))
-	ns.eventually(func(c *assert.CollectT) { require.NoError(c, admin.Get(ns.t.Context(), ns.key(name), object)) })
+	ns.eventually(func(c *assert.CollectT) { require.NoError(c, kube.Get(ns.t.Context(), ns.key(name), object)) })
 	return object
 }
 
@@ -179,25 +182,29 @@ func get[T any, P interface {
 // reason, and a message that contains the given words.
 func (ns namespace) awaitReady(kind, name, reason, words string) {
 	ns.t.Helper()
+	ns.awaitCondition(kind, name, v1alpha1.ConditionReady, reason, words)
+}
+
+func (ns namespace) awaitCondition(kind, name, condition, reason, words string) {
+	ns.t.Helper()
 	want := metav1.ConditionFalse
-	if reason == v1alpha1.ReasonServing || reason == v1alpha1.ReasonAccepted {
+	if slices.Contains([]string{v1alpha1.ReasonServing, v1alpha1.ReasonAccepted, v1alpha1.ReasonEmpty}, reason) {
 		want = metav1.ConditionTrue
 	}
 	ns.eventually(func(c *assert.CollectT) {
 		var object unstructured.Unstructured
 		object.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind))
-		require.NoError(c, admin.Get(ns.t.Context(), ns.key(name), &object))
+		require.NoError(c, kube.Get(ns.t.Context(), ns.key(name), &object))
 		var view struct {
 			Status v1alpha1.Status `json:"status"`
 		}
 		require.NoError(c, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &view))
-		require.Len(c, view.Status.Conditions, 1)
-		ready := view.Status.Conditions[0]
-		require.Equal(c, v1alpha1.ConditionReady, ready.Type)
-		require.Equal(c, reason, ready.Reason, ready.Message)
-		require.Equal(c, want, ready.Status)
-		require.Contains(c, ready.Message, words)
-		require.Equal(c, object.GetGeneration(), ready.ObservedGeneration)
+		got := meta.FindStatusCondition(view.Status.Conditions, condition)
+		require.NotNil(c, got)
+		require.Equal(c, reason, got.Reason, got.Message)
+		require.Equal(c, want, got.Status)
+		require.Contains(c, got.Message, words)
+		require.Equal(c, object.GetGeneration(), got.ObservedGeneration)
 		require.Equal(c, object.GetGeneration(), view.Status.ObservedGeneration)
 	})
 }

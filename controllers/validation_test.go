@@ -34,7 +34,11 @@ func TestApplyRefusesNonsense(t *testing.T) {
 	ns := newNamespace(t)
 	for i, test := range []struct{ kind, spec, refusal string }{
 		{broker, ``, ""},
-		{broker, `{replicas: 3}`, "write replicas: 1"},
+		{broker, `{replicas: 1}`, ""},
+		{broker, `{replicas: 5}`, ""},
+		{broker, `{replicas: 0}`, "write replicas: 1, 3 or 5"},
+		{broker, `{replicas: 2}`, "write replicas: 1, 3 or 5"},
+		{broker, `{replicas: 7}`, "write replicas: 1, 3 or 5"},
 		{analyzer, `{replicas: 2}`, "write replicas: 1"},
 		{analyzer, `{replicas: 0}`, "write replicas: 1"},
 		{broker, `{storage: {size: 500Mi}}`, "at least 1Gi"},
@@ -103,6 +107,8 @@ func TestDefaultsAreTheServers(t *testing.T) {
 	ns.awaitReady(policy, "empty", v1alpha1.ReasonAccepted, "")
 
 	want, messaging, monitoring := config.Default(), ns.config("empty-broker").Broker, ns.config("empty-analyzer").Monitor
+	require.EqualValues(t, 3, get[v1alpha1.BrokerGroup](ns, "empty").Spec.Replicas)
+	require.EqualValues(t, 1, get[v1alpha1.AnalyzerSet](ns, "empty").Spec.Replicas)
 	require.Equal(t, want.Broker.Cluster, messaging.Cluster)
 	require.Equal(t, want.Broker.Retention, messaging.Retention)
 	require.Equal(t, want.Monitor.Period, monitoring.Period)

@@ -22,6 +22,11 @@ var podReady = corev1.PodStatus{
 	Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
 }
 
+var (
+	podUnready  = corev1.PodStatus{Phase: corev1.PodRunning}
+	podBadImage = podWith(corev1.ContainerStatus{State: waiting("ErrImagePull", "")})
+)
+
 func podWith(container corev1.ContainerStatus) corev1.PodStatus {
 	container.Name = containerName
 	return corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{container}}
@@ -31,31 +36,36 @@ func waiting(reason, message string) corev1.ContainerState {
 	return corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason, Message: message}}
 }
 
-// observe waits for a StatefulSet to change, and gives its template a new revision.
+// observe waits for a StatefulSet to change, and gives its template a revision.
 func (ns namespace) observe(name string) *appsv1.StatefulSet {
 	ns.t.Helper()
 	var set appsv1.StatefulSet
 	ns.eventually(func(c *assert.CollectT) {
-		require.NoError(c, admin.Get(ns.t.Context(), ns.key(name), &set))
+		require.NoError(c, kube.Get(ns.t.Context(), ns.key(name), &set))
 		require.Greater(c, set.Generation, set.Status.ObservedGeneration)
 		set.Status.ObservedGeneration = set.Generation
-		set.Status.UpdateRevision = fmt.Sprint("revision-", set.Generation)
-		require.NoError(c, admin.Status().Update(ns.t.Context(), &set))
+		set.Status.UpdateRevision = set.Spec.Template.Annotations[annotationHash]
+		require.NoError(c, kube.Status().Update(ns.t.Context(), &set))
 	})
 	return &set
 }
 
 func (ns namespace) startPod(set *appsv1.StatefulSet, status corev1.PodStatus) *corev1.Pod {
 	ns.t.Helper()
+	return ns.startOrdinal(set, 0, status)
+}
+
+func (ns namespace) startOrdinal(set *appsv1.StatefulSet, ordinal int, status corev1.PodStatus) *corev1.Pod {
+	ns.t.Helper()
 	template := set.Spec.Template.DeepCopy()
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-	pod.Namespace, pod.Name = ns.name, set.Name+"-0"
+	pod.Namespace, pod.Name = ns.name, fmt.Sprint(set.Name, "-", ordinal)
 	pod.Labels = labels.Merge(pod.Labels, labels.Set{appsv1.StatefulSetRevisionLabel: set.Status.UpdateRevision})
 	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: dataVolume, VolumeSource: corev1.VolumeSource{
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data-" + pod.Name},
 	}})
-	require.NoError(ns.t, admin.Create(ns.t.Context(), pod))
+	require.NoError(ns.t, kube.Create(ns.t.Context(), pod))
 	ns.setPodStatus(pod, status)
 	return pod
 }
@@ -63,22 +73,32 @@ func (ns namespace) startPod(set *appsv1.StatefulSet, status corev1.PodStatus) *
 func (ns namespace) setPodStatus(pod *corev1.Pod, status corev1.PodStatus) {
 	ns.t.Helper()
 	status.QOSClass = pod.Status.QOSClass
+	if status.Phase == corev1.PodRunning && pod.Labels[labelComponent] == "broker" {
+		status.PodIP = ns.fake(pod.Labels[labelInstance]).start(pod.Name)
+	}
 	pod.Status = *status.DeepCopy()
-	require.NoError(ns.t, admin.Status().Update(ns.t.Context(), pod))
+	require.NoError(ns.t, kube.Status().Update(ns.t.Context(), pod))
 }
 
-func (ns namespace) createClaim(set *appsv1.StatefulSet) *corev1.PersistentVolumeClaim {
+func (ns namespace) createClaim(set *appsv1.StatefulSet, ordinal int) *corev1.PersistentVolumeClaim {
 	ns.t.Helper()
 	claim := set.Spec.VolumeClaimTemplates[0].DeepCopy()
-	claim.Namespace, claim.Name = ns.name, claim.Name+"-"+set.Name+"-0"
-	require.NoError(ns.t, admin.Create(ns.t.Context(), claim))
+	claim.Namespace, claim.Name = ns.name, fmt.Sprint(claim.Name, "-", set.Name, "-", ordinal)
+	require.NoError(ns.t, kube.Create(ns.t.Context(), claim))
+	return claim
+}
+
+func (ns namespace) bind(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
+	ns.t.Helper()
+	claim.Status.Phase = corev1.ClaimBound
+	require.NoError(ns.t, kube.Status().Update(ns.t.Context(), claim))
 	return claim
 }
 
 func (ns namespace) awaitDeleted(pod *corev1.Pod) {
 	ns.t.Helper()
 	ns.eventually(func(c *assert.CollectT) {
-		require.True(c, apierrors.IsNotFound(admin.Get(ns.t.Context(), ns.key(pod.Name), &corev1.Pod{})))
+		require.True(c, apierrors.IsNotFound(kube.Get(ns.t.Context(), ns.key(pod.Name), &corev1.Pod{})))
 	})
 }
 

@@ -40,6 +40,12 @@ type AnalyzerSetList struct {
 type AnalyzerSetSpec struct {
 	WorkloadSpec `json:",inline"`
 
+	// Replicas is the number of pods. It must be 1.
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:XValidation:rule="self == 1",message="this version runs one pod, because its server does not merge reports: write replicas: 1"
+	// +optional
+	Replicas int32 `json:"replicas,omitempty"`
+
 	// PeriodPolicyRef names a PeriodPolicy in this namespace. Without one, a
 	// PeriodPolicy's defaults apply: hourly reports.
 	// +optional

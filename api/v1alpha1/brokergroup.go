@@ -3,7 +3,8 @@ package v1alpha1
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // BrokerGroup is a message broker for RocketMQ clients: one Raft group in one
-// StatefulSet. A change to its spec restarts its pods.
+// StatefulSet. A change to its spec, other than to replicas or draining, restarts its
+// pods one at a time.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -12,9 +13,11 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name="Pods",type=integer,JSONPath=`.status.readyReplicas`
+// +kubebuilder:printcolumn:name="Leader",type=string,JSONPath=`.status.leader`
 // +kubebuilder:printcolumn:name="Cluster",type=string,JSONPath=`.spec.cluster`
 // +kubebuilder:printcolumn:name="Name Server",type=string,JSONPath=`.status.addresses.nameServer`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Drained",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Drained")].status`
 // +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
 type BrokerGroup struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -40,13 +43,26 @@ type BrokerGroupList struct {
 type BrokerGroupSpec struct {
 	WorkloadSpec `json:",inline"`
 
-	// Cluster is the cluster name that clients see in routes. It cannot be changed.
+	// Replicas is the number of pods, each with a copy of every message: 1, 3 or 5.
+	// Three go on without one pod, and five without two. A change restarts no pod.
+	// +kubebuilder:default=3
+	// +kubebuilder:validation:XValidation:rule="self in [1, 3, 5]",message="write replicas: 1, 3 or 5; a group needs a majority, so an even number survives no more failures than one fewer"
+	// +optional
+	Replicas int32 `json:"replicas,omitempty"`
+
+	// Cluster joins the BrokerGroups of this namespace that have the same value: they
+	// share topics, and each lists them all in its routes. It cannot be changed.
 	// +kubebuilder:default=DefaultCluster
 	// +kubebuilder:validation:MaxLength=40
 	// +kubebuilder:validation:XValidation:rule="self.matches('^[A-Za-z][-_A-Za-z0-9]*$')",message="start with a letter, and use only letters, digits, hyphens and underscores"
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cluster cannot be changed: create another BrokerGroup"
 	// +optional
 	Cluster string `json:"cluster,omitempty"`
+
+	// Draining sends new messages to the cluster's other groups, while consumers finish
+	// what is here. The Drained condition says what is left. A change restarts no pod.
+	// +optional
+	Draining bool `json:"draining,omitempty"`
 
 	// Retention is how long consumed messages are kept, and how long a silent consumer
 	// group still holds back the messages that it has yet to consume.
@@ -81,6 +97,10 @@ type AnonymousTopics struct {
 // BrokerGroupStatus is the state of a broker group.
 type BrokerGroupStatus struct {
 	WorkloadStatus `json:",inline"`
+
+	// Leader is the pod that leads the group. It is empty while none is known to.
+	// +optional
+	Leader string `json:"leader,omitempty"`
 
 	// Addresses are what clients inside the cluster connect to.
 	// +optional

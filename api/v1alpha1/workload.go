@@ -8,12 +8,6 @@ import (
 
 // WorkloadSpec describes the pods of a BrokerGroup or an AnalyzerSet.
 type WorkloadSpec struct {
-	// Replicas is the number of pods. It must be 1.
-	// +kubebuilder:default=1
-	// +kubebuilder:validation:XValidation:rule="self == 1",message="this version runs one pod, because its server neither replicates messages nor merges reports: write replicas: 1"
-	// +optional
-	Replicas int32 `json:"replicas,omitempty"`
-
 	// Storage describes each pod's volume claim. Claims are kept when this object is
 	// deleted, and an object of the same name finds its data again.
 	// +kubebuilder:default={}
@@ -54,7 +48,8 @@ type WorkloadSpec struct {
 	// +optional
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
 
-	// Affinity is passed to each pod.
+	// Affinity is passed to each pod. Unless it has a podAntiAffinity, the pods prefer
+	// different nodes and zones.
 	// +optional
 	Affinity *corev1.Affinity `json:"affinity,omitempty"`
 
@@ -95,7 +90,8 @@ type Status struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// Conditions holds Ready. When it is False, its message says what is wrong.
+	// Conditions holds Ready, and Drained on a BrokerGroup that is draining. When one
+	// is False, its message says what is missing.
 	// +listType=map
 	// +listMapKey=type
 	// +optional

@@ -63,7 +63,7 @@ func run() error {
 	if err != nil {
 		return fmt.Errorf("finding the cluster: %w", err)
 	}
-	mgr, err := controllers.NewManager(cluster, options, image)
+	mgr, err := controllers.NewManager(cluster, options, image, controllers.DialPeers)
 	if err != nil {
 		return fmt.Errorf("starting the controllers: %w", err)
 	}

@@ -4,7 +4,7 @@ metadata:
   name: orders-a
 spec:
   cluster: orders
-  replicas: 1 # the only size that this version runs
+  replicas: 3
   storage:
     size: 10Gi
   retention: 72h

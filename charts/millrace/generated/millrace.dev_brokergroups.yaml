@@ -28,6 +28,9 @@ spec:
     - jsonPath: .status.readyReplicas
       name: Pods
       type: integer
+    - jsonPath: .status.leader
+      name: Leader
+      type: string
     - jsonPath: .spec.cluster
       name: Cluster
       type: string
@@ -37,6 +40,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Drained")].status
+      name: Drained
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -46,7 +53,8 @@ spec:
       openAPIV3Schema:
         description: |-
           BrokerGroup is a message broker for RocketMQ clients: one Raft group in one
-          StatefulSet. A change to its spec restarts its pods.
+          StatefulSet. A change to its spec, other than to replicas or draining, restarts its
+          pods one at a time.
         properties:
           apiVersion:
             description: |-
@@ -103,7 +111,9 @@ spec:
                     type: object
                 type: object
               affinity:
-                description: Affinity is passed to each pod.
+                description: |-
+                  Affinity is passed to each pod. Unless it has a podAntiAffinity, the pods prefer
+                  different nodes and zones.
                 properties:
                   nodeAffinity:
                     description: Describes node affinity scheduling rules for the
@@ -1016,8 +1026,9 @@ spec:
                 type: object
               cluster:
                 default: DefaultCluster
-                description: Cluster is the cluster name that clients see in routes.
-                  It cannot be changed.
+                description: |-
+                  Cluster joins the BrokerGroups of this namespace that have the same value: they
+                  share topics, and each lists them all in its routes. It cannot be changed.
                 maxLength: 40
                 type: string
                 x-kubernetes-validations:
@@ -1026,6 +1037,11 @@ spec:
                   rule: self.matches('^[A-Za-z][-_A-Za-z0-9]*$')
                 - message: 'cluster cannot be changed: create another BrokerGroup'
                   rule: self == oldSelf
+              draining:
+                description: |-
+                  Draining sends new messages to the cluster's other groups, while consumers finish
+                  what is here. The Drained condition says what is left. A change restarts no pod.
+                type: boolean
               image:
                 description: Image is the Millrace image to run. The default is the
                   operator's own.
@@ -1080,14 +1096,16 @@ spec:
                 description: PriorityClassName is passed to each pod.
                 type: string
               replicas:
-                default: 1
-                description: Replicas is the number of pods. It must be 1.
+                default: 3
+                description: |-
+                  Replicas is the number of pods, each with a copy of every message: 1, 3 or 5.
+                  Three go on without one pod, and five without two. A change restarts no pod.
                 format: int32
                 type: integer
                 x-kubernetes-validations:
-                - message: 'this version runs one pod, because its server neither
-                    replicates messages nor merges reports: write replicas: 1'
-                  rule: self == 1
+                - message: 'write replicas: 1, 3 or 5; a group needs a majority, so
+                    an even number survives no more failures than one fewer'
+                  rule: self in [1, 3, 5]
               resources:
                 default:
                   requests:
@@ -1443,8 +1461,9 @@ spec:
                 - nameServerURL
                 type: object
               conditions:
-                description: Conditions holds Ready. When it is False, its message
-                  says what is wrong.
+                description: |-
+                  Conditions holds Ready, and Drained on a BrokerGroup that is draining. When one
+                  is False, its message says what is missing.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1503,6 +1522,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              leader:
+                description: Leader is the pod that leads the group. It is empty while
+                  none is known to.
+                type: string
               observedGeneration:
                 description: ObservedGeneration is the generation of the spec that
                   this status describes.

@@ -32,6 +32,22 @@ rules:
   - list
   - watch
 - apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - create
+- apiGroups:
+  - ""
+  resourceNames:
+  - millrace-peer-ca
+  - millrace-peer-tls
+  resources:
+  - secrets
+  verbs:
+  - get
+  - update
+- apiGroups:
   - apps
   resources:
   - statefulsets
@@ -53,7 +69,6 @@ rules:
   - millrace.dev
   resources:
   - analyzersets
-  - brokergroups
   - periodpolicies
   verbs:
   - get
@@ -74,6 +89,26 @@ rules:
   - periodpolicies/status
   verbs:
   - patch
+- apiGroups:
+  - millrace.dev
+  resources:
+  - brokergroups
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -104,7 +104,9 @@ spec:
                     type: object
                 type: object
               affinity:
-                description: Affinity is passed to each pod.
+                description: |-
+                  Affinity is passed to each pod. Unless it has a podAntiAffinity, the pods prefer
+                  different nodes and zones.
                 properties:
                   nodeAffinity:
                     description: Describes node affinity scheduling rules for the
@@ -1098,8 +1100,8 @@ spec:
                 format: int32
                 type: integer
                 x-kubernetes-validations:
-                - message: 'this version runs one pod, because its server neither
-                    replicates messages nor merges reports: write replicas: 1'
+                - message: 'this version runs one pod, because its server does not
+                    merge reports: write replicas: 1'
                   rule: self == 1
               resources:
                 default:
@@ -1439,8 +1441,9 @@ spec:
                 - ip
                 type: object
               conditions:
-                description: Conditions holds Ready. When it is False, its message
-                  says what is wrong.
+                description: |-
+                  Conditions holds Ready, and Drained on a BrokerGroup that is draining. When one
+                  is False, its message says what is missing.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

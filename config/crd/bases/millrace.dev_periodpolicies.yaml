@@ -154,8 +154,9 @@ spec:
             description: Status is what every kind reports.
             properties:
               conditions:
-                description: Conditions holds Ready. When it is False, its message
-                  says what is wrong.
+                description: |-
+                  Conditions holds Ready, and Drained on a BrokerGroup that is draining. When one
+                  is False, its message says what is missing.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
