@@ -22,8 +22,9 @@ KUBEBUILDER_ASSETS ?= $(ENVTEST)
 export KUBEBUILDER_ASSETS
 
 GO_BUILD := go build -ldflags '-X main.version=$(VERSION)'
+SUITE    := cd test && ../hack/test.sh -count=1 -timeout 20m
 
-.PHONY: help build server operator run image test race interop e2e bench lint vet cross generate check-generated clean
+.PHONY: help build server operator run image test race interop faults test-bench e2e bench lint vet cross generate check-generated clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^##@/ {print "\n" substr($$0, 5)} /^[a-z0-9-]+:.*## / {printf "  %-17s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -47,13 +48,19 @@ image: ## Build the container image (IMAGE, and IMAGE_TOOL=docker or buildah)
 ##@ Test
 
 test: $(filter $(ENVTEST),$(KUBEBUILDER_ASSETS)) ## Run the root module's tests (PKGS), the operator's against a real API server
-	go test $(or $(PKGS),./...)
+	hack/test.sh $(or $(PKGS),./...)
 
 race: ## Run the data plane's tests under the race detector (PKGS)
-	CGO_ENABLED=1 go test -race $(or $(PKGS),./dataplane/...)
+	CGO_ENABLED=1 hack/test.sh -race $(or $(PKGS),./dataplane/...)
 
 interop: server ## Drive the server with the official clients
-	cd test && go test -count=1 -timeout 20m ./interop/...
+	$(SUITE) ./interop/...
+
+faults: server ## Kill, freeze, cut off and damage the members of real groups, under load
+	$(SUITE) ./faults/...
+
+test-bench: ## Test the benchmark's own code
+	$(SUITE) ./bench/...
 
 e2e: ## Install on the lab cluster, or on E2E_CONTEXT, and send real traffic
 	VERSION='$(VERSION)' hack/e2e.sh '$(IMAGE)'
