@@ -79,8 +79,12 @@ func run(stdin, program string, args ...string) (string, error) {
 	return strings.TrimSpace(string(stdout)), err
 }
 
+func (c cluster) kubectlArgs(args ...string) []string {
+	return append([]string{"--context", c.context, "--namespace", namespace}, args...)
+}
+
 func (c cluster) try(stdin string, args ...string) (string, error) {
-	return run(stdin, "kubectl", append([]string{"--context", c.context, "--namespace", namespace}, args...)...)
+	return run(stdin, "kubectl", c.kubectlArgs(args...)...)
 }
 
 func (c cluster) must(output string, err error) string {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -23,7 +22,6 @@ const (
 	periodPolicy             = "periodpolicy/hourly"
 
 	samples = "../../config/samples"
-	topic   = "orders"
 	domain  = "shop"
 	batch   = 200
 )
@@ -32,14 +30,14 @@ const (
 // chapter can check that all of it is still there.
 type story struct {
 	cluster
-	start    time.Time
-	messages []string
-	trees    int64
-	groups   int
+	start  time.Time
+	orders ledger
+	trees  int64
+	groups int
 }
 
 func TestInstallation(t *testing.T) {
-	s := &story{cluster: newCluster(t), start: time.Now().Add(-time.Hour)} // the cluster's clock may differ
+	s := &story{cluster: newCluster(t), start: time.Now().Add(-time.Hour), orders: ledger{topic: "orders"}} // the cluster's clock may differ
 	for _, chapter := range []struct {
 		name string
 		run  func()
@@ -47,9 +45,13 @@ func TestInstallation(t *testing.T) {
 		{"install", s.install},
 		{"traffic through the Services", s.sendAndCheck},
 		{"command line in the pods", s.useCommandLine},
-		{"deleted pods", s.deletePods},
-		{"bad image and its correction", s.correctBadImage},
+		{"leader deleted with the operator stopped", s.deleteLeader},
+		{"deleted claim", s.deleteClaim},
+		{"bad image and a rolling correction", s.correctBadImage},
+		{"down to one replica", s.shrink},
 		{"closed topics and reports", s.closeAccess},
+		{"back to three replicas", s.grow},
+		{"two groups", s.addGroup},
 		{"objects deleted and made again", s.recreate},
 		{"uninstall leaves the servers", s.uninstall},
 	} {
@@ -72,6 +74,7 @@ func (s *story) install() {
 		"--", "idle")
 	s.applySamples()
 	s.wait("condition=Ready", "pod/client")
+	s.requireVoters(3)
 	s.t.Log("\n" + s.kubectl("get", "millrace"))
 }
 
@@ -83,24 +86,6 @@ func (s *story) useCommandLine() {
 		"--from", s.start.UTC().Format(time.RFC3339))), "/checkout")
 }
 
-func (s *story) deletePods() {
-	for _, pod := range []string{brokerPod, analyzerPod} {
-		s.replace(pod, func() { s.kubectl("delete", "pod", pod, "--wait=false") })
-	}
-	s.wait("condition=Ready", brokerGroup, analyzerSet)
-	s.check()
-	s.sendAndCheck()
-}
-
-func (s *story) correctBadImage() {
-	// Under Never, the node asks no registry for the image.
-	s.patch(brokerGroup, `{"image": "localhost/no-such-image:1", "imagePullPolicy": "Never"}`)
-	s.wait(`jsonpath={.status.conditions[?(@.type=="Ready")].reason}=ImagePullFailed`, brokerGroup)
-	s.patch(brokerGroup, `{"image": null, "imagePullPolicy": null}`)
-	s.wait("condition=Ready", brokerGroup)
-	s.check()
-}
-
 func (s *story) closeAccess() {
 	for _, object := range []string{brokerGroup, analyzerSet} {
 		s.patch(object, `{"access": null}`)
@@ -108,12 +93,14 @@ func (s *story) closeAccess() {
 		require.Contains(s.t, s.field(object, ".status.conditions[0].message"), "closed")
 	}
 	s.eventually(func(t *assert.CollectT) { // until the Services have found the new pods
-		_, err := s.client("refused", "send", s.nameServer(), topic)
+		_, err := s.client("refused", "send", s.nameServer(), s.orders.topic)
 		require.ErrorContains(t, err, "closed to anonymous callers")
 		_, err = s.report()
 		require.ErrorContains(t, err, "closed to anonymous callers")
 	})
-	s.applySamples()
+	s.patch(brokerGroup, `{"access": {"anonymous": {"topics": ["*"]}}}`)
+	s.patch(analyzerSet, `{"access": {"anonymous": {"reports": ["*"]}}}`)
+	s.wait("condition=Ready", brokerGroup, analyzerSet)
 	s.check()
 }
 
@@ -127,8 +114,9 @@ func (s *story) recreate() {
 func (s *story) uninstall() {
 	s.helm("uninstall", "millrace", "--wait")
 	s.kubectl(append([]string{"get", brokerGroup, analyzerSet}, crds...)...)
-	s.replace(brokerPod, func() { s.kubectl("delete", "pod", brokerPod, "--wait=false") })
-	s.check()
+	for _, pod := range []string{brokerPod, analyzerPod} {
+		s.replace(pod, func() { s.kubectl("delete", "pod", pod, "--wait=false") })
+	}
 	s.sendAndCheck()
 }
 
@@ -156,8 +144,8 @@ func (s *story) report() (rows []server.Row, err error) {
 }
 
 // awaitServices waits for kube-proxy, which learns of a ready pod a moment after we do.
-func (s *story) awaitServices() {
-	for _, object := range []string{brokerGroup, analyzerSet} {
+func (s *story) awaitServices(objects ...string) {
+	for _, object := range objects {
 		url := s.field(object, ".status.addresses.http")
 		s.eventually(func(t *assert.CollectT) {
 			_, err := s.client("", "ready", url)
@@ -167,12 +155,8 @@ func (s *story) awaitServices() {
 }
 
 func (s *story) sendAndCheck() {
-	s.awaitServices()
-	sent := len(s.messages)
-	for i := range batch {
-		s.messages = append(s.messages, fmt.Sprint("order-", sent+i))
-	}
-	s.must(s.client(strings.Join(s.messages[sent:], "\n"), "send", s.nameServer(), topic))
+	s.awaitServices(brokerGroup, analyzerSet)
+	s.under(&s.orders, func(*traffic) {})
 	s.must(s.client("", "cat", s.field(analyzerSet, ".status.addresses.ip"), domain, strconv.Itoa(batch)))
 	s.trees += batch
 	s.check()
@@ -180,10 +164,9 @@ func (s *story) sendAndCheck() {
 
 // check reads every message so far, as a new consumer group, and the report of every tree.
 func (s *story) check() {
-	s.awaitServices()
+	s.awaitServices(brokerGroup, analyzerSet)
 	s.groups++
-	bodies := s.must(s.client("", "receive", s.nameServer(), topic, fmt.Sprint("reader-", s.groups), strconv.Itoa(len(s.messages))))
-	require.ElementsMatch(s.t, s.messages, strings.Split(bodies, "\n"))
+	s.account(&s.orders, fmt.Sprint("reader-", s.groups))
 
 	s.eventually(func(t *assert.CollectT) {
 		rows, err := s.report()

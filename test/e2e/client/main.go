@@ -4,13 +4,13 @@
 //	client idle                                 keeps the pod alive for kubectl exec
 //	client ready URL                            fails unless /readyz passes
 //	client send NAMESERVER TOPIC                sends each line of standard input
-//	client receive NAMESERVER TOPIC GROUP COUNT prints the first COUNT distinct bodies
+//	client stream NAMESERVER TOPIC PREFIX       sends until standard input ends, and prints each outcome
+//	client receive NAMESERVER TOPIC GROUP       prints bodies until it has had each line of standard input
 //	client cat IP DOMAIN COUNT                  sends COUNT trees; every tenth is a failure
 //	client report URL DOMAIN SINCE              prints the transaction report's rows as JSON
 package main
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -28,7 +28,6 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/rlog"
 
 	"github.com/millrace/millrace/test/internal/cat"
-	"github.com/millrace/millrace/test/internal/rmq"
 	"github.com/millrace/millrace/test/internal/server"
 )
 
@@ -54,64 +53,16 @@ func run(args []string) error {
 		return server.API{URL: args[1]}.Ready()
 	case is("send", 2):
 		return send(args[1], args[2])
-	case is("receive", 4):
-		return receive(args[1], args[2], args[3], args[4])
+	case is("stream", 3):
+		return stream(args[1], args[2], args[3])
+	case is("receive", 3):
+		return receive(args[1], args[2], args[3])
 	case is("cat", 3):
 		return sendTrees(args[1], args[2], args[3])
 	case is("report", 3):
 		return report(args[1], args[2], args[3])
 	}
 	return fmt.Errorf("unknown command %q", args)
-}
-
-func send(nameServer, topic string) error {
-	producer, err := rmq.Go{}.Producer(rmq.ProducerOptions{NameServer: nameServer})
-	if err != nil {
-		return err
-	}
-	defer producer.Close()
-	lines := bufio.NewScanner(os.Stdin)
-	for lines.Scan() {
-		if _, err := producer.Send(rmq.Sync, rmq.Message{Topic: topic, Body: []byte(lines.Text())}); err != nil {
-			return err
-		}
-	}
-	return lines.Err()
-}
-
-func receive(nameServer, topic, group, countText string) error {
-	count, err := strconv.Atoi(countText)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
-	bodies := make(chan string, count)
-	consumer, err := rmq.Go{}.Consumer(rmq.ConsumerOptions{NameServer: nameServer, Topic: topic, Group: group}, func(d rmq.Delivery) bool {
-		select {
-		case bodies <- string(d.Message.Body):
-			return true
-		case <-ctx.Done():
-			return false
-		}
-	})
-	if err != nil {
-		return err
-	}
-	defer consumer.Close()
-
-	for seen := map[string]bool{}; len(seen) < count; {
-		select {
-		case body := <-bodies:
-			if !seen[body] {
-				seen[body] = true
-				fmt.Println(body)
-			}
-		case <-ctx.Done():
-			return fmt.Errorf("received %d of %d messages in %s", len(seen), count, timeout)
-		}
-	}
-	return nil
 }
 
 func sendTrees(ip, domain, countText string) error {
