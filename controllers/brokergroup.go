@@ -118,9 +118,7 @@ func (g *brokerGroup) adaptPod(pod *corev1.PodSpec) {
 	// The server already waits out an election before it says that it is unready.
 	container.ReadinessProbe = buildProbe("/readyz", 1, 2)
 	container.ReadinessProbe.TimeoutSeconds = 2
-	// The pod serves on until the Service has stopped giving it new clients.
-	container.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 2}}}
-	// A handover takes under a second. The rest is for a checkpoint, which replay can do without.
+	// Handing over and seeing clients off take a few seconds. The rest is for a checkpoint, which replay can do without.
 	pod.TerminationGracePeriodSeconds = new(int64(20))
 }
 

@@ -49,6 +49,8 @@ func (g *brokerGroup) observeOthers(ctx context.Context) (err error) {
 
 func (g *brokerGroup) namesOf(group string) names { return names{g.Namespace, group, g.component()} }
 
+// joinList has the younger groups too, so that the oldest, should it lose its volumes, does not
+// take sends without the cluster's subscriptions.
 func (g *brokerGroup) joinList() (hosts []string) {
 	for _, other := range g.others {
 		hosts = append(hosts, g.namesOf(other.Name).host())
@@ -101,7 +103,7 @@ func (g *brokerGroup) drain(ctx context.Context, port ClusterPort, self admin.Gr
 	case self.State != admin.Draining || self.Left == nil:
 		refused = port.Drain(ctx, g.Name)
 		if refused == nil {
-			g.setDrained(v1alpha1.ReasonUnknown, "the drain has just begun")
+			g.setDrained(v1alpha1.ReasonUnknown, "the group has yet to say what is left"+detail(self.Problem))
 		}
 	case !self.Drained():
 		g.setDrained(v1alpha1.ReasonMessagesLeft, "left in the group"+detail(self.Left.String()))
@@ -149,11 +151,11 @@ func (g *brokerGroup) forgetDeletedGroups(ctx context.Context, port ClusterPort,
 		if err := port.Remove(ctx, admin.Removal{Group: listed.Name, Force: true}); err != nil {
 			g.events.Eventf(g.BrokerGroup, nil, corev1.EventTypeWarning, "GroupNotDropped", "DropGroup",
 				"BrokerGroup %s is gone, and cannot be taken out of routes: %.500q", listed.Name, err)
-			continue
+		} else if listed.State != admin.Joining {
+			g.events.Eventf(g.BrokerGroup, nil, corev1.EventTypeWarning, "GroupDropped", "DropGroup",
+				"BrokerGroup %s went without draining, and is now out of routes. Its messages are still on the claims %s-*: create it again to have them consumed",
+				listed.Name, dataVolume+"-"+gone.base())
 		}
-		g.events.Eventf(g.BrokerGroup, nil, corev1.EventTypeWarning, "GroupDropped", "DropGroup",
-			"BrokerGroup %s went without draining, and is now out of routes. Its messages are still on the claims %s-*: create it again to have them consumed",
-			listed.Name, dataVolume+"-"+gone.base())
 	}
 	return nil
 }
