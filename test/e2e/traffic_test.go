@@ -31,7 +31,8 @@ type traffic struct {
 	errors   []string
 	last     time.Time
 	// gap is the longest time between two confirmations.
-	gap time.Duration
+	gap     time.Duration
+	gapFrom time.Time
 }
 
 // under runs action while a producer sends, and sees sends confirmed both before and after it.
@@ -60,7 +61,8 @@ func (s *story) under(l *ledger, action func(*traffic)) *traffic {
 	require.NoError(s.t, stop.Close())
 	reading.Wait()
 	require.NoError(s.t, command.Wait())
-	s.t.Logf("%d sends confirmed, %d failed; the longest gap was %s", tr.confirmed(), len(tr.errors), tr.gap.Round(time.Millisecond))
+	s.t.Logf("%d sends confirmed, %d failed; the longest gap was %s, from %s",
+		tr.confirmed(), len(tr.errors), tr.gap.Round(time.Millisecond), tr.gapFrom.UTC().Format("15:04:05.000"))
 	return tr
 }
 
@@ -72,8 +74,8 @@ func (tr *traffic) note(l *ledger, line string) {
 	case "confirmed":
 		l.confirmed = append(l.confirmed, body)
 		tr.byBroker[detail[:8]]++
-		if !tr.last.IsZero() {
-			tr.gap = max(tr.gap, time.Since(tr.last))
+		if gap := time.Since(tr.last); !tr.last.IsZero() && gap > tr.gap {
+			tr.gap, tr.gapFrom = gap, tr.last
 		}
 		tr.last = time.Now()
 	case "failed":
