@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -108,7 +109,7 @@ func startReplicated(t *testing.T, name string, seeds ...*server) []*server {
 		}
 		stopping.Wait()
 	})
-	for _, s := range append(members, seeds...) {
+	for _, s := range slices.Concat(members, seeds) {
 		s.awaitState(name, admin.Active)
 	}
 	return members

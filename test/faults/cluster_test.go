@@ -13,9 +13,10 @@ import (
 
 // A listedGroup is a row of `millrace cluster`.
 type listedGroup struct {
-	Name  string `json:"name"`
-	State string `json:"state"`
-	Left  *struct {
+	Name      string `json:"name"`
+	State     string `json:"state"`
+	Reachable bool   `json:"reachable"`
+	Left      *struct {
 		Unconsumed int64 `json:"unconsumed"`
 	} `json:"left"`
 }
