@@ -64,7 +64,7 @@ func carry(ctx context.Context, from, to *net.TCPConn, valve *Valve) {
 			// The other direction ends too, after what to had sent before it went away.
 			return
 		}
-		if errors.Is(readErr, io.EOF) {
+		if errors.Is(readErr, io.EOF) && writable(from) {
 			_ = to.CloseWrite()
 			return
 		} else if readErr != nil {
@@ -72,6 +72,12 @@ func carry(ctx context.Context, from, to *net.TCPConn, valve *Valve) {
 			return
 		}
 	}
+}
+
+// writable tells a close from a reset that a write met first, after which a read sees only the end.
+func writable(conn *net.TCPConn) bool {
+	_, err := conn.Write(nil)
+	return err == nil
 }
 
 // write waits for the valve even with no data, so that the end of a connection does too.
