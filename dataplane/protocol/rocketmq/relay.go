@@ -63,7 +63,7 @@ func (rules) Request(payload []byte) (relay.Request, error) {
 	case head.Ticket.OneWay:
 		kind = relay.Notice
 	}
-	return relay.Request{ID: uint64(head.Ticket.Opaque), Kind: kind}, err
+	return relay.Request{ID: uint64(head.Ticket.Opaque), Kind: kind, Movable: head.ObeysGoAway()}, err
 }
 
 func (rules) Reply(payload []byte) (relay.Reply, bool) {
@@ -84,9 +84,6 @@ func (rules) Refuse(payload []byte, cause error) []byte {
 
 func (rules) Redirect(payload []byte) []byte {
 	head, _ := remoting.Peek(payload) // Request has read it
-	if kind := kindOf(head.Code); !head.ObeysGoAway() || kind != relay.Write && kind != relay.Poll {
-		return nil
-	}
 	reply := remoting.BeginReply(nil, head.Ticket, remoting.GoAway, "the server is stopping")
 	return reply.End(nil)
 }

@@ -30,9 +30,9 @@ type link struct {
 	// leaving is set once the server is stopping, and ending says why no more requests are taken.
 	leaving bool
 	ending  error
-	// polled is set by any poll, and stirred by a frame since busyAt.
-	polled, stirred bool
-	busyAt          time.Time
+	// polled is set by any poll, movable by any such request, and stirred by a frame since busyAt.
+	polled, movable, stirred bool
+	busyAt                   time.Time
 }
 
 // upstream is a link's way to one leader.
@@ -83,7 +83,7 @@ func (l *link) Frame(payload []byte) error {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.stirred, l.polled = true, l.polled || q.Kind == Poll
+	l.stirred, l.polled, l.movable = true, l.polled || q.Kind == Poll, l.movable || q.Movable
 	switch {
 	case q.Kind == Answer:
 		if l.up != nil {

@@ -23,7 +23,7 @@ type Protocol interface {
 	Reply(payload []byte) (Reply, bool)
 	// Refuse returns a frame that makes the client try a request again, or nil if no error is safe.
 	Refuse(payload []byte, cause error) []byte
-	// Redirect returns a frame that makes the client repeat a request on a new connection, or nil if it knows none.
+	// Redirect returns a frame that makes the client repeat a Movable request on a new connection.
 	Redirect(payload []byte) []byte
 	// Again returns the frame to give a new leader, for one that has waited at another.
 	Again(frame []byte, waited time.Duration) []byte
@@ -43,6 +43,8 @@ type Origin struct {
 type Request struct {
 	ID   uint64
 	Kind Kind
+	// Movable is set if the client obeys Protocol.Redirect.
+	Movable bool
 }
 
 // Reply is the answer to a Request.

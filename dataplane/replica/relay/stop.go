@@ -14,7 +14,7 @@ const (
 	lastCall = 100 * time.Millisecond
 	// A connection has lullWait to be idle for a lull, and then closeWait for its last replies.
 	lull      = 20 * time.Millisecond
-	lullWait  = 500 * time.Millisecond
+	lullWait  = time.Second
 	closeWait = time.Second
 )
 
@@ -75,9 +75,10 @@ func (l *link) windDown() bool {
 func (l *link) closeIfIdle(idle time.Duration) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	// A member that has just come to lead takes writes that the ledger does not see.
+	// A member that has just come to lead takes writes that the ledger does not see. A client that
+	// can be redirected loses nothing by staying, and no longer watches a connection that it has left.
 	_, leading := l.up.(*local)
-	busy := l.ledger.awaited() || leading && l.ending == nil
+	busy := l.ledger.awaited() || l.ending == nil && (leading || l.movable)
 	if busy || l.stirred {
 		l.stirred, l.busyAt = false, time.Now()
 	}
@@ -111,13 +112,9 @@ func (l *link) giveUp() {
 
 // turnAway reports whether a link that is about to close has dealt with q. It needs mu.
 func (l *link) turnAway(q *request) bool {
-	if l.leaving && q.Kind != Notice {
-		if frame := l.relay.opts.Protocol.Redirect(q.frame[transport.PrefixBytes:]); frame != nil {
-			l.client.Queue(frame)
-			return true
-		}
-	}
 	switch {
+	case l.leaving && q.Movable && (q.Kind == Write || q.Kind == Poll):
+		l.client.Queue(l.relay.opts.Protocol.Redirect(q.frame[transport.PrefixBytes:]))
 	case errors.Is(l.ending, errNoLeader):
 		l.ledger.tell(q, errNoLeader)
 	case l.leaving && q.Kind == Poll:
