@@ -41,17 +41,25 @@ func (l *Log) recover() error {
 	return l.attach(newest)
 }
 
-func (l *Log) loadSegments() error {
+// listSegments returns the numbers of the segment files, in order.
+func (l *Log) listSegments() (numbers []uint32, err error) {
 	names, err := l.env.FS.List(l.dir)
+	for _, name := range names {
+		var number uint32
+		if _, err := fmt.Sscanf(name, segmentName, &number); err == nil && name == fmt.Sprintf(segmentName, number) {
+			numbers = append(numbers, number)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers, err
+}
+
+func (l *Log) loadSegments() error {
+	numbers, err := l.listSegments()
 	if err != nil {
 		return err
 	}
-	slices.Sort(names)
-	for _, name := range names {
-		var number uint32
-		if _, err := fmt.Sscanf(name, segmentName, &number); err != nil || name != fmt.Sprintf(segmentName, number) {
-			continue
-		}
+	for _, number := range numbers {
 		s, err := l.loadSegment(number)
 		if err != nil {
 			return err
