@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -115,4 +116,33 @@ func TestAFailedSyncConfirmsNothing(t *testing.T) {
 	require.Equal(t, store.Bounds{Next: 1}, h.bounds("t"))
 	h.cutPower()
 	require.Equal(t, []string{"confirmed"}, h.read("t"))
+}
+
+func TestAFailureBesideTheCommitLoopLeavesNobodyWaiting(t *testing.T) {
+	h := newHarness(t)
+	h.fault.Store(new(errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpRemoveAll && op.Path == "broker/damaged" {
+			return errors.New("the disk is gone")
+		}
+		return nil
+	})))
+	require.NoError(t, h.disk.MkdirAll("broker/damaged", 0o700))
+	h.runUntil("the broker fails", func() bool { return len(h.Failed()) > 0 })
+	require.Error(t, h.try(sendOf("t", "later")).Refusal)
+}
+
+func TestAPassingErrorAtTheStartDeletesNothing(t *testing.T) {
+	h := newHarness(t)
+	h.send(sendOf("t", "kept"))
+	require.NoError(t, h.stop())
+	h.fault.Store(new(errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Path == "broker/ready" {
+			return syscall.EIO
+		}
+		return nil
+	})))
+	require.ErrorIs(t, h.open(), syscall.EIO)
+	h.fault.Store(nil)
+	h.start()
+	require.Equal(t, []string{"kept"}, h.read("t"))
 }

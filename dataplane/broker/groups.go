@@ -12,11 +12,12 @@ func (b *Broker) Topic(name string) (store.TopicSpec, bool) { return b.store.Top
 // confirmLead returns once all that was submitted before it is applied, and a majority has
 // shown that no later leader has written anything, so that the state is not stale.
 func (b *Broker) confirmLead() error {
-	// On a full disk the barrier is refused, but only after all that came before it.
-	if err := b.write(store.Barrier{}); !errors.Is(err, ErrDiskFull) {
-		return err
+	err := b.write(store.Barrier{})
+	// On a full disk the barrier is refused. A lone voter has by then applied all before it, and has no rival.
+	if errors.Is(err, ErrDiskFull) && len(b.view.Load().Members.Voters()) == 1 {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // CurrentBounds is Bounds for an answer that must not be stale. It waits for a commit.
@@ -31,8 +32,11 @@ func (b *Broker) CurrentBounds(queue store.QueueName) (store.Bounds, error) {
 func (b *Broker) Bounds(queue store.QueueName) (store.Bounds, error) { return b.store.Bounds(queue) }
 
 // OffsetAt returns the first offset stored at or after a time in Unix milliseconds,
-// or else the queue's next. It reads the disk.
+// or else the queue's next. It waits for a commit, and reads the disk.
 func (b *Broker) OffsetAt(queue store.QueueName, millis int64) (store.Offset, error) {
+	if err := b.confirmLead(); err != nil {
+		return 0, err
+	}
 	offset, err := b.store.OffsetAt(queue, millis)
 	return offset, b.seat.Suspect(err)
 }

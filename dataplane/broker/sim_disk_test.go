@@ -7,12 +7,16 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 )
 
-const simLogDir = "broker/state/log"
+const (
+	simLogDir, simCheckpointDir = "broker/state/log", "broker/state/checkpoint"
+	simSegmentBytes             = 32 << 10
+)
 
 // simDisk loses power on cue, in the middle of whatever the server is doing.
 type simDisk struct {
@@ -23,6 +27,8 @@ type simDisk struct {
 	tear *rand.Rand
 	// survivor is what the disk holds after the cut.
 	survivor atomic.Pointer[vfs.MemFS]
+	// capacity, if set, is how many bytes the server's files may take.
+	capacity int64
 }
 
 func newSimDisk(noSync bool) *simDisk { return &simDisk{fs: vfs.NewCrashableMem(), noSync: noSync} }
@@ -30,12 +36,14 @@ func newSimDisk(noSync bool) *simDisk { return &simDisk{fs: vfs.NewCrashableMem(
 func (d *simDisk) cut() bool { return d.survivor.Load() != nil }
 
 func (d *simDisk) mount() vfs.FS {
-	d.fs.TestingSetDiskUsage(vfs.DiskUsage{AvailBytes: 1 << 40, TotalBytes: 1 << 40})
-	fs := errorfs.Wrap(d.fs, errorfs.InjectorFunc(func(op errorfs.Op) error {
+	fs := errorfs.Wrap(boundedFS{d.fs, d}, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		// Pebble works on goroutines of its own, so no seed could count its writes.
 		if !strings.Contains(op.Path, "checkpoint") && !strings.Contains(op.Path, "outgoing") && op.Kind.ReadOrWrite() == errorfs.OpIsWrite {
 			if d.fuse--; d.fuse == 0 {
 				d.cutPower()
+			}
+			if op.Kind == errorfs.OpFilePreallocate && !d.fits(op.Path) {
+				return syscall.ENOSPC
 			}
 		}
 		return nil
@@ -44,6 +52,42 @@ func (d *simDisk) mount() vfs.FS {
 		return unsyncedFS{fs}
 	}
 	return fs
+}
+
+// fits reports whether there is room to make the file at path.
+func (d *simDisk) fits(path string) bool {
+	return d.available() >= simSegmentBytes || d.available() > 0 && !strings.HasPrefix(path, simLogDir)
+}
+
+func (d *simDisk) available() int64 {
+	if d.capacity == 0 {
+		return 1 << 40
+	}
+	return max(d.capacity-d.bytesIn("broker"), 0)
+}
+
+// bytesIn leaves out outgoing/, whose files are links.
+func (d *simDisk) bytesIn(path string) (total int64) {
+	info, err := d.fs.Stat(path)
+	if err != nil || strings.HasSuffix(path, "outgoing") {
+		return 0
+	} else if !info.IsDir() {
+		return info.Size()
+	}
+	names, _ := d.fs.List(path) // it may have just gone
+	for _, name := range names {
+		total += d.bytesIn(path + "/" + name)
+	}
+	return total
+}
+
+type boundedFS struct {
+	vfs.FS
+	disk *simDisk
+}
+
+func (fs boundedFS) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	return vfs.DiskUsage{AvailBytes: uint64(fs.disk.available()), TotalBytes: 1 << 40}, nil
 }
 
 // cutAfter cuts the power before one of the coming writes, or now if writes is 0.
@@ -65,7 +109,7 @@ func (d *simDisk) cutPower() {
 		return
 	}
 	synced := d.fs.CrashClone(vfs.CrashCloneCfg{})
-	for _, path := range segmentPaths(synced) {
+	for _, path := range pathsIn(synced, simLogDir, ".wal") {
 		old, next := readWhole(synced, path), readWhole(written, path)
 		for at := 0; len(old) == len(next) && at < len(old); at += 512 {
 			if sector := next[at : at+512]; !bytes.Equal(sector, old[at:at+512]) && d.tear.IntN(2) == 0 {
@@ -84,7 +128,7 @@ func (d *simDisk) restorePower() {
 
 // flip changes one bit that is in use: in the newest commit, anywhere in the log, or in the member file.
 func (d *simDisk) flip(random *rand.Rand) string {
-	paths := segmentPaths(d.fs)
+	paths := d.segments()
 	kind, pick, place := random.IntN(8), random.Float64(), random.Float64()
 	if len(paths) == 0 {
 		return "nothing"
@@ -96,17 +140,24 @@ func (d *simDisk) flip(random *rand.Rand) string {
 	case kind < 3:
 		path, place = paths[len(paths)-1], 0.9999
 	}
-	content := bytes.TrimRight(readWhole(d.fs, path), "\x00")
-	at := int(place * float64(len(content)))
-	overwrite(d.fs, path, at, []byte{content[at] ^ 4})
+	d.flipAt(path, place)
 	return path
 }
 
-func segmentPaths(fs vfs.FS) (paths []string) {
-	names, _ := fs.List(simLogDir) // there may be none yet
+// flipAt takes a place from 0 to 1.
+func (d *simDisk) flipAt(path string, place float64) {
+	content := bytes.TrimRight(readWhole(d.fs, path), "\x00")
+	at := int(place * float64(len(content)))
+	overwrite(d.fs, path, at, []byte{content[at] ^ 4})
+}
+
+func (d *simDisk) segments() []string { return pathsIn(d.fs, simLogDir, ".wal") }
+
+func pathsIn(fs vfs.FS, dir, part string) (paths []string) {
+	names, _ := fs.List(dir) // there may be none yet
 	for _, name := range slices.Sorted(slices.Values(names)) {
-		if strings.HasSuffix(name, ".wal") {
-			paths = append(paths, simLogDir+"/"+name)
+		if strings.Contains("/"+name, part) {
+			paths = append(paths, dir+"/"+name)
 		}
 	}
 	return paths

@@ -15,7 +15,7 @@ import (
 type simFaults struct {
 	*world
 	healAt time.Time
-	// flipped is the one node, if any, whose disk has been given damage.
+	// flipped is the node, if any, whose disk was last given damage.
 	flipped *simNode
 	// flippedAt is when its damage began.
 	flippedAt time.Time
@@ -159,8 +159,12 @@ func (f *simFaults) destroy(n *simNode) {
 		n.disk = newSimDisk(f.sabotage.noSync)
 		return
 	}
-	f.flipped, f.flippedAt = n, f.clock.Now()
-	f.note("flip", n.name+" "+n.disk.flip(f.random))
+	f.noteDamage(n, n.disk.flip(f.random))
+}
+
+func (f *simFaults) noteDamage(n *simNode, path string) {
+	f.flipped, f.flippedAt, n.damaged = n, f.clock.Now(), true
+	f.note("flip", n.name+" "+path)
 }
 
 func (f *simFaults) heal() {

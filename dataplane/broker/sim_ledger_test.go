@@ -187,11 +187,11 @@ func (l *ledger) finished() bool {
 // audit reads everything again, from every replica.
 func (l *ledger) audit() {
 	clear(l.readTo)
-	l.faults.flipped = nil // by now there is no excuse for damage
 	nodes := l.running()
 	first, err := nodes[0].host.seat.Digest(context.Background())
 	l.must(nodes[0], err)
 	for _, n := range nodes {
+		n.damaged = false // by now there is no excuse
 		l.read(n)
 		for id := range l.sent {
 			if _, confirmed := l.confirmed[id]; confirmed {

@@ -22,6 +22,8 @@ type simNetwork struct {
 	blocked  map[link]bool
 	lossRate float64
 	inFlight []packet
+	// onChunk, if set, is told of each piece of a log that is copied.
+	onChunk func(peer.ChunkRequest)
 }
 
 type packet struct {
@@ -145,6 +147,9 @@ func (p simPeer) Chunk(ctx context.Context, r peer.ChunkRequest) ([]byte, error)
 		return p.to.host.seat.Chunk(ctx, r)
 	}
 	chunk, err := call(p, func(to peer.Peer) ([]byte, error) { return to.Chunk(ctx, r) })
+	if onChunk := p.from.network.onChunk; onChunk != nil && err == nil {
+		onChunk(r)
+	}
 	return chunk[:min(len(chunk), 20_000)], err
 }
 

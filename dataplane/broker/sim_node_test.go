@@ -23,6 +23,10 @@ type simNode struct {
 	disk *simDisk
 	// wanted is whether the owner wants it in the group.
 	wanted bool
+	// damaged is set once its disk has been given damage.
+	damaged bool
+	// idle stops its chores and its reader, so that its files change only with the log.
+	idle bool
 
 	host                        *Host
 	startAt, wakeAt             time.Time
@@ -44,7 +48,7 @@ func (n *simNode) start() {
 	group := replica.Config{
 		Name: n.name, Address: n.name, Peers: map[string]string{}, Network: simPort{n},
 		// Small, so that segments roll and followers fall out of the window within seconds.
-		Log: wal.Options{SegmentBytes: 32 << 10, CacheBytes: 8 << 10}, WindowBytes: 16 << 10,
+		Log: wal.Options{SegmentBytes: simSegmentBytes, CacheBytes: 8 << 10}, WindowBytes: 16 << 10,
 	}
 	binary.LittleEndian.PutUint64(group.Seed[:], n.random.Uint64())
 	for _, other := range n.nodes {
@@ -53,7 +57,7 @@ func (n *simNode) start() {
 		}
 	}
 	e := env.Env{Clock: n.clock, FS: n.disk.mount(), Log: n.logger()}
-	host, err := Start(e, "broker", Options{Retention: time.Hour, Group: group, Observer: n, stepped: true})
+	host, err := Start(e, "broker", Options{Retention: time.Hour, MaxDiskBytes: minDiskBytes, Group: group, Observer: n, stepped: true})
 	if n.must(n, err); err == nil {
 		n.host = host
 		host.room.allowance.Store(1 << 40)
@@ -113,10 +117,10 @@ func (n *simNode) step() {
 			n.failf("%s spins:\n%s", n.name, n.describe())
 		}
 	}
-	if !now.Before(n.scrubAt) && n.awake() && n.faults.flipped == n {
+	if !now.Before(n.scrubAt) && n.awake() && n.damaged {
 		n.scrubAt = now.Add(seat.Scrub())
 	}
-	if n.awake() && n.broker() != nil {
+	if n.awake() && n.broker() != nil && !n.idle {
 		n.chores(n.broker())
 		n.ledger.read(n)
 	}
@@ -160,7 +164,7 @@ func (n *simNode) expire(b *Broker) error {
 
 // suspect accepts damage only on the disk that was given some.
 func (n *simNode) suspect(err error) {
-	if !replica.IsDamage(n.host.seat.Suspect(err)) || n.faults.flipped != n {
+	if !replica.IsDamage(n.host.seat.Suspect(err)) || !n.damaged {
 		n.must(n, err)
 	}
 }

@@ -145,7 +145,18 @@ func newWorld(seed uint64, broken sabotage, logf func(string, ...any)) *world {
 	return w
 }
 
-func (w *world) run() (err error) {
+func (w *world) run() error {
+	return w.play(func() {
+		for w.clock.Since(w.began) < simFaulty {
+			w.faults.maybeStrike()
+			w.ledger.act()
+			w.step()
+		}
+	})
+}
+
+// play runs a script, and then checks that the group recovers and has kept its promises.
+func (w *world) play(script func()) (err error) {
 	defer func() {
 		switch failure := recover().(type) {
 		case nil:
@@ -158,22 +169,25 @@ func (w *world) run() (err error) {
 			err = fmt.Errorf("panic: %v\n%s", failure, debug.Stack())
 		}
 	}()
-	for w.clock.Since(w.began) < simFaulty {
-		w.faults.maybeStrike()
-		w.ledger.act()
-		w.step()
-	}
+	script()
 	w.faults.heal()
-	for quiet := 0; quiet < 10; w.step() {
-		if w.clock.Since(w.began) > simPatience {
-			w.failf("the group has not recovered:\n%s", w.describe())
-		}
+	quiet := 0
+	w.until("the group has recovered", func() bool {
 		if quiet++; !w.faults.settled() || !w.ledger.finished() || !w.faults.scrubbed() {
 			quiet = 0
 		}
-	}
+		return quiet == 10
+	})
 	w.ledger.audit()
 	return nil
+}
+
+func (w *world) until(what string, done func() bool) {
+	for began := w.clock.Now(); !done(); w.step() {
+		if w.clock.Since(began) > simPatience {
+			w.failf("gave up waiting until %s:\n%s", what, w.describe())
+		}
+	}
 }
 
 func (w *world) step() {

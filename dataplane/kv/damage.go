@@ -16,13 +16,21 @@ var ErrDamaged = errors.New("the checkpoint is damaged")
 // IsDamage reports whether err means that a store's files are no longer what was written.
 func IsDamage(err error) bool { return errors.Is(err, ErrDamaged) || pebble.IsCorruptionError(err) }
 
-// openFailure takes every failure to open for damage, unless the system has refused something.
-// Pebble itself marks only some, and not, for one, a missing file.
-func openFailure(dir string, err error) error {
+// readFailure takes every failure to read a store's files for damage, unless the system has
+// refused something. Pebble itself marks only some, and not, for one, a missing file.
+func readFailure(dir string, err error) error {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok && errno != syscall.ENOENT && errno != syscall.EIO {
-		return fmt.Errorf("opening %s: %w", dir, err)
+		return fmt.Errorf("reading %s: %w", dir, err)
 	}
-	return fmt.Errorf("opening %s: %w: %w", dir, ErrDamaged, err)
+	return fmt.Errorf("reading %s: %w: %w", dir, ErrDamaged, err)
+}
+
+// Freeze gives dir a copy of what db has flushed, out of hard links where it can.
+func Freeze(db *pebble.DB, dir string) error {
+	if err := db.Checkpoint(dir); err != nil {
+		return readFailure("the files for "+dir, err)
+	}
+	return nil
 }
 
 // Verify reads every key and value of a store that is not open, and returns the value of key.
@@ -34,11 +42,11 @@ func Verify(e env.Env, dir string, version int, key []byte) (value []byte, err e
 	opts.ReadOnly, opts.CacheSize = true, 1<<20
 	db, err := pebble.Open(dir, opts)
 	if err != nil {
-		return nil, openFailure(dir, err)
+		return nil, readFailure(dir, err)
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
 	if err := Scan(db, nil, nil, func(_, _ []byte) error { return nil }); err != nil {
-		return nil, fmt.Errorf("reading %s: %w: %w", dir, ErrDamaged, err)
+		return nil, readFailure(dir, err)
 	}
 	return Get(db, key)
 }

@@ -32,7 +32,7 @@ func Open(e env.Env, dir string, version int) (*pebble.DB, error) {
 	}
 	db, err := pebble.Open(dir, options(e))
 	if err != nil {
-		return nil, openFailure(dir, err)
+		return nil, readFailure(dir, err)
 	}
 	// The version is flushed with whatever is written first.
 	if err := db.Set(versionKey, []byte(strconv.Itoa(version)), pebble.NoSync); err != nil {
@@ -48,7 +48,7 @@ func checkVersion(e env.Env, dir string, version int) (err error) {
 	if errors.Is(err, pebble.ErrDBDoesNotExist) {
 		return nil
 	} else if err != nil {
-		return openFailure(dir, err)
+		return readFailure(dir, err)
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
 	stored, err := Get(db, versionKey)

@@ -29,7 +29,7 @@ func (s *Seat) fetchEntries(ctx context.Context, self peer.Info) (time.Duration,
 		return 0, waitf("fetching entries from %s: %w", self.Leader.Name, err)
 	}
 	if reply.Trimmed {
-		s.keeper.copying = true
+		s.keeper.trimmed, s.keeper.trimmedAfter = true, after.Index
 		return 0, nil
 	}
 	m := &raftpb.Message{
@@ -88,6 +88,9 @@ func (b *bookmarks) set(id peer.ID, mark bookmark) {
 
 // Entries implements peer.Peer. Each record is checked against its checksum on the way out.
 func (s *Seat) Entries(_ context.Context, request peer.EntriesRequest) (reply peer.Entries, err error) {
+	if !s.Status().Members.Has(request.From) {
+		return reply, errStranger
+	}
 	err = s.reading(func(r *replica) error {
 		s.mu.Lock()
 		applied := r.storage.applied

@@ -13,9 +13,12 @@ import (
 	"github.com/millrace/millrace/dataplane/replica/peer"
 )
 
-// exportLife is how long an export outlasts its last use. Until then its links keep
+// exportLife is how long an export outlasts its last read. Until then its links keep
 // segments on the disk that the log has trimmed.
 const exportLife = 2 * time.Minute
+
+// errStranger keeps a member from taking the state of another group that has come to be at an address.
+var errStranger = errors.New("the caller is not a member of this server's group")
 
 // exports are the copies of the state that are frozen for peers.
 type exports struct {
@@ -31,7 +34,9 @@ type export struct {
 
 // Export implements peer.Peer.
 func (s *Seat) Export(_ context.Context, from peer.ID) (peer.Manifest, error) {
-	if info := s.Status(); info.Damage != "" || info.Loss != peer.NoLoss {
+	if info := s.Status(); !info.Members.Has(from) {
+		return peer.Manifest{}, errStranger
+	} else if info.Damage != "" || info.Loss != peer.NoLoss {
 		return peer.Manifest{}, errors.New("this member is itself being repaired")
 	}
 	x := &s.exports
@@ -51,13 +56,12 @@ func (s *Seat) Export(_ context.Context, from peer.ID) (peer.Manifest, error) {
 		if x.byPeer == nil {
 			x.byPeer = map[peer.ID]*export{}
 		}
-		x.byPeer[from] = made
+		x.byPeer[from], made.usedAt = made, s.env.Clock.Now()
 	}
-	x.byPeer[from].usedAt = s.env.Clock.Now()
 	return x.byPeer[from].Manifest, nil
 }
 
-func (s *Seat) freeze(r *replica, x *export) error {
+func (s *Seat) freeze(r *replica, x *export) (err error) {
 	fs := s.env.FS
 	logDir := fs.PathJoin(x.dir, logName)
 	if err := fs.MkdirAll(logDir, 0o700); err != nil {
@@ -74,21 +78,28 @@ func (s *Seat) freeze(r *replica, x *export) error {
 	if err := r.storage.log.Link(logDir); err != nil {
 		return err
 	}
-	for _, dir := range []string{checkpointName, logName} {
-		names, err := fs.List(fs.PathJoin(x.dir, dir))
+	x.Files, err = s.listState(x.dir)
+	return err
+}
+
+// listState lists the files of the state, or of a copy of it, in dir.
+func (s *Seat) listState(dir string) (files []peer.File, _ error) {
+	fs := s.env.FS
+	for _, part := range []string{checkpointName, logName} {
+		names, err := fs.List(fs.PathJoin(dir, part))
 		if err != nil {
-			return err
+			return nil, err
 		}
 		slices.Sort(names)
 		for _, name := range names {
-			info, err := fs.Stat(fs.PathJoin(x.dir, dir, name))
+			info, err := fs.Stat(fs.PathJoin(dir, part, name))
 			if err != nil {
-				return err
+				return nil, err
 			}
-			x.Files = append(x.Files, peer.File{Path: path.Join(dir, name), Bytes: info.Size()})
+			files = append(files, peer.File{Path: path.Join(part, name), Bytes: info.Size()})
 		}
 	}
-	return nil
+	return files, nil
 }
 
 // Chunk implements peer.Peer. The receiver checks the copy before it uses any of it.

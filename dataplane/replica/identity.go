@@ -27,6 +27,8 @@ type identity struct {
 	// Members is the newest committed membership heard of, which the log may not have reached.
 	Members   peer.Members `json:"members"`
 	MembersAt uint64       `json:"membersAt"`
+	// Changed is the last change of membership applied. Only a later record would say that it is committed.
+	Changed peer.Point `json:"changed,omitzero"`
 
 	// Written is set once the log has had an entry, so that its disappearing is noticed.
 	Written bool      `json:"written"`
@@ -79,6 +81,10 @@ func (s *Seat) readIdentity() (id identity, err error) {
 	} else if err != nil {
 		return id, err
 	}
+	return decodeIdentity(path, raw)
+}
+
+func decodeIdentity(path string, raw []byte) (id identity, _ error) {
 	line, sum, _ := bytes.Cut(raw, []byte("\n"))
 	if string(sum) != fmt.Sprintf("%08x\n", crc32.ChecksumIEEE(line)) {
 		return id, &wal.DamageError{File: path, Cause: "it does not match its checksum"}

@@ -23,14 +23,18 @@ const (
 
 // keeper is the state of Keep.
 type keeper struct {
-	// copying is set from when the state is known to need replacing until it is replaced.
-	copying  bool
-	transfer *transfer
-	// attempts chooses the next peer to copy from.
-	attempts int
+	// trimmed is set if the leader no longer has the entry after index trimmedAfter.
+	trimmed      bool
+	trimmedAfter uint64
+	transfer     *transfer
+	// copiedAt is when a transfer last moved, or the seat was opened.
+	copiedAt time.Time
 	// renamed is set once a removed member has taken its new id.
 	renamed bool
 }
+
+// outrun reports whether only a copy can move the member on.
+func (k *keeper) outrun(self peer.Info) bool { return k.trimmed && k.trimmedAfter == self.Applied }
 
 // waitError is a reason to try again later, in words for the owner.
 type waitError struct{ error }
@@ -67,6 +71,7 @@ func (s *Seat) keep(ctx context.Context) (time.Duration, error) {
 		leaderless = self.Leader.ID == 0 && (r.election.silence > electionTicks+jitterTicks || r.node.BasicStatus().Lead != 0)
 	}
 	s.mu.Unlock()
+	follows := self.Role == peer.Follower && self.Leader.ID != 0
 
 	switch {
 	case failed:
@@ -80,15 +85,15 @@ func (s *Seat) keep(ctx context.Context) (time.Duration, error) {
 		return 0, s.seekGroup(ctx, self)
 	case !self.Members.Has(self.Self.ID):
 		return 0, s.rejoin(ctx, self)
-	case self.Loss != peer.NoLoss && (!self.Bounded || leaderless && !s.keeper.copying):
+	case self.Loss != peer.NoLoss && (!self.Bounded || leaderless):
 		return 0, s.learnFloor(ctx, self)
-	case s.keeper.copying || self.Damage != "" && self.Role != peer.Leader && len(self.Members.Voters()) > 1:
-		return s.copyState(ctx, self)
 	case leaderless:
 		_, err := s.askAround(ctx, self)
 		return 0, cmp.Or(err, waitf("no leader: a majority of %s must be up and reachable", names(self.Members.Voters())))
-	case self.Role == peer.Follower && self.Leader.ID != 0 && (behind || self.Loss != peer.NoLoss):
+	case follows && !s.keeper.outrun(self) && (behind || self.Loss != peer.NoLoss):
 		return s.fetchEntries(ctx, self)
+	case follows && (s.keeper.outrun(self) || self.Damage != ""):
+		return s.copyState(ctx, self)
 	}
 	return keepInterval, s.settle(ctx, self)
 }
@@ -97,6 +102,9 @@ func (s *Seat) keep(ctx context.Context) (time.Duration, error) {
 func (s *Seat) settle(ctx context.Context, self peer.Info) error {
 	if stored, _ := self.Members.Find(self.Self.ID); stored.Address != self.Self.Address && self.Role == peer.Follower && self.Leader.ID != 0 {
 		return s.askToJoin(ctx, self.Self, self.Leader.Address)
+	}
+	if s.env.Clock.Since(s.keeper.copiedAt) > exportLife && s.exists(incomingName) {
+		return s.dropTransfer()
 	}
 	if self.Loss == peer.NoLoss && s.exists(damagedName) {
 		return s.env.FS.RemoveAll(s.path(damagedName))

@@ -70,11 +70,17 @@ func (r *replica) tickLead() {
 		r.node.TransferLeader(uint64(l.successor))
 	case l.successor != 0 && waited > yieldTicks+electionTicks:
 		l.successor = 0
-	case l.successor == 0 && r.seat.damage.Load() != nil && (l.yieldAt == 0 || waited > 10*electionTicks):
-		_ = r.handOver("") // with nobody fit to take over, it leads on
-	case l.successor == 0:
+	case l.successor != 0:
+	case r.shouldYield() && (l.yieldAt == 0 || waited > 10*electionTicks) && r.handOver("") == nil:
+	default: // with nobody fit to take over, it leads on
 		r.tendMembers()
 	}
+}
+
+// shouldYield reports whether the leader is damaged, or is full while a majority has room.
+func (r *replica) shouldYield() bool {
+	own := r.seat.health()
+	return own.Unfit || own.SpareBytes <= 0 && r.lead.spareBytes > r.seat.config.Log.SegmentBytes
 }
 
 func (r *replica) survey() {
@@ -100,6 +106,13 @@ func (r *replica) survey() {
 	l.commit = commit
 }
 
+func fitter(p, other peer.Progress) bool {
+	if hasRoom := p.SpareBytes > 0; hasRoom != (other.SpareBytes > 0) {
+		return hasRoom
+	}
+	return p.Lag < other.Lag
+}
+
 // handOver starts passing the lead to the named voter, or to any that has caught up.
 func (r *replica) handOver(name string) error {
 	l := &r.lead
@@ -112,7 +125,7 @@ func (r *replica) handOver(name string) error {
 	var best *peer.Progress
 	for i, p := range l.progress {
 		lately := l.ticks-l.heard[p.ID].atTick <= yieldTicks
-		if p.ID != r.seat.identity.ID && !p.Learner && p.CaughtUp && lately && (name == "" || p.Name == name) && (best == nil || p.Lag < best.Lag) {
+		if p.ID != r.seat.identity.ID && !p.Learner && p.CaughtUp && lately && (name == "" || p.Name == name) && (best == nil || fitter(p, *best)) {
 			best = &l.progress[i]
 		}
 	}

@@ -66,33 +66,35 @@ func (s *Seat) learnFloor(ctx context.Context, self peer.Info) error {
 	return waitf("its log may lack confirmed entries, so its vote waits for a leader, or for all of %s with most of their logs", names(self.Members.Voters()))
 }
 
+// intact reports whether a log has lost no more than its last commit.
+func intact(loss peer.Loss) bool { return loss == peer.NoLoss || loss == peer.Torn }
+
 // findFloor returns an entry that is no earlier than any that was committed with self's
 // help, if the answers of its peers are enough to tell.
 //
-// A leader has all of those. With no leader, as after a power cut that tore every log,
-// self waits until all voters have answered and takes the longest log, so whatever
-// survives anywhere is kept. That needs the logs of a majority, which share a member with
-// every majority that confirmed something; failing that, to know where their logs ended.
+// A member that has led in self's term, or since, has all of those. With none, as after a power
+// cut that tore every log, self waits until all voters have answered and takes the longest log,
+// so whatever survives anywhere is kept. That needs the logs of a majority, which share a member
+// with every majority that confirmed something; failing that, to know where their logs ended.
 func findFloor(self peer.Info, answers []peer.Info) (floor peer.Point, found bool) {
 	voters := self.Members.Voters()
 	answered := map[string]bool{}
-	var intact, known struct {
-		count int
-		last  peer.Point
-	}
+	var longest, highestFloor peer.Point
+	var logs, ends int
 	for _, a := range append(answers, self) {
-		if a.Group == self.Group && a.Role == peer.Leader && a.Term >= self.Term {
+		if a.Group == self.Group && a.Loss == peer.NoLoss && a.Led >= max(self.Term, 1) {
 			return a.Last, true
 		}
 		answered[a.Self.Name] = true
 		if a.Group != self.Group || !voters.Has(a.Self.ID) {
 			continue
 		}
-		if a.Loss == peer.NoLoss || a.Loss == peer.Torn {
-			intact.count, intact.last = intact.count+1, later(intact.last, a.Last)
+		longest, highestFloor = later(longest, a.Last), later(highestFloor, a.Floor)
+		if intact(a.Loss) {
+			logs++
 		}
 		if a.Loss != peer.Lost || a.Bounded {
-			known.count, known.last = known.count+1, later(known.last, later(a.Last, a.Floor))
+			ends++
 		}
 	}
 	// In a group of two, every commit took both.
@@ -100,9 +102,9 @@ func findFloor(self peer.Info, answers []peer.Info) (floor peer.Point, found boo
 	switch silent := voters.Where(func(m peer.Member) bool { return !answered[m.Name] }); {
 	case len(silent) > 0:
 		return floor, false
-	case intact.count >= enough:
-		return intact.last, true
+	case logs >= enough:
+		return longest, true
 	default:
-		return known.last, known.count >= enough
+		return later(longest, highestFloor), ends >= enough
 	}
 }

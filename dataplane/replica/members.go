@@ -60,6 +60,11 @@ func (r *replica) applyChange(rec *record, applied *Applied) error {
 	if r.node != nil {
 		r.node.ApplyConfChange(&change)
 	}
+	if r.seat.identity.Changed.Before(rec.Point) {
+		if err := r.seat.updateIdentity(func(id *identity) { id.Changed = rec.Point }); err != nil {
+			return err
+		}
+	}
 	return r.seat.learnMembers(applied.Members, rec.Index)
 }
 

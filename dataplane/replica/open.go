@@ -97,27 +97,21 @@ func (s *Seat) openReplica() error {
 
 // lastInDamagedLog reads the end of the log, which damage elsewhere leaves alone.
 func (s *Seat) lastInDamagedLog() (peer.Loss, peer.Point) {
-	log, err := s.openLog()
-	if err != nil {
+	payload, readErr := wal.LastRecord(s.env, s.path(stateName, logName))
+	last, err := decodeRecord(0, payload)
+	// A log that ends before its checkpoint has lost its end.
+	if readErr != nil || err != nil || last.Before(s.last) {
 		return peer.Lost, peer.Point{}
 	}
-	last, err := lastPoint(log)
-	if errors.Join(err, log.Close()) != nil || last.Index == 0 {
-		return peer.Lost, peer.Point{}
-	}
-	return peer.Replaced, last
+	return peer.Replaced, last.Point
 }
 
-func (s *Seat) openLog() (*wal.Log, error) {
+func (s *Seat) tryOpen() error {
 	options := s.config.Log
 	options.BeforeCut = func() error {
 		return s.updateIdentity(func(id *identity) { id.lose(peer.Torn, peer.Point{}) })
 	}
-	return wal.Open(s.env, s.path(stateName, logName), options)
-}
-
-func (s *Seat) tryOpen() error {
-	log, err := s.openLog()
+	log, err := wal.Open(s.env, s.path(stateName, logName), options)
 	if err != nil {
 		return err
 	}
@@ -165,47 +159,10 @@ func (s *Seat) closeReplica() error {
 	if r == nil {
 		return nil
 	}
-	s.replica = nil
+	s.replica, s.last = nil, r.storage.last()
 	s.publish()
 	if err := errors.Join(r.machine.Close(), r.storage.log.Close()); err != nil {
 		return fmt.Errorf("closing the replica: %w", err)
 	}
 	return nil
-}
-
-// abandonState closes the replica for good. The member keeps its id, and does not
-// vote against what it had until it has as much again.
-func (s *Seat) abandonState() error {
-	last := s.replica.storage.last()
-	if err := s.updateIdentity(func(id *identity) { id.lose(peer.Replaced, last) }); err != nil {
-		return err
-	}
-	_ = s.closeReplica() // whatever it could not save is about to go
-	return nil
-}
-
-// dropState deletes the state directory at a stroke, so that a crash leaves all of it or none.
-func (s *Seat) dropState() error {
-	if !s.exists(stateName) {
-		return nil
-	}
-	trash := s.path(outgoingName, "trash")
-	if err := errors.Join(s.env.MakeDir(s.path(outgoingName)), s.env.FS.RemoveAll(trash)); err != nil {
-		return err
-	}
-	if err := errors.Join(s.env.FS.Rename(s.path(stateName), trash), s.env.SyncDir(s.dir)); err != nil {
-		return err
-	}
-	return s.env.FS.RemoveAll(trash)
-}
-
-// finishInstall puts a verified copy, if there is one, in place of the state.
-func (s *Seat) finishInstall() error {
-	if !s.exists(readyName) {
-		return nil
-	}
-	if err := s.dropState(); err != nil {
-		return err
-	}
-	return errors.Join(s.env.FS.Rename(s.path(readyName), s.path(stateName)), s.env.SyncDir(s.dir))
 }

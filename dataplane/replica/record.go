@@ -2,9 +2,7 @@ package replica
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"io"
 
 	"go.etcd.io/raft/v3/raftpb"
 
@@ -44,6 +42,10 @@ func nextRecord(cursor *wal.Cursor) (record, error) {
 	if err != nil {
 		return record{}, err
 	}
+	return decodeRecord(at, payload)
+}
+
+func decodeRecord(at wal.Address, payload []byte) (record, error) {
 	r := codec.NewReader(payload)
 	if format := r.Uint(); format != recordFormat {
 		return record{}, fmt.Errorf("a log record has format %d, and this release reads format %d", format, recordFormat)
@@ -62,23 +64,6 @@ func extend(log *wal.Log, entries []record, base uint64, rec record) ([]record, 
 	}
 	rec.Data = bytes.Clone(rec.Data)
 	return append(entries[:rec.Index-base-1], rec), nil
-}
-
-// lastPoint returns the last entry of a log, without reading more than its end.
-func lastPoint(log *wal.Log) (last peer.Point, err error) {
-	segments := log.Segments()
-	for i := len(segments) - 1; i >= 0 && last.Index == 0; i-- {
-		for cursor := log.NewCursor(segments[i].Start); ; {
-			rec, err := nextRecord(cursor)
-			if errors.Is(err, io.EOF) {
-				break
-			} else if err != nil {
-				return peer.Point{}, err
-			}
-			last = rec.Point
-		}
-	}
-	return last, nil
 }
 
 func toRaft(e peer.Entry) *raftpb.Entry {

@@ -18,6 +18,8 @@ const (
 	maxInFlightBytes = 8 << 20
 	// maxUncommittedBytes is above what a machine lets wait, so that it is the one to refuse.
 	maxUncommittedBytes = 128 << 20
+	// keepFreeBytes is what a follower's log leaves of the volume, for its vote and its checkpoint.
+	keepFreeBytes = 4 << 20
 )
 
 // replica is one opening of the log, the state machine and Raft. Seat.mu guards it.
@@ -40,6 +42,8 @@ type replica struct {
 	idleSince wal.Address
 	election  election
 	lead      leadership
+	// led is the last term in which it has led.
+	led       uint64
 	bookmarks bookmarks
 }
 
@@ -48,6 +52,12 @@ func (r *replica) startRaft() (err error) {
 	id, s := &r.seat.identity, r.storage
 	if err := s.replay(r.applyThrough); err != nil {
 		return err
+	}
+	// Or the last member left would wait for the vote of one that it has removed.
+	if term, err := s.Term(id.Changed.Index); err == nil && term == id.Changed.Term {
+		if err := r.applyThrough(id.Changed.Index); err != nil {
+			return err
+		}
 	}
 	// A copied state may be the first to tell of it.
 	if err := r.seat.learnMembers(s.applied.Members, s.applied.MembersAt); err != nil {
@@ -58,7 +68,7 @@ func (r *replica) startRaft() (err error) {
 			return err
 		}
 	}
-	if id.Written && id.Loss == peer.NoLoss && s.last().Index == 0 {
+	if id.Written && intact(id.Loss) && s.last().Index == 0 {
 		return s.log.Damage(s.log.Start(), "the log is empty, and once had entries")
 	}
 	s.hardState = &raftpb.HardState{Term: new(id.Term), Vote: new(uint64(id.Vote)), Commit: new(s.applied.Index)}
@@ -149,11 +159,20 @@ func (r *replica) step(m *raftpb.Message) error {
 	for _, e := range m.GetEntries() {
 		size += len(e.GetData()) + maxRecordOverhead
 	}
-	if size > 0 && r.reserve(size) != nil {
+	if size > 0 && (r.full(size) || r.reserve(size) != nil) {
 		return r.failure // with a full disk, the leader sends the entries again
 	}
 	_ = r.node.Step(m) // it refuses only what strangers send
 	return nil
+}
+
+// full reports whether entries of this size need a segment that the volume cannot spare.
+func (r *replica) full(size int) bool {
+	if r.storage.log.Fits(r.unsavedBytes + size) {
+		return false
+	}
+	volume, err := r.seat.env.FS.GetDiskUsage(r.seat.dir)
+	return err == nil && int64(volume.AvailBytes) < max(r.seat.config.Log.SegmentBytes, int64(size))+keepFreeBytes
 }
 
 // advance does all that Raft asks for: it saves, sends and applies.
@@ -188,6 +207,7 @@ func (r *replica) advance() error {
 		r.storage.shrink(0)
 	}
 	r.lead.follow(r.node.BasicStatus())
+	r.led = max(r.led, r.lead.term)
 	return r.failure
 }
 

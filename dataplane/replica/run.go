@@ -13,7 +13,11 @@ func (s *Seat) Run(ctx context.Context) error {
 	group.Go(func() error { return s.turns(ctx) })
 	group.Go(func() error { return s.paced(ctx, func() (time.Duration, error) { return s.Keep(ctx) }) })
 	group.Go(func() error { return s.paced(ctx, func() (time.Duration, error) { return s.Scrub(), nil }) })
-	return group.Wait()
+	err := group.Wait()
+	if err != nil {
+		s.fail(err)
+	}
+	return err
 }
 
 func (s *Seat) turns(ctx context.Context) (err error) {

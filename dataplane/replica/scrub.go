@@ -62,6 +62,9 @@ func (s *Seat) Scrub() time.Duration {
 		}
 		return err
 	})
+	if err != nil && !IsDamage(err) {
+		s.env.Log.Error(err, "Could not finish checking the stored data; trying again later")
+	}
 	if err != nil || finished {
 		c.cursor, c.hurried, c.next = nil, false, now.Add(scrubRest+scrubRestRatio*now.Sub(c.began))
 		return scrubPoll

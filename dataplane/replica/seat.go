@@ -57,6 +57,8 @@ type Seat struct {
 	// wasMember is set once this process has had a leader as a member, and removed if it is then dropped.
 	wasMember, removed bool
 	waiting            string
+	// last is where the log ends, or ended when it was closed. Peers must never take it for empty.
+	last peer.Point
 
 	keeper  keeper
 	exports exports
@@ -69,6 +71,7 @@ func Open(e env.Env, dir string, config Config, host Host) (*Seat, error) {
 	config.WindowBytes = cmp.Or(config.WindowBytes, 16<<20)
 	s := &Seat{env: e, dir: dir, config: config, host: host, wake: make(chan struct{}, 1), random: rand.New(rand.NewChaCha8(config.Seed))}
 	s.spare.Store(math.MaxInt64)
+	s.keeper.copiedAt = e.Clock.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.restore(); err != nil {
@@ -110,6 +113,16 @@ func (s *Seat) Turn(tick bool) error {
 	return r.failure
 }
 
+// fail refuses all that waits for a turn, since there will be no more.
+func (s *Seat) fail(cause error) {
+	s.mu.Lock()
+	if s.replica != nil {
+		s.replica.failure = cause
+	}
+	s.mu.Unlock()
+	_ = s.Turn(false) // it returns cause
+}
+
 // reopens reports whether Keep will get past a failure, by opening the state again and finding it damaged.
 func (s *Seat) reopens(failure error) bool { return IsDamage(failure) && s.identity.hasPeers() }
 
@@ -147,17 +160,20 @@ func (s *Seat) Status() *peer.Info { return s.info.Load() }
 
 // publish needs mu.
 func (s *Seat) publish() *peer.Info {
+	if s.replica != nil {
+		s.last = s.replica.storage.last()
+	}
 	id := &s.identity
 	info := &peer.Info{
 		Self: s.self(), Group: id.Group, Occupied: s.occupied, Members: id.Members, MembersAt: id.MembersAt,
-		Role: peer.Candidate, Term: id.Term, Loss: id.Loss, Floor: id.Floor, Bounded: id.Bounded, Removed: s.removed, Waiting: s.waiting,
+		Role: peer.Candidate, Term: id.Term, Last: s.last, Loss: id.Loss, Floor: id.Floor, Bounded: id.Bounded, Removed: s.removed, Waiting: s.waiting,
 	}
 	if damage := s.damage.Load(); damage != nil {
 		info.Damage = (*damage).Error()
 	}
 	if r := s.replica; r != nil && r.failure == nil {
 		status := r.node.BasicStatus()
-		info.Last, info.Applied = r.storage.last(), r.storage.applied.Index
+		info.Applied, info.Led = r.storage.applied.Index, r.led
 		info.Leader, _ = s.member(peer.ID(status.Lead))
 		switch status.RaftState {
 		case raft.StateLeader:

@@ -28,6 +28,7 @@ const (
 	keyCatalogue    = 'g' // the entry's key       -> revision, entry
 
 	keyBlock         = 'B' // topic id, queue, end offset -> block of the consumer log
+	keyLogStart      = 'L' //                             -> how far the log may have been trimmed
 	keyMoved         = 'M' // topic id, queue, offset     -> position, message
 	keyMovedPosition = 'O' // position + 1                -> block of one position
 	keyPositions     = 'P' // end position                -> block of positions

@@ -18,7 +18,7 @@ func (s *Store) Export(dir string) error {
 	if _, err := s.Checkpoint(); err != nil {
 		return err
 	}
-	return s.db.Checkpoint(dir)
+	return kv.Freeze(s.db, dir)
 }
 
 // Verify reads all of a checkpoint that is not open, and returns what it includes.

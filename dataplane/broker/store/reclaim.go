@@ -52,11 +52,21 @@ func (s *Store) Reclaim(frontier wal.Address) (freed int64, err error) {
 			return 0, err
 		}
 	}
-	if err := s.db.Flush(); err != nil {
+	cut := segments[count].Start
+	if err := errors.Join(s.db.Set([]byte{keyLogStart}, codec.Writer{}.Uint(uint64(cut)), pebble.NoSync), s.db.Flush()); err != nil {
 		return 0, err
 	}
-	cut := segments[count].Start
 	return sizeOf(segments[:count]), errors.Join(s.log.TrimBefore(cut), s.trimPositions(cut))
+}
+
+// checkLogStart notices the loss of the oldest segments, which the log takes for trimmed.
+func (s *Store) checkLogStart() error {
+	value, err := kv.Get(s.db, []byte{keyLogStart})
+	r := codec.NewReader(value)
+	if start := s.log.Start(); err == nil && start.Segment() > max(wal.Address(r.Uint()).Segment(), 1) {
+		return s.log.Damage(start, "the segment before this one is missing, or the checkpoint that replaced it")
+	}
+	return err
 }
 
 func sizeOf(segments []wal.Segment) (total int64) {

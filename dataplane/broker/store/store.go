@@ -73,7 +73,7 @@ func Open(e env.Env, dir string, log *wal.Log) (*Store, error) {
 		unsaved:       unsaved{batch: db.NewIndexedBatch(), subscriptions: map[*subscription]struct{}{}},
 	}
 	if err = s.load(); err == nil {
-		err = s.loadShared()
+		err = errors.Join(s.loadShared(), s.checkLogStart())
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())

@@ -95,6 +95,8 @@ type Info struct {
 	Term uint64
 	// Leader has ID 0 while none is known.
 	Leader Member
+	// Led is the last term in which it has led since it opened its state.
+	Led uint64
 	// Serving is set on a leader that has applied all that earlier leaders committed.
 	Serving bool
 	// Yielding is set on a leader that is about to hand over.
