@@ -147,8 +147,9 @@ func (d *simDisk) flip(random *rand.Rand) string {
 // flipAt takes a place from 0 to 1.
 func (d *simDisk) flipAt(path string, place float64) {
 	content := bytes.TrimRight(readWhole(d.fs, path), "\x00")
-	at := int(place * float64(len(content)))
-	overwrite(d.fs, path, at, []byte{content[at] ^ 4})
+	if at := int(place * float64(len(content))); at < len(content) { // or Pebble has just deleted it
+		overwrite(d.fs, path, at, []byte{content[at] ^ 4})
+	}
 }
 
 func (d *simDisk) segments() []string { return pathsIn(d.fs, simLogDir, ".wal") }

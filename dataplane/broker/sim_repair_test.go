@@ -2,9 +2,11 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace/millrace/dataplane/replica/peer"
@@ -104,6 +106,17 @@ func TestADamagedSourceSpreadsNothingAndIsRepaired(t *testing.T) {
 	})
 }
 
+// compact leaves Pebble no reason to replace a stopped server's tables behind a test's back.
+func (n *simNode) compact() {
+	db, err := pebble.Open(simCheckpointDir, &pebble.Options{FS: n.disk.fs, DisableWAL: true, Logger: quietPebble{pebble.DefaultLogger}})
+	n.must(n, err)
+	n.must(n, errors.Join(db.Compact(context.Background(), []byte{0}, []byte{0xff}, false), db.Close()))
+}
+
+type quietPebble struct{ pebble.Logger }
+
+func (quietPebble) Infof(string, ...any) {}
+
 func TestDamageIsRepaired(t *testing.T) {
 	checkpoint := func(n *simNode, part string) []string { return pathsIn(n.disk.fs, simCheckpointDir, part) }
 	for name, harm := range map[string]func(*simNode){
@@ -129,11 +142,12 @@ func TestDamageIsRepaired(t *testing.T) {
 				scenario(t, func(w *world, a, b, _ *simNode) {
 					w.outrun(a)
 					w.fill(a, 3)
-					require.NoError(t, b.broker().checkpoint())
-					if stopped {
-						b.halt()
-					}
+					b.halt()
+					b.compact()
 					b.idle = true // the server must find it by itself
+					if !stopped {
+						b.start()
+					}
 					harm(b)
 					b.resume()
 					w.awaitEvent(eventInstalled)

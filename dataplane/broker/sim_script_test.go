@@ -41,14 +41,6 @@ func (w *world) wait(d time.Duration) {
 	}
 }
 
-// load lets the clients send and consume.
-func (w *world) load(d time.Duration) {
-	for range d / simStep {
-		w.ledger.act()
-		w.step()
-	}
-}
-
 // put returns as soon as n has confirmed a message, which nobody consumes.
 func (w *world) put(n *simNode) {
 	before := len(w.ledger.confirmed)

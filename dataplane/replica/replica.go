@@ -73,7 +73,7 @@ func (r *replica) startRaft() (err error) {
 	}
 	s.hardState = &raftpb.HardState{Term: new(id.Term), Vote: new(uint64(id.Vote)), Commit: new(s.applied.Index)}
 	if term := s.last().Term; term > id.Term { // in a log copied from a peer
-		s.hardState.Term, s.hardState.Vote = new(term), new(uint64(raft.None))
+		s.hardState.Term, s.hardState.Vote = new(term), new(raft.None)
 	}
 	r.node, err = raft.NewRawNode(&raft.Config{
 		ID:                        uint64(id.ID),
