@@ -12,8 +12,8 @@ import (
 )
 
 func TestSendsGoOnWhileAWholeGroupIsDown(t *testing.T) {
-	t.Parallel()
-	clients, options := allClients(t), rmq.ProducerOptions{OwnTimeout: true}
+	aloneIfTimed(t)
+	clients, options := allClients(t), rmq.ProducerOptions{OwnTimeout: *timed}
 	a, b := newGroup(t, "", "--group", "a"), newGroup(t, "")
 	b.flags = []string{"--group", "b", "--join", a.host}
 	a.grow("n0")

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -92,8 +93,7 @@ var (
 	java4 = &javaClient{name: "java4", release: java.Release4}
 )
 
-func (j *javaClient) open(t *testing.T) client {
-	need.Met(t, "Maven and a JDK", maven.Installed())
+func (j *javaClient) start() {
 	j.once.Do(func() {
 		home := filepath.Join(scratch, j.name)
 		var classpath string
@@ -101,11 +101,17 @@ func (j *javaClient) open(t *testing.T) client {
 			j.jvm, j.err = java.Start(classpath, home)
 		}
 	})
-	require.NoError(t, j.err)
-	return client{j.name, j.jvm}
 }
 
-func allClients(t *testing.T) []client { return []client{goClient, java5.open(t), java4.open(t)} }
+func allClients(t *testing.T) []client {
+	need.Met(t, "Maven and a JDK", maven.Installed())
+	var starts sync.WaitGroup
+	starts.Go(java5.start)
+	starts.Go(java4.start)
+	starts.Wait()
+	require.NoError(t, errors.Join(java5.err, java4.err))
+	return []client{goClient, {java5.name, java5.jvm}, {java4.name, java4.jvm}}
+}
 
 // aloneIfTimed lets a scenario share the machine, unless its times are asserted on.
 func aloneIfTimed(t *testing.T) {

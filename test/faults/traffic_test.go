@@ -17,13 +17,19 @@ import (
 )
 
 const (
-	// A producer begins a send this often, without waiting for earlier ones: a call that
-	// was under way when its connection broke may run to its timeout.
-	sendInterval = 40 * time.Millisecond
-	maxInFlight  = 256
+	maxInFlight = 256
 	// Bodies stay under the size at which clients compress them, so they can be found on a disk.
 	minBodyBytes, maxBodyBytes = 64, 2048
 )
+
+// sendInterval is how often a producer begins a send. It does not wait for earlier ones, since a
+// call that was under way when its connection broke may run to its timeout.
+func sendInterval() time.Duration {
+	if *timed {
+		return 20 * time.Millisecond
+	}
+	return 100 * time.Millisecond // Many scenarios share the machine.
+}
 
 // traffic is the producers and consumers of one topic. Only its test's goroutine may use it.
 type traffic struct {
@@ -81,7 +87,7 @@ func (tr *traffic) produce(options rmq.ProducerOptions, clients ...client) {
 		tr.senders.Go(func() {
 			var calls errgroup.Group
 			calls.SetLimit(maxInFlight)
-			for tick := time.Tick(sendInterval); tr.sending.Err() == nil; <-tick {
+			for tick := time.Tick(sendInterval()); tr.sending.Err() == nil; <-tick {
 				calls.TryGo(func() error { return tr.send(name, producer, minBodyBytes+rand.IntN(maxBodyBytes-minBodyBytes)) })
 			}
 			_ = calls.Wait() // The ledger has each outcome.
