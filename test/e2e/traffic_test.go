@@ -29,10 +29,7 @@ type traffic struct {
 	// byBroker counts confirmed sends by the address in their ids, in hex.
 	byBroker map[string]int
 	errors   []string
-	last     time.Time
-	// gap is the longest time between two confirmations.
-	gap     time.Duration
-	gapFrom time.Time
+	slowest  time.Duration
 }
 
 // under runs action while a producer sends, and sees sends confirmed both before and after it.
@@ -61,8 +58,7 @@ func (s *story) under(l *ledger, action func(*traffic)) *traffic {
 	require.NoError(s.t, stop.Close())
 	reading.Wait()
 	require.NoError(s.t, command.Wait())
-	s.t.Logf("%d sends confirmed, %d failed; the longest gap was %s, from %s",
-		tr.confirmed(), len(tr.errors), tr.gap.Round(time.Millisecond), tr.gapFrom.UTC().Format("15:04:05.000"))
+	s.t.Logf("%d sends confirmed, the slowest in %s, and %d failed", tr.confirmed(), tr.slowest.Round(time.Millisecond), len(tr.errors))
 	return tr
 }
 
@@ -74,10 +70,10 @@ func (tr *traffic) note(l *ledger, line string) {
 	case "confirmed":
 		l.confirmed = append(l.confirmed, body)
 		tr.byBroker[detail[:8]]++
-		if gap := time.Since(tr.last); !tr.last.IsZero() && gap > tr.gap {
-			tr.gap, tr.gapFrom = gap, tr.last
-		}
-		tr.last = time.Now()
+		_, duration, _ := strings.Cut(detail, " ")
+		took, err := time.ParseDuration(duration)
+		assert.NoError(tr.t, err)
+		tr.slowest = max(tr.slowest, took)
 	case "failed":
 		l.failed, tr.errors = append(l.failed, body), append(tr.errors, detail)
 	}

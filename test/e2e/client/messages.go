@@ -27,7 +27,7 @@ func send(nameServer, topic string) error {
 	return lines.Err()
 }
 
-// stream prints "confirmed BODY OFFSET-ID" or "failed BODY ERROR" for each send.
+// stream prints "confirmed BODY OFFSET-ID DURATION" or "failed BODY ERROR" for each send.
 func stream(nameServer, topic, prefix string) error {
 	const senders, pause = 4, 40 * time.Millisecond
 	producer, err := rmq.Go{}.Producer(rmq.ProducerOptions{NameServer: nameServer})
@@ -41,11 +41,11 @@ func stream(nameServer, topic, prefix string) error {
 	for sender := range senders {
 		sending.Go(func() {
 			for n := 0; ctx.Err() == nil; n++ {
-				body := fmt.Sprintf("%s-%d-%d", prefix, sender, n)
+				body, start := fmt.Sprintf("%s-%d-%d", prefix, sender, n), time.Now()
 				if receipt, err := producer.Send(rmq.Sync, rmq.Message{Topic: topic, Body: []byte(body)}); err != nil {
 					fmt.Printf("failed %s %q\n", body, err)
 				} else {
-					fmt.Println("confirmed", body, receipt.OffsetID)
+					fmt.Println("confirmed", body, receipt.OffsetID, time.Since(start))
 				}
 				time.Sleep(pause)
 			}
