@@ -40,6 +40,8 @@ var (
 	defaultImage = Image{"example.test/millrace:1", corev1.PullIfNotPresent, []corev1.LocalObjectReference{{Name: "registry"}}}
 )
 
+const noAssets = "the operator's API server tests need KUBEBUILDER_ASSETS: run make test"
+
 func TestMain(m *testing.M) {
 	if err := runSuite(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -49,11 +51,7 @@ func TestMain(m *testing.M) {
 
 func runSuite(m *testing.M) (err error) {
 	if os.Getenv("KUBEBUILDER_ASSETS") == "" {
-		const missing = "the operator's API server tests need KUBEBUILDER_ASSETS: run make test"
-		if os.Getenv("CI") == "true" {
-			return errors.New(missing)
-		}
-		fmt.Fprintln(os.Stderr, "SKIPPED:", missing)
+		fmt.Fprintln(os.Stderr, "SKIPPED:", noAssets)
 		m.Run()
 		return nil
 	}
@@ -125,8 +123,10 @@ type namespace struct {
 }
 
 func newNamespace(t *testing.T) namespace {
-	if kube == nil {
-		t.Skip("needs KUBEBUILDER_ASSETS")
+	// Go's cache notes only the variables that a test itself reads, and a skip must not be replayed as a pass.
+	if os.Getenv("KUBEBUILDER_ASSETS") == "" {
+		require.NotEqual(t, "true", os.Getenv("CI"), noAssets)
+		t.Skip(noAssets)
 	}
 	t.Parallel()
 	object := corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
