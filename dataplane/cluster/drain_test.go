@@ -93,19 +93,21 @@ func crash(both ...*server) {
 }
 
 // sendParcels returns the bodies of enough delayed messages for several calls.
-func sendParcels(c *conn) map[string]bool {
+func sendParcels(at *server) map[string]bool {
 	sent := map[string]bool{}
-	for i := range 200 {
-		body := fmt.Sprintf("%030000d", i)
-		c.ok(sendDelayed("t", body, time.Now().Add(time.Hour)))
-		sent[body] = true
-	}
+	at.insist(func(t require.TestingT, c *conn) {
+		for len(sent) < 200 {
+			body := fmt.Sprintf("%030000d", len(sent))
+			_, err := c.call(sendDelayed("t", body, time.Now().Add(time.Hour)))
+			require.NoError(t, err)
+			sent[body] = true
+		}
+	})
 	return sent
 }
 
 func awaitParcels(at *server, missing map[string]bool) {
-	c := at.dial()
-	eventually(at.t, func(t require.TestingT) {
+	at.insist(func(t require.TestingT, c *conn) {
 		for _, body := range c.bodies("t") {
 			delete(missing, body)
 		}
@@ -117,7 +119,7 @@ func TestParcelsSurvivePowerCuts(t *testing.T) {
 	t.Parallel()
 	a := startGroup(t, "a")
 	b := startGroup(t, "b", a)
-	sent := sendParcels(b.dial())
+	sent := sendParcels(b)
 	require.NoError(t, b.Drain(t.Context(), "b"))
 	for deadline := time.Now().Add(patience); !b.group(t, "b").Drained(); crash(b, a) {
 		for b.metric("millrace_cluster_passed_parcels_total") == 0 && !b.group(t, "b").Drained() {
@@ -133,7 +135,7 @@ func TestReplicatedGroupsDrainAcrossLeaders(t *testing.T) {
 	t.Parallel()
 	a := startReplicated(t, "a")
 	b := startReplicated(t, "b", a[0])
-	sent := sendParcels(b[1].dial())
+	sent := sendParcels(b[1])
 	awaitRoute(t, "t", "a:r1w1 b:r1w1", append(a, b...)...)
 	for _, s := range append(a, b...) {
 		eventually(t, func(t require.TestingT) { require.NoError(t, s.Drain(s.t.Context(), "b")) })
@@ -157,7 +159,7 @@ func TestReplicatedGroupsDrainAcrossLeaders(t *testing.T) {
 		})
 	}
 	for _, s := range a {
-		s.clock.ahead.Store(int64(time.Hour))
+		s.clock.ahead.Store(int64(2 * time.Hour))
 	}
 	awaitParcels(a[0], sent)
 }

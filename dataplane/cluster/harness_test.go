@@ -186,6 +186,16 @@ func (s *server) dial() *conn {
 	return &conn{p, s.t}
 }
 
+// insist repeats check on a new connection, since a loaded machine can bring an election at any time.
+func (s *server) insist(check func(require.TestingT, *conn)) {
+	s.t.Helper()
+	eventually(s.t, func(t require.TestingT) {
+		c := s.dial()
+		defer c.Close("test")
+		check(t, c)
+	})
+}
+
 // command takes fields as keys and values, printed with %v.
 func command(code remoting.Code, body []byte, pairs ...any) *remoting.Command {
 	c := &remoting.Command{Code: code, Body: body}
@@ -249,7 +259,9 @@ func heartbeat(client, topic string) *remoting.Command {
 
 func (c *conn) records(topic string, offset int) (all []wire.Record) {
 	reply, _ := c.call(onQueue(wire.PullMessage, topic, "queueOffset", offset, "maxMsgNums", 4096, "sysFlag", 0, "subVersion", 0))
-	require.NotNil(c.t, reply)
+	if reply == nil {
+		return nil
+	}
 	for rest := reply.Body; len(rest) > 0; {
 		var r wire.Record
 		var err error
@@ -297,7 +309,6 @@ func (c *conn) route(topic string) string {
 func awaitRoute(t *testing.T, topic, want string, at ...*server) {
 	t.Helper()
 	for _, s := range at {
-		c := s.dial()
-		eventually(t, func(t require.TestingT) { require.Equal(t, want, c.route(topic), "at %s", s.config.Listen) })
+		s.insist(func(t require.TestingT, c *conn) { require.Equal(t, want, c.route(topic), "at %s", s.config.Listen) })
 	}
 }
