@@ -17,6 +17,8 @@ const (
 	// retryInterval follows a step that could not be taken.
 	retryInterval = 250 * time.Millisecond
 	askTimeout    = time.Second
+	// logInterval bounds the log lines of a wait whose reason keeps changing.
+	logInterval = 2 * time.Second
 	// fetchTimeout is for a call that reads the peer's disk.
 	fetchTimeout = 30 * time.Second
 )
@@ -29,6 +31,11 @@ type keeper struct {
 	transfer     *transfer
 	// copiedAt is when a transfer last moved, or the seat was opened.
 	copiedAt time.Time
+	// unanswered is the first failure to reach a peer in this step.
+	unanswered error
+	// logged is the last reason for waiting that went to the log, at loggedAt.
+	logged   string
+	loggedAt time.Time
 	// renamed is set once a removed member has taken its new id.
 	renamed bool
 }
@@ -46,16 +53,22 @@ func waitf(format string, args ...any) error { return waitError{fmt.Errorf(forma
 // how long to wait until the next. An error means that the disk has failed.
 func (s *Seat) Keep(ctx context.Context) (time.Duration, error) {
 	s.exports.expire(s)
+	k := &s.keeper
+	k.unanswered = nil
 	pause, err := s.keep(ctx)
 	waiting := ""
 	if reason, ok := errors.AsType[waitError](err); ok {
 		waiting, pause, err = reason.Error(), retryInterval, nil
+		if k.unanswered != nil {
+			waiting += fmt.Sprintf(" (%v)", k.unanswered)
+		}
+	}
+	if waiting != k.logged && waiting != "" && ctx.Err() == nil && s.env.Clock.Since(k.loggedAt) >= logInterval {
+		k.logged, k.loggedAt = waiting, s.env.Clock.Now()
+		s.env.Log.Info("Waiting", "reason", waiting)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if waiting != s.waiting && waiting != "" && ctx.Err() == nil {
-		s.env.Log.Info("Waiting", "reason", waiting)
-	}
 	s.waiting = waiting
 	s.publish()
 	return pause, err
@@ -141,7 +154,7 @@ func (s *Seat) askAround(ctx context.Context, self peer.Info) (answers []peer.In
 		answer, err := s.config.Network.Peer(address).Info(askCtx)
 		cancel()
 		if err != nil {
-			s.env.Log.V(1).Info("A peer did not answer", "address", address, "error", err)
+			s.keeper.unanswered = cmp.Or(s.keeper.unanswered, err)
 			continue
 		}
 		answer.Self.Address = address

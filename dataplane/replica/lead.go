@@ -29,6 +29,9 @@ type leadership struct {
 	progress   []peer.Progress
 	spareBytes int64
 	commit     uint64
+	// deaf is set while no majority has been heard. The leader then falls silent, or its heartbeats
+	// would keep the others from an election for up to another timeout, until Raft steps down.
+	deaf bool
 	// changeAt is the index of the last change of membership proposed.
 	changeAt uint64
 	// successor is set from yieldAt until the handover has succeeded or timed out.
@@ -99,7 +102,8 @@ func (r *replica) survey() {
 		}
 	})
 	slices.SortStableFunc(l.progress, func(a, b peer.Progress) int { return cmp.Compare(a.Name, b.Name) })
-	if majority := len(r.storage.applied.Members.Voters())/2 + 1; len(spare) >= majority {
+	majority := len(r.storage.applied.Members.Voters())/2 + 1
+	if l.deaf = len(spare) < majority && l.ticks > electionTicks; len(spare) >= majority {
 		slices.Sort(spare)
 		l.spareBytes = spare[len(spare)-majority]
 	}

@@ -246,7 +246,7 @@ func (r *replica) send(messages []*raftpb.Message) {
 			}
 			r.rejectedThisTick = true
 		}
-		if to, ok := s.member(peer.ID(m.GetTo())); ok {
+		if to, ok := s.member(peer.ID(m.GetTo())); ok && !r.lead.deaf {
 			s.config.Network.Send(to.Address, peer.Envelope{Group: s.identity.Group, Health: s.health(), Message: m})
 		}
 	}
