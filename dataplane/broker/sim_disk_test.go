@@ -20,8 +20,8 @@ const (
 
 // simDisk loses power on cue, in the middle of whatever the server is doing.
 type simDisk struct {
-	fs     *vfs.MemFS
-	noSync bool
+	fs       *vfs.MemFS
+	sabotage *sabotage
 	// fuse counts down the writes until the cut, and tear then chooses what survives of the unsynced ones.
 	fuse int
 	tear *rand.Rand
@@ -31,7 +31,7 @@ type simDisk struct {
 	capacity int64
 }
 
-func newSimDisk(noSync bool) *simDisk { return &simDisk{fs: vfs.NewCrashableMem(), noSync: noSync} }
+func newSimDisk(s *sabotage) *simDisk { return &simDisk{fs: vfs.NewCrashableMem(), sabotage: s} }
 
 func (d *simDisk) cut() bool { return d.survivor.Load() != nil }
 
@@ -48,10 +48,7 @@ func (d *simDisk) mount() vfs.FS {
 		}
 		return nil
 	}))
-	if d.noSync {
-		return unsyncedFS{fs}
-	}
-	return fs
+	return sabotagedFS{fs, d.sabotage}
 }
 
 // fits reports whether there is room to make the file at path.
@@ -184,14 +181,25 @@ func overwrite(fs vfs.FS, path string, at int, content []byte) {
 	_ = file.Sync()
 }
 
-// unsyncedFS ignores the syncs of the log's commits.
-type unsyncedFS struct{ vfs.FS }
-
-type unsyncedFile struct{ vfs.File }
-
-func (fs unsyncedFS) OpenReadWrite(name string, category vfs.DiskWriteCategory, opts ...vfs.OpenOption) (vfs.File, error) {
-	file, err := fs.FS.OpenReadWrite(name, category, opts...)
-	return unsyncedFile{file}, err
+// sabotagedFS can ignore the syncs of the log's commits.
+type sabotagedFS struct {
+	vfs.FS
+	sabotage *sabotage
 }
 
-func (unsyncedFile) SyncData() error { return nil }
+type sabotagedFile struct {
+	vfs.File
+	sabotage *sabotage
+}
+
+func (fs sabotagedFS) OpenReadWrite(name string, category vfs.DiskWriteCategory, opts ...vfs.OpenOption) (vfs.File, error) {
+	file, err := fs.FS.OpenReadWrite(name, category, opts...)
+	return sabotagedFile{file, fs.sabotage}, err
+}
+
+func (f sabotagedFile) SyncData() error {
+	if f.sabotage.noSync {
+		return nil
+	}
+	return f.File.SyncData()
+}

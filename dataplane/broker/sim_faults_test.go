@@ -156,7 +156,7 @@ func (f *simFaults) destroy(n *simNode) {
 	}
 	if kind == 1 {
 		f.note("wipe", n.name)
-		n.disk = newSimDisk(f.sabotage.noSync)
+		n.disk = newSimDisk(&f.sabotage)
 		return
 	}
 	f.noteDamage(n, n.disk.flip(f.random))

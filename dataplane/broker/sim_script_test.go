@@ -17,12 +17,16 @@ import (
 func scenario(t *testing.T, script func(w *world, a, b, c *simNode)) {
 	t.Helper()
 	t.Parallel()
+	require.NoError(t, playScript(t, script))
+}
+
+func playScript(t *testing.T, script func(w *world, a, b, c *simNode)) error {
 	w := newWorld(1, sabotage{}, t.Logf)
 	w.nodes = w.nodes[:3]
 	for _, n := range w.nodes {
 		n.wanted = true
 	}
-	require.NoError(t, w.play(func() {
+	return w.play(func() {
 		w.until("the group is founded", func() bool { return w.faults.settled() && w.leader() != nil })
 		a := w.leader()
 		others := slices.DeleteFunc(slices.Clone(w.nodes), func(n *simNode) bool { return n == a })
@@ -32,7 +36,7 @@ func scenario(t *testing.T, script func(w *world, a, b, c *simNode)) {
 		for _, n := range w.nodes {
 			n.resume()
 		}
-	}))
+	})
 }
 
 func (w *world) wait(d time.Duration) {
@@ -94,7 +98,7 @@ func (n *simNode) status() *peer.Info { return n.host.seat.Status() }
 // halt stops a server in good order, until resume.
 func (n *simNode) halt() {
 	n.stop()
-	n.network.disconnect(n)
+	n.network.inFlight = slices.DeleteFunc(n.network.inFlight, func(p packet) bool { return p.to == n.name })
 	n.startAt = n.clock.Now().Add(time.Hour)
 }
 
@@ -108,7 +112,7 @@ func (n *simNode) resume() { n.startAt, n.wakeAt = time.Time{}, time.Time{} }
 
 func (n *simNode) wipe() {
 	n.halt()
-	n.disk = newSimDisk(false)
+	n.disk = newSimDisk(&n.sabotage)
 }
 
 // isolate cuts every link of n, or mends them.

@@ -6,10 +6,10 @@ import (
 	"math/rand/v2"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/jonboulle/clockwork"
 	"github.com/stretchr/testify/require"
 )
@@ -82,15 +82,35 @@ type sabotage struct {
 
 func TestTheCheckerBites(t *testing.T) {
 	t.Parallel()
-	for name, broken := range map[string]sabotage{"without the sync": {noSync: true}, "without the majority": {noMajority: true}} {
-		t.Run(name, func(t *testing.T) {
-			for seed := uint64(1); seed <= 100; seed++ {
-				if err := newWorld(seed, broken, nil).run(); err != nil && strings.Contains(err.Error(), lostMessage) {
-					t.Logf("seed %d: %v", seed, err)
-					return
-				}
+	for name, tc := range map[string]struct {
+		broken sabotage
+		// script confirms a message that does not survive.
+		script func(w *world, a, b, c *simNode)
+	}{
+		"without the sync": {sabotage{noSync: true}, func(w *world, a, b, c *simNode) {
+			w.put(a)
+			for _, n := range w.nodes {
+				n.disk.survivor.Store(n.disk.fs.CrashClone(vfs.CrashCloneCfg{}))
+				n.halt()
 			}
-			t.Error("no seed reported a lost message")
+		}},
+		"without the majority": {sabotage{noMajority: true}, func(w *world, a, b, c *simNode) {
+			a.isolate(true)
+			w.put(a)
+			a.wipe()
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			require.ErrorContains(t, playScript(t, func(w *world, a, b, c *simNode) {
+				w.sabotage = tc.broken
+				tc.script(w, a, b, c)
+			}), lostMessage)
+
+			caught := false
+			for seed := uint64(1); seed <= 100 && !caught; seed++ {
+				caught = newWorld(seed, tc.broken, nil).run() != nil
+			}
+			require.True(t, caught, "no random run noticed")
 		})
 	}
 }
@@ -137,7 +157,7 @@ func newWorld(seed uint64, broken sabotage, logf func(string, ...any)) *world {
 	w.faults = simFaults{world: w}
 	w.ledger = newLedger(w)
 	for i := range 5 {
-		w.nodes = append(w.nodes, &simNode{world: w, name: fmt.Sprintf("n%d", i), disk: newSimDisk(broken.noSync)})
+		w.nodes = append(w.nodes, &simNode{world: w, name: fmt.Sprintf("n%d", i), disk: newSimDisk(&w.sabotage)})
 	}
 	for _, n := range w.nodes[:[]int{1, 3, 3, 3, 5}[w.random.IntN(5)]] {
 		n.wanted = true
