@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"sync"
+
+	"github.com/millrace/millrace/dataplane/transport"
 )
 
 // Head is what a command is, without its fields.
@@ -19,6 +21,20 @@ type Head struct {
 // ObeysGoAway reports whether the sender answers GoAway by making the request again on a new
 // connection. Java does from 5.3.2 on.
 func (h Head) ObeysGoAway() bool { return h.Language == languageJava && h.Version > 475 }
+
+// unreadable is a frame whose JSON header is this text.
+var unreadable = transport.AppendFrame(nil, transport.AppendFrame(nil, []byte("the server is closing this connection")))
+
+// Dismissal returns a frame that makes the sender close its connection and fail the calls that wait
+// on it at once, or nil if there is none. Java does that when it cannot read a frame. When the server
+// closes instead, Java may let them run out of time, which leaves none for a retry: after an
+// orderly close in 4.9, and after a reset if another thread has dialled again first.
+func (h Head) Dismissal() []byte {
+	if h.Language != languageJava {
+		return nil
+	}
+	return unreadable
+}
 
 type peeker struct {
 	header  []byte

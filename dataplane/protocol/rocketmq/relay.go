@@ -63,7 +63,7 @@ func (rules) Request(payload []byte) (relay.Request, error) {
 	case head.Ticket.OneWay:
 		kind = relay.Notice
 	}
-	return relay.Request{ID: uint64(head.Ticket.Opaque), Kind: kind, Movable: head.ObeysGoAway()}, err
+	return relay.Request{ID: uint64(head.Ticket.Opaque), Kind: kind, Movable: head.ObeysGoAway(), Dismissal: head.Dismissal()}, err
 }
 
 func (rules) Reply(payload []byte) (relay.Reply, bool) {

@@ -388,5 +388,7 @@ func TestAStoppingMemberSendsNewJavaClientsAway(t *testing.T) {
 	say(wire.SendMessageV2, 5, "JAVA", 479)
 	opaque, result = hear()
 	require.Equal(t, []int{5, 1500}, []int{int(opaque), int(result)})
+	rest, _ := io.ReadAll(raw) // which ends with a reset
+	require.Contains(t, string(rest), "the server is closing this connection")
 	require.NoError(t, <-closed)
 }

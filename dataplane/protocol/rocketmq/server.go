@@ -115,7 +115,7 @@ func (s *Server) Listen() (err error) {
 		Addrs:         []netip.AddrPort{s.opts.NameServer, s.opts.Broker, s.opts.VIP},
 		MaxFrameBytes: remoting.MaxFrameBytes,
 		IdleTimeout:   idleTimeout,
-		// After an orderly close, Java 4.9 lets a send run out of time instead of trying it again.
+		// A reset fails a client's next write at once, and Java 4.9 overlooks an orderly close.
 		ResetOn: []transport.Reason{transport.ReasonShutdown, relay.ReasonNoLeader},
 	}, s.relay)
 	if err == nil {

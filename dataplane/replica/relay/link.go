@@ -33,6 +33,7 @@ type link struct {
 	// polled is set by any poll, movable by any such request, and stirred by a frame since busyAt.
 	polled, movable, stirred bool
 	busyAt                   time.Time
+	dismissal                []byte
 }
 
 // upstream is a link's way to one leader.
@@ -83,6 +84,7 @@ func (l *link) Frame(payload []byte) error {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.dismissal = q.Dismissal
 	l.stirred, l.polled, l.movable = true, l.polled || q.Kind == Poll, l.movable || q.Movable
 	switch {
 	case q.Kind == Answer:
@@ -134,10 +136,10 @@ func (l *link) Drained() {
 }
 
 func (l *link) Closed(reason transport.Reason) {
-	if reason == transport.ReasonShutdown || reason == ReasonNoLeader {
+	l.mu.Lock()
+	if l.leaving || l.ending != nil {
 		reason = ReasonMoved // the client will be back through another member
 	}
-	l.mu.Lock()
 	if l.up != nil {
 		l.up.close(reason)
 		l.up = nil

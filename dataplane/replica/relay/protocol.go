@@ -45,6 +45,8 @@ type Request struct {
 	Kind Kind
 	// Movable is set if the client obeys Protocol.Redirect.
 	Movable bool
+	// Dismissal, if not nil, is a frame that makes the client close the connection itself.
+	Dismissal []byte
 }
 
 // Reply is the answer to a Request.

@@ -114,12 +114,14 @@ func TestEveryRequestIsAnsweredOnceAndInOrder(t *testing.T) {
 				replies = append(replies, idOf(reply))
 			}
 		}
-		r.Close()
 		require.ElementsMatch(t, wantReplies, replies)
+		mu.Lock()
 		require.Equal(t, wantOnce, once)
 		require.False(t, disorder)
-		require.Zero(t, r.requestBytes.Load())
+		mu.Unlock()
+		require.Eventually(t, func() bool { return r.requestBytes.Load() == 0 }, time.Minute, time.Millisecond)
 		link.Closed(transport.ReasonPeer)
+		r.Close()
 		require.Zero(t, r.requestBytes.Load()+r.greetingBytes.Load()+r.held.Load())
 	})
 }

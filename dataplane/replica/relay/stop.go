@@ -16,13 +16,16 @@ const (
 	lull      = 20 * time.Millisecond
 	lullWait  = time.Second
 	closeWait = time.Second
+	// dismissalWait is how long a client has to close a connection itself.
+	dismissalWait = 500 * time.Millisecond
 )
 
 // Close ends every connection, at a moment when that costs its client least. The ports must
 // be closed already, so that a client that dials again reaches another member.
 //
 // Not every client notices that a request has been cut off, and an error would make it spend
-// its retries on this connection. So it is served until there is a lull, if one comes.
+// its retries on this connection. So it is served until there is a lull, if one comes. After
+// that its requests have no effect, and it is left to repeat them elsewhere.
 func (r *Relay) Close() {
 	r.mu.Lock()
 	r.stopping = true
@@ -47,7 +50,12 @@ func (r *Relay) Close() {
 	r.resign()
 	r.turn.Unlock()
 	for _, l := range closeWhenIdle(links, 0, closeWait) {
-		l.client.Close(transport.ReasonShutdown)
+		l.mu.Lock()
+		l.dismiss(transport.ReasonShutdown)
+		l.mu.Unlock()
+	}
+	for began := time.Now(); len(r.allLinks()) > 0 && time.Since(began) < dismissalWait; {
+		time.Sleep(time.Millisecond)
 	}
 	r.stop()
 	r.running.Wait()
@@ -86,8 +94,19 @@ func (l *link) closeIfIdle(idle time.Duration) bool {
 		return false
 	}
 	l.ending = errStopping
-	l.client.Close(transport.ReasonShutdown)
+	l.dismiss(transport.ReasonShutdown)
 	return true
+}
+
+// dismiss closes the connection, through the client if that can be done. It needs mu.
+func (l *link) dismiss(reason transport.Reason) {
+	if l.dismissal == nil {
+		l.client.Close(reason)
+		return
+	}
+	l.client.Queue(l.dismissal)
+	l.client.Flush()
+	time.AfterFunc(dismissalWait, func() { l.client.Close(reason) })
 }
 
 // end stops taking requests, and reports whether that is news.
@@ -106,7 +125,11 @@ func (l *link) end(cause error) bool {
 func (l *link) giveUp() {
 	if l.end(errNoLeader) {
 		l.ledger.refuse(errNoLeader, func(*request) bool { return true })
-		time.AfterFunc(lastCall, func() { l.client.Close(ReasonNoLeader) })
+		time.AfterFunc(lastCall, func() {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.dismiss(ReasonNoLeader)
+		})
 	}
 }
 
