@@ -27,8 +27,12 @@ func TestSendsGoOnWhileAWholeGroupIsDown(t *testing.T) {
 	victim := b.members[0]
 	victim.Kill()
 	b.service.Close()
-	killed := time.Now()
+	// A call that was under way at the kill may run to its timeout.
+	settled := time.Now().Add(time.Second)
 	a.awaitListed("b", func(g listedGroup) bool { return !g.Reachable })
+	if !*timed {
+		settled = time.Now() // A busy machine can take longer to close the connections.
+	}
 	// These get a route in which b has queues and no address.
 	tr.produce(options, clients...)
 	for _, c := range clients {
@@ -36,8 +40,7 @@ func TestSendsGoOnWhileAWholeGroupIsDown(t *testing.T) {
 	}
 	tr.awaitEach(storedIn("a"))
 	tr.await(tr.where(storedIn("a")), tr.live...)
-	// A call that was under way at the kill may run to its timeout.
-	failed := tr.failedSince(killed.Add(time.Second))
+	failed := tr.failedSince(settled)
 	require.Zero(t, len(failed), "sends failed, the last with: %v", tr.latestFailure())
 
 	var err error

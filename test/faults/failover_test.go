@@ -141,8 +141,8 @@ func carriers(g *group, tr *traffic, all *inbox) map[string]*member {
 	return byKey
 }
 
+// A stopping server gives its clients only seconds, so this runs before the parallel scenarios.
 func TestPlannedRestart(t *testing.T) {
-	aloneIfTimed(t)
 	clients := allClients(t)
 	g := startGroup(t, "")
 	options := rmq.ProducerOptions{OwnTimeout: *timed}
