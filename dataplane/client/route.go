@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -39,7 +40,9 @@ type route struct {
 	addresses          map[string]string // by broker name
 	// clustered is set once the topic has been seen on several broker groups.
 	clustered bool
-	fetched   time.Time
+	// source is the address that gave it.
+	source  string
+	fetched time.Time
 }
 
 // route returns the topic's cached route, and asks for it when that is old. With
@@ -52,18 +55,9 @@ func (c *cluster) route(ctx context.Context, topic string, create bool) (*route,
 		return cached, nil
 	}
 
-	answer, err := c.queryRoute(ctx, c.Server, topic)
-	if mayPass(err) && cached != nil && cached.clustered {
-		// Every group of a cluster answers for all of it.
-		for _, address := range cached.addresses {
-			if other, otherErr := c.queryRoute(ctx, address, topic); otherErr == nil {
-				answer, err = other, nil
-				break
-			}
-		}
-	}
+	answer, source, err := c.findRoute(ctx, topic, cached)
 	if create && isResult(err, wire.TopicNotExist) {
-		if model, modelErr := c.queryRoute(ctx, c.Server, wire.AutoCreateTopic); modelErr == nil {
+		if model, modelErr := c.queryRoute(ctx, source, wire.AutoCreateTopic); modelErr == nil {
 			answer, err = model, nil
 			for i, q := range answer.Queues {
 				answer.Queues[i].WriteQueues = min(q.WriteQueues, newTopicQueues)
@@ -74,6 +68,7 @@ func (c *cluster) route(ctx context.Context, topic string, create bool) (*route,
 	switch {
 	case err == nil:
 		fresh = newRoute(topic, answer)
+		fresh.source = source
 		fresh.clustered = len(answer.Queues) > 1 || cached != nil && cached.clustered
 	case cached != nil && mayPass(err):
 		fresh = *cached // The brokers may be well while the name server is not.
@@ -85,6 +80,31 @@ func (c *cluster) route(ctx context.Context, topic string, create bool) (*route,
 	defer c.mu.Unlock()
 	c.routes[topic] = &fresh
 	return &fresh, nil
+}
+
+// findRoute turns to the other groups of a cluster, which each answer for all of it. It stays with
+// the one that answered last, so that a name server that is down costs one timeout and no more.
+func (c *cluster) findRoute(ctx context.Context, topic string, last *route) (answer wire.Route, source string, err error) {
+	sources := []string{c.Server}
+	if last != nil && last.clustered {
+		sources = slices.AppendSeq([]string{last.source, c.Server}, maps.Values(last.addresses))
+	}
+	var verdict error
+	for i, address := range sources {
+		if slices.Contains(sources[:i], address) {
+			continue
+		}
+		if answer, err = c.queryRoute(ctx, address, topic); err == nil {
+			return answer, address, nil
+		}
+		// Only the name server is believed when it refuses: another address may have changed hands.
+		if address == c.Server {
+			if verdict = err; !mayPass(err) {
+				break
+			}
+		}
+	}
+	return wire.Route{}, c.Server, verdict
 }
 
 func (c *cluster) queryRoute(ctx context.Context, address, topic string) (wire.Route, error) {
