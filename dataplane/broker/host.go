@@ -217,6 +217,8 @@ type Status struct {
 	UsedBytes, FreeBytes int64
 	// Refusing is true while sends to any topic are refused for lack of room.
 	Refusing bool
+	// ClusterState is empty while the member has no state to read it from.
+	ClusterState string
 }
 
 // Status never waits for the disk.
@@ -224,6 +226,7 @@ func (h *Host) Status() Status {
 	status := Status{Info: h.seat.Status(), UsedBytes: h.room.used.Load(), FreeBytes: h.room.free.Load()}
 	if b := h.current.Load(); b != nil {
 		status.Totals, status.Refusing = b.store.Totals(), h.room.refusing()
+		status.ClusterState = b.store.ClusterState().String()
 	}
 	return status
 }

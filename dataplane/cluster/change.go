@@ -47,7 +47,7 @@ func (t *term) find(name string) (catalogue.Group, error) {
 		return d[i], nil
 	}
 	var names []string
-	for _, g := range slices.DeleteFunc(slices.Clone(d), isRemoved) {
+	for _, g := range d.Present() {
 		names = append(names, g.Name)
 	}
 	return catalogue.Group{}, fmt.Errorf("cluster %s has no group %.130q; its groups are %s", t.opts.Cluster, name, strings.Join(names, ", "))
@@ -84,7 +84,7 @@ func (t *term) changeOther(ctx context.Context, g catalogue.Group, request chang
 		next, err = callChange.Do(ctx, t.opts.Peers, g.PeerAddress, request)
 	case request.Force && ctx.Err() == nil:
 		t.env.Log.Info("Dropping a group that cannot be reached", "group", g.Name, "cause", err.Error())
-		next, err = g.In(catalogue.Removed), nil
+		next, err = g.Tombstone(t.nowMillis()), nil
 	default:
 		err = fmt.Errorf("group %s cannot be reached (%w); if it is gone for good, run `millrace cluster remove %[1]s --force`", g.Name, err)
 	}
@@ -110,13 +110,20 @@ func (t *term) change(_ context.Context, request changeRequest) (catalogue.Group
 	case request.State == catalogue.Draining:
 		err = t.startDrain(d, self)
 	default:
-		if holder, taken := d.Named(self.Name); taken && holder.ID != t.id {
-			return self, nameTaken(holder)
-		}
-		err = t.write(self.In(catalogue.Active))
+		err = t.reinstate(d, self)
 	}
 	self, _ = t.self()
 	return self, err
+}
+
+func (t *term) reinstate(d catalogue.Directory, self catalogue.Group) error {
+	if err := nameTaken(d, self); err != nil {
+		return err
+	}
+	if err := t.nameResting(d, self); err != nil && self.State == catalogue.Removed {
+		return err
+	}
+	return t.write(self.In(catalogue.Active))
 }
 
 func (t *term) startDrain(d catalogue.Directory, self catalogue.Group) error {
@@ -147,7 +154,7 @@ func (t *term) leave(d catalogue.Directory, self catalogue.Group, force bool) er
 		return fmt.Errorf("group %s cannot leave: %w", self.Name, err)
 	}
 	if force {
-		return t.write(self.In(catalogue.Removed))
+		return t.write(self.Tombstone(t.nowMillis()))
 	}
 	remains, err := t.broker.Remains()
 	if err != nil {

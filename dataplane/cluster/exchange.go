@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/millrace/millrace/dataplane/cluster/catalogue"
@@ -13,8 +12,8 @@ import (
 )
 
 const (
-	// MaxGroups bounds the groups of a cluster that are not removed.
-	MaxGroups = 64
+	// maxGroups bounds the groups of a cluster that are not removed.
+	maxGroups = 64
 	// pageBytes is where a reply is closed.
 	pageBytes = 256 << 10
 	// pollWait is how long an exchange waits for a change, and so how often idle groups speak.
@@ -43,7 +42,9 @@ type exchangeReply struct {
 	ID string
 	// Joining is set if the callee may itself lack some of the cluster's catalogue.
 	Joining bool
-	Entries []byte
+	// Introduced is set if all the callee's seeds have answered it.
+	Introduced bool
+	Entries    []byte
 	// Through is the next request's After. More is set if that is not the callee's head.
 	Through catalogue.Revision
 	More    bool
@@ -87,7 +88,7 @@ func (t *term) admit(request exchangeRequest) ([]catalogue.Entry, error) {
 	}
 	caller, _ := offer[0].(catalogue.Group)
 	known, isKnown := d.Find(caller.ID)
-	holder, taken := d.Named(caller.Name)
+	taken, resting := nameTaken(d, caller), t.nameResting(d, caller)
 	switch {
 	case caller.ID == t.id:
 		return nil, nil
@@ -95,15 +96,16 @@ func (t *term) admit(request exchangeRequest) ([]catalogue.Entry, error) {
 		return nil, fmt.Errorf("group %s listens on every address, and needs --advertise to be in a cluster", self.Name)
 	case isKnown && known.Name == caller.Name:
 		// Even one that has lost its name, or been removed, must be able to learn of that.
-	case taken:
-		return nil, nameTaken(holder)
-	case !isKnown && len(slices.DeleteFunc(slices.Clone(d), isRemoved)) >= MaxGroups:
-		return nil, fmt.Errorf("the cluster has reached its limit of %d groups", MaxGroups)
+	case taken != nil:
+		return nil, taken
+	case resting != nil && caller.State != catalogue.Joining:
+		// One that is joining does its own waiting, with empty queues that send stale consumers to offset 0.
+		return nil, resting
+	case !isKnown && len(d.Present()) >= maxGroups:
+		return nil, fmt.Errorf("the cluster has reached its limit of %d groups", maxGroups)
 	}
 	return offer, nil
 }
-
-func isRemoved(g catalogue.Group) bool { return g.State == catalogue.Removed }
 
 // addressed refuses a call that is meant for a group that used to have this address.
 func (t *term) addressed(id string) error {
@@ -116,7 +118,7 @@ func (t *term) addressed(id string) error {
 func (t *term) page(request exchangeRequest) (reply exchangeReply, changed <-chan struct{}) {
 	changed = t.broker.ReadCatalogue(func(c *catalogue.Catalogue) {
 		self, _ := c.Directory().Find(t.id)
-		reply = exchangeReply{ID: t.id, Joining: self.State == catalogue.Joining, Through: c.Head()}
+		reply = exchangeReply{ID: t.id, Joining: self.State == catalogue.Joining, Introduced: t.introduced.Load(), Through: c.Head()}
 		if request.Sum == c.Sum() {
 			return
 		}

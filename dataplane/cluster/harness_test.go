@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -34,8 +35,9 @@ const patience = time.Minute
 var lastHost atomic.Uint32
 
 // newHost returns an address of its own, on which a server keeps the default ports across restarts.
+// The process id keeps two runs on one machine apart.
 func newHost(t *testing.T) string {
-	host := fmt.Sprint("127.0.6.", lastHost.Add(1)%250+1)
+	host := fmt.Sprintf("127.%d.6.%d", os.Getpid()%250+1, lastHost.Add(1)%250+1)
 	listener, err := net.Listen("tcp", host+":0")
 	if err != nil {
 		t.Skipf("SKIPPED: this system has only one loopback address: %v", err)
@@ -163,12 +165,17 @@ func (s *server) awaitProblem(want string) {
 	})
 }
 
-func (s *server) metric(name string) float64 {
-	response, err := http.Get("http://" + s.node.Addresses().HTTP.String() + "/metrics")
+func (s *server) get(path string) []byte {
+	response, err := http.Get("http://" + s.node.Addresses().HTTP.String() + path)
 	require.NoError(s.t, err)
 	defer response.Body.Close()
 	page, err := io.ReadAll(response.Body)
 	require.NoError(s.t, err)
+	return page
+}
+
+func (s *server) metric(name string) float64 {
+	page := s.get("/metrics")
 	value, err := strconv.ParseFloat(string(regexp.MustCompile(`(?m)^` + name + ` (.*)`).FindSubmatch(page)[1]), 64)
 	require.NoError(s.t, err)
 	return value

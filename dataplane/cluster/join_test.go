@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -49,6 +50,7 @@ func TestAJoiningGroupWaitsForTheCatalogue(t *testing.T) {
 	atB.refused(send("t", "early"), "group b is joining")
 	require.Contains(t, atB.route("t"), "has yet to join")
 	b.awaitProblem("seed " + a.Address)
+	require.Regexp(t, `"clusterState": ?"joining"`, string(b.get("/api/v1/status")))
 
 	a.start()
 	b.awaitState("b", admin.Active)
@@ -65,6 +67,22 @@ func TestNewGroupsThatNameEachOtherFormACluster(t *testing.T) {
 	a.config.Broker.Join = []string{a.config.Listen, b.config.Listen}
 	b.config.Broker.Join = a.config.Broker.Join
 	awaitRoute(t, wire.AutoCreateTopic, "a:r8w8 b:r8w8", a.start(), b.start())
+}
+
+func TestAJoiningSeedDoesNotStandForTheCluster(t *testing.T) {
+	t.Parallel()
+	a := startGroup(t, "a")
+	require.NoError(t, a.Pin(t.Context(), admin.Pin{Topic: "t", Groups: []string{"a"}}))
+	a.stop()
+	b := newServer(t, "b", a).start()
+	c := newServer(t, "c", b).start()
+	d := newServer(t, "d", c).start()
+	eventually(t, func(t require.TestingT) { require.NotEmpty(t, b.group(t, "d").ID) })
+	time.Sleep(2 * time.Second) // for what must not happen
+	for _, s := range []*server{b, c, d} {
+		s.dial().refused(send("t", "out of order"), "is joining")
+	}
+	awaitRoute(t, "t", "a:r4w4", a.start(), b, c, d)
 }
 
 func TestTopicsMadeApartGetTheHigherCount(t *testing.T) {

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/millrace/millrace/dataplane/broker"
@@ -16,8 +15,6 @@ const (
 	outOfReach  = 5 * time.Second
 	callTimeout = 3 * time.Second
 	redialDelay = 250 * time.Millisecond
-	// A seed may be the address of a group that has long since left.
-	maxSeedDelay = 5 * time.Second
 )
 
 // link is what a term knows of another group. Each has a goroutine of its own, so that none slows another.
@@ -26,6 +23,8 @@ type link struct {
 	heardAt time.Time
 	// failure is that of the last call.
 	failure error
+	// introduced is set once all the group's seeds have answered it, and are in the directory here.
+	introduced bool
 }
 
 // contact reports whether a group has answered lately, and why the last call to it failed, if it did.
@@ -86,6 +85,9 @@ func (t *term) follow(id string, l *link) {
 			t.sleep(redialDelay, nil)
 			continue
 		}
+		t.mu.Lock()
+		l.introduced = reply.Introduced && !reply.More
+		t.mu.Unlock()
 		request.After, request.Wait = reply.Through, true
 	}
 	t.mu.Lock()
@@ -123,61 +125,10 @@ func (t *term) absorb(reply exchangeReply) error {
 		return err
 	}
 	t.metrics.received.Add(float64(len(entries)))
-	if !reply.More && !reply.Joining && reply.ID != t.id {
-		t.inform()
-	}
-	return nil
-}
-
-// inform lets a joining group take sends.
-func (t *term) inform() {
-	if !t.informed.Swap(true) {
+	if !reply.More && !reply.Joining && reply.ID != t.id && !t.informed.Swap(true) {
 		_ = t.revise() // it has noted the failure, and runs again
 	}
-}
-
-// callSeeds introduces the group to each seed once; links take over from there. Groups
-// that are all new find nobody who has joined, and go on when all have answered.
-func (t *term) callSeeds() {
-	if self, _ := t.self(); self.State == catalogue.Removed {
-		return
-	}
-	var calls sync.WaitGroup
-	var unanswered atomic.Bool
-	for _, address := range t.opts.Seeds {
-		calls.Go(func() {
-			if !t.callSeed(address) {
-				unanswered.Store(true)
-			}
-		})
-	}
-	if calls.Wait(); !unanswered.Load() {
-		t.inform()
-	}
-}
-
-func (t *term) callSeed(address string) (answered bool) {
-	var request exchangeRequest
-	for delay := redialDelay; ; {
-		self, _ := t.self()
-		request.OfferOnly = self.State != catalogue.Joining
-		reply, err := t.ask(address, request)
-		if err == nil {
-			err = t.absorb(reply)
-		}
-		t.note("seed "+address, err)
-		switch {
-		case err == nil && !reply.More:
-			return true
-		case err == nil:
-			request.To, request.After = reply.ID, reply.Through
-		case t.sleep(delay, nil):
-			delay = min(2*delay, maxSeedDelay)
-			request = exchangeRequest{}
-		default:
-			return false
-		}
-	}
+	return nil
 }
 
 // announce hands entries to the groups that can be reached, so that an administrator's

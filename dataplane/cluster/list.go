@@ -3,9 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/millrace/millrace/dataplane/cluster/admin"
@@ -15,7 +13,7 @@ import (
 
 func (t *term) list(ctx context.Context, _ peer.None) (admin.Cluster, error) {
 	d, _ := t.view()
-	d = slices.DeleteFunc(slices.Clone(d), func(g catalogue.Group) bool { return isRemoved(g) && g.ID != t.id })
+	d = slices.DeleteFunc(slices.Clone(d), func(g catalogue.Group) bool { return g.State == catalogue.Removed && g.ID != t.id })
 	list := admin.Cluster{Name: t.opts.Cluster, Groups: make([]admin.Group, len(d)), Pins: t.pins()}
 	var calls sync.WaitGroup
 	for i, g := range d {
@@ -42,31 +40,15 @@ func (t *term) inspect(ctx context.Context, d catalogue.Directory, g catalogue.G
 			row.Left = &left
 		}
 	}
-	switch holder, _ := d.Named(g.Name); {
+	switch taken := nameTaken(d, g); {
 	case problem != nil:
 		row.Problem = problem.Error()
 	case row.Self:
 		row.Problem = t.ownProblem(g.State == catalogue.Joining || len(d) == 1)
-	case holder.ID != g.ID:
-		row.Problem = nameTaken(holder).Error()
+	case taken != nil:
+		row.Problem = taken.Error()
 	}
 	return row
-}
-
-// ownProblem leaves out seeds once the group has found its cluster without them.
-func (t *term) ownProblem(needsSeeds bool) string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	var problems []string
-	for _, source := range slices.Sorted(maps.Keys(t.troubles)) {
-		switch {
-		case source == ownEntry:
-			problems = append(problems, t.troubles[source].text)
-		case source == importing, needsSeeds && source != passingOn:
-			problems = append(problems, source+": "+t.troubles[source].text)
-		}
-	}
-	return strings.Join(problems, "; ")
 }
 
 func (t *term) pins() (pins []admin.Pin) {

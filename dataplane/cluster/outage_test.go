@@ -3,7 +3,10 @@ package cluster_test
 import (
 	"context"
 	"fmt"
+	"net"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -88,8 +91,77 @@ func TestAGroupThatIsGoneIsDroppedByForce(t *testing.T) {
 	b.wipe()
 	b.start().awaitProblem("another group named b")
 	require.NoError(t, a.Remove(t.Context(), force))
-	b.awaitState("b", admin.Active)
+	b.awaitProblem(nameRests)
+	b.dial().refused(send("t", "x"), "group b is joining")
+	require.Equal(t, "a:r1w1", a.dial().route("t"))
+	b.clock.ahead.Store(int64(2 * time.Minute))
 	awaitRoute(t, "t", "a:r1w1 b:r1w1", a, b)
+}
+
+const nameRests = "consumers may still have its offsets"
+
+func TestANameRestsAfterItsGroupHasLeft(t *testing.T) {
+	t.Parallel()
+	a := startGroup(t, "a")
+	old := startGroup(t, "b", a)
+	require.NoError(t, a.Drain(t.Context(), "b"))
+	require.NoError(t, a.Remove(t.Context(), admin.Removal{Group: "b"}))
+
+	// One that has served alone is never joining, so it is kept out.
+	used := startGroup(t, "b")
+	used.dial().ok(send("t", "x"))
+	used.stop()
+	used.config.Broker.Join = []string{a.config.Listen}
+	used.start().awaitProblem(nameRests)
+	require.Equal(t, "a:r8w8", a.dial().route(wire.AutoCreateTopic))
+	a.clock.ahead.Store(int64(2 * time.Minute))
+	a.awaitState("b", admin.Active)
+
+	// Nor can the first come back on the heels of the second.
+	used.stop()
+	require.NoError(t, a.Remove(t.Context(), admin.Removal{Group: "b", Force: true}))
+	require.ErrorContains(t, old.Undrain(t.Context(), "b"), nameRests)
+}
+
+// Consumers keep their last route when a query fails, and with it the offsets of the group that has gone.
+func TestATopicWhoseOnlyGroupIsGoneStillHasARoute(t *testing.T) {
+	t.Parallel()
+	a := startGroup(t, "a")
+	b := startGroup(t, "b", a)
+	require.NoError(t, a.Pin(t.Context(), admin.Pin{Topic: "t", Groups: []string{"b"}, Queues: 2}))
+	b.stop()
+	require.NoError(t, a.Remove(t.Context(), admin.Removal{Group: "b", Force: true}))
+	require.Equal(t, "a:r2", a.dial().route("t"))
+}
+
+// A dial to a machine that has gone can take its whole timeout, so one for each send would stall them all.
+func TestTheGoClientStopsAskingADeadGroupForRoutes(t *testing.T) {
+	t.Parallel()
+	a := startGroup(t, "a")
+	b := startGroup(t, "b", a)
+	nameServer := b.config.Listen + ":9876"
+	var dials atomic.Int32
+	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+		if address == nameServer {
+			dials.Add(1)
+		}
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}
+	producer := client.NewProducer(client.Config{Server: nameServer, RetryFor: patience, Dial: dial, Clock: a.clock}, client.ProducerOptions{})
+	defer producer.Close()
+	sendAfresh := func() {
+		a.clock.ahead.Add(int64(time.Minute))
+		_, err := producer.Send(t.Context(), client.Message{Topic: "t", Body: []byte("x")})
+		require.NoError(t, err)
+	}
+	b.dial().ok(send("t", "x"))
+	awaitRoute(t, "t", "a:r1w1 b:r1w1", a, b)
+	sendAfresh()
+	b.stop()
+	sendAfresh()
+	before := dials.Load()
+	sendAfresh()
+	require.Equal(t, before, dials.Load())
 }
 
 func TestTheGoClientSharesTrafficAndRidesOutAGroup(t *testing.T) {

@@ -73,7 +73,7 @@ func (t *term) writePin(request admin.Pin) (topic catalogue.Topic, err error) {
 		return topic, nil
 	}
 	// By the clock as well, so that the later of two pins stands even if neither group knew of the other.
-	pin.Version = max(topic.Pin.Version+1, uint64(t.env.Clock.Now().UnixMilli()))
+	pin.Version = max(topic.Pin.Version+1, uint64(t.nowMillis()))
 	topic.Name, topic.Pin, topic.Queues = request.Topic, pin, max(topic.Queues, pin.Queues)
 	return topic, t.broker.Merge(topic)
 }

@@ -55,21 +55,29 @@ func (s *Service) Route(topic string, queues int) ([]Place, error) {
 	}
 	places := t.places(d, entry)
 	if len(places) == 0 {
-		return nil, fmt.Errorf("no group that takes topic %s is in the cluster", topic)
+		return nil, fmt.Errorf("cluster %s has no group left", s.opts.Cluster)
 	}
 	return places, nil
 }
 
+// listed returns the groups that take a topic or may hold its messages. If those have all been
+// removed, the rest stand in: without a route, consumers would keep the last one and its offsets.
+func listed(d catalogue.Directory, topic catalogue.Topic) catalogue.Directory {
+	concerned := slices.DeleteFunc(d.Serving(), func(g catalogue.Group) bool {
+		return !topic.Pin.Allows(g.Name) && !slices.Contains(topic.Holders, g.Name)
+	})
+	if len(concerned) == 0 {
+		return d.Serving()
+	}
+	return concerned
+}
+
 func (t *term) places(d catalogue.Directory, topic catalogue.Topic) (places []Place) {
 	pinned := len(topic.Pin.Groups) > 0
-	for _, g := range d.Serving() {
-		allowed := topic.Pin.Allows(g.Name)
-		if !allowed && !slices.Contains(topic.Holders, g.Name) {
-			continue
-		}
+	for _, g := range listed(d, topic) {
 		p := Place{
 			Group: g.Name, Address: g.Address, Self: g.ID == t.id,
-			ReadQueues: topic.Queues, WriteQueues: topic.Queues, Writable: allowed && g.State == catalogue.Active,
+			ReadQueues: topic.Queues, WriteQueues: topic.Queues, Writable: topic.Pin.Allows(g.Name) && g.State == catalogue.Active,
 		}
 		if pinned {
 			p.WriteQueues = topic.Pin.Queues

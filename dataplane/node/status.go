@@ -30,7 +30,7 @@ func (n *Node) status() api.Status {
 		b := n.broker.Status()
 		status.Role, status.Leader = string(b.Role), b.Leader.Name
 		status.Broker = &api.BrokerStatus{
-			Name: n.config.Broker.Name, Cluster: n.config.Broker.Cluster, Term: b.Term, AppliedIndex: b.Applied,
+			Name: n.config.Broker.Name, Cluster: n.config.Broker.Cluster, ClusterState: b.ClusterState, Term: b.Term, AppliedIndex: b.Applied,
 			Members: DescribeMembers(b.Info, n.progress(b.Info)), Waiting: b.Waiting, Damaged: b.Damage != "", Removed: b.Removed,
 			Topics: b.Topics, Groups: b.Groups, Messages: b.Messages,
 			Disk: api.Disk{UsedBytes: b.UsedBytes, FreeBytes: b.FreeBytes, Refusing: b.Refusing},

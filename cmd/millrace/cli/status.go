@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/millrace/millrace/dataplane/cluster/admin"
 	"github.com/millrace/millrace/dataplane/web/api"
 )
 
@@ -43,7 +44,7 @@ func statusTable(s api.Status) [][]string {
 		table = append(table,
 			[]string{"Term", strconv.FormatUint(b.Term, 10)})
 		table = append(append(table, memberRows(b)...),
-			[]string{"Broker", b.Name + " in cluster " + b.Cluster},
+			[]string{"Broker", describeGroup(b)},
 			[]string{"Topics", strconv.Itoa(b.Topics)},
 			[]string{"Groups", strconv.Itoa(b.Groups)},
 			[]string{"Messages", strconv.FormatInt(b.Messages, 10)},
@@ -56,6 +57,14 @@ func statusTable(s api.Status) [][]string {
 			[]string{"Monitor disk", describeDisk(m.Disk)})
 	}
 	return table
+}
+
+func describeGroup(b *api.BrokerStatus) string {
+	text := b.Name + " in cluster " + b.Cluster
+	if b.ClusterState != "" && b.ClusterState != string(admin.Active) {
+		text += "; " + b.ClusterState + ", so it takes no sends: see `millrace cluster`"
+	}
+	return text
 }
 
 // memberRows says nothing of a lone server that is well.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/millrace/millrace/dataplane/cluster/catalogue"
 	"github.com/millrace/millrace/dataplane/codec"
 	"github.com/millrace/millrace/dataplane/kv"
 )
@@ -96,7 +95,7 @@ func (s *Store) applyLeave(asOf Position) error {
 		return ErrNotEmpty
 	}
 	if s.shared.enrolled() {
-		s.absorbGroup(s.shared.self.In(catalogue.Removed))
+		s.absorbGroup(s.shared.self.Tombstone(s.clock))
 	}
 	return nil
 }

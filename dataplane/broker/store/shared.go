@@ -193,6 +193,16 @@ func (s *Store) ReadCatalogue(read func(*catalogue.Catalogue)) <-chan struct{} {
 	return s.shared.changed
 }
 
+// ClusterState returns the group's part in its cluster. One that is alone is active.
+func (s *Store) ClusterState() catalogue.State {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if !s.shared.enrolled() {
+		return catalogue.Active
+	}
+	return s.shared.self.State
+}
+
 func (s *Store) saveShared() {
 	if sh := &s.shared; sh.enrolled() {
 		s.unsaved.set([]byte{keySelf}, codec.Writer{}.Text(sh.selfID).Uint(uint64(sh.catalogue.Head())))

@@ -22,7 +22,7 @@ var (
 		case 0:
 			return Group{
 				ID: name(), Name: name(), Life: uint64(upTo(1)), Version: uint64(upTo(2)), State: State(upTo(int(Removed))),
-				JoinedAt: int64(upTo(1)), Address: name(), PeerAddress: name(), Retention: time.Duration(upTo(1)),
+				JoinedAt: int64(upTo(1)), RemovedAt: int64(upTo(1)), Address: name(), PeerAddress: name(), Retention: time.Duration(upTo(1)),
 			}
 		case 1:
 			queues := 1 + upTo(3)
@@ -141,13 +141,13 @@ func TestHistoryDoesNotGrowWithRewrites(t *testing.T) {
 }
 
 var samples = []Entry{
-	Group{ID: "i", Name: "n", Life: 1, Version: 2, State: Draining, JoinedAt: 3, Address: "a", PeerAddress: "p", Retention: 4},
+	Group{ID: "i", Name: "n", Life: 1, Version: 2, State: Draining, JoinedAt: 3, RemovedAt: 5, Address: "a", PeerAddress: "p", Retention: 4},
 	Topic{Name: "t", Queues: 4, DeadLetters: true, Pin: Pin{Version: 5, Groups: []string{"a"}, Queues: 2}, Holders: []string{"a", "b"}},
 	Subscription{Topic: "t", Group: "g", Start: StartLatest, Since: 1, SeenAt: 2},
 }
 
 func TestTheFormatIsFixed(t *testing.T) {
-	const want = "010169016e010202060161017008" + "020174040105010161020201610162" + "0301740167020204"
+	const want = "010169016e010202060a0161017008" + "020174040105010161020201610162" + "0301740167020204"
 	require.Equal(t, want, hex.EncodeToString(Encode(nil, samples...)))
 }
 

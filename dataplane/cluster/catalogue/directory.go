@@ -38,6 +38,11 @@ func (d Directory) first(match func(Group) bool) (Group, bool) {
 	return Group{}, false
 }
 
+// Present returns the groups that are not removed.
+func (d Directory) Present() Directory {
+	return slices.DeleteFunc(slices.Clone(d), func(g Group) bool { return g.State == Removed })
+}
+
 // Serving returns the groups that routes may list: one for each name, active or draining.
 func (d Directory) Serving() (serving Directory) {
 	for i, g := range d {
@@ -50,8 +55,8 @@ func (d Directory) Serving() (serving Directory) {
 
 // ShortestRetention is that of the group that gives up soonest on a silent consumer.
 func (d Directory) ShortestRetention() (shortest time.Duration) {
-	for _, g := range d {
-		if g.State != Removed && (shortest == 0 || g.Retention < shortest) {
+	for _, g := range d.Present() {
+		if shortest == 0 || g.Retention < shortest {
 			shortest = g.Retention
 		}
 	}

@@ -48,6 +48,8 @@ type Group struct {
 	State         State
 	// JoinedAt, in Unix milliseconds, settles who keeps a name that two groups claimed at once.
 	JoinedAt int64
+	// RemovedAt, in Unix milliseconds, is when it last became a tombstone.
+	RemovedAt int64
 	// Address is the host:port for clients, and PeerAddress the one for other groups.
 	Address, PeerAddress string
 	Retention            time.Duration
@@ -64,6 +66,12 @@ func (g Group) In(state State) Group {
 	g.Version++
 	g.State = state
 	return g
+}
+
+// Tombstone returns the group's next version, removed at a time in Unix milliseconds.
+func (g Group) Tombstone(at int64) Group {
+	g.RemovedAt = at
+	return g.In(Removed)
 }
 
 func (g Group) join(other Entry) Entry {

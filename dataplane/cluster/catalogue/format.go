@@ -24,7 +24,7 @@ type encoder interface {
 
 func (g Group) encode(w codec.Writer) codec.Writer {
 	w = w.Uint(uint64(kindGroup)).Text(g.ID).Text(g.Name).Uint(g.Life).Uint(g.Version).Uint(uint64(g.State))
-	return w.Int(g.JoinedAt).Text(g.Address).Text(g.PeerAddress).Int(int64(g.Retention))
+	return w.Int(g.JoinedAt).Int(g.RemovedAt).Text(g.Address).Text(g.PeerAddress).Int(int64(g.Retention))
 }
 
 func (t Topic) encode(w codec.Writer) codec.Writer {
@@ -85,7 +85,7 @@ func decodeEntry(r *codec.Reader) (_ Entry, valid bool) {
 	case uint64(kindGroup):
 		g := Group{
 			ID: r.Text(), Name: r.Text(), Life: r.Uint(), Version: r.Uint(), State: State(r.Uint()),
-			JoinedAt: r.Int(), Address: r.Text(), PeerAddress: r.Text(), Retention: time.Duration(r.Int()),
+			JoinedAt: r.Int(), RemovedAt: r.Int(), Address: r.Text(), PeerAddress: r.Text(), Retention: time.Duration(r.Int()),
 		}
 		return g, g.ID != "" && g.Name != "" && g.State <= Removed
 	case uint64(kindTopic):

@@ -20,8 +20,10 @@ type Status struct {
 
 // BrokerStatus describes the messaging half.
 type BrokerStatus struct {
-	Name         string `json:"name"`
-	Cluster      string `json:"cluster"`
+	Name    string `json:"name"`
+	Cluster string `json:"cluster"`
+	// ClusterState is "joining", "active", "draining" or "removed". Only an active group takes sends.
+	ClusterState string `json:"clusterState,omitempty"`
 	Term         uint64 `json:"term"`
 	AppliedIndex uint64 `json:"appliedIndex"`
 	// Members is empty until the server has founded or joined a group.
