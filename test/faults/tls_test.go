@@ -45,7 +45,7 @@ func TestMutualTLS(t *testing.T) {
 		return nil
 	})
 	require.Error(t, stranger.API().Ready())
-	require.NoError(t, g.allVote())
+	g.awaitWhole()
 
 	// Its certificate was all that kept it out.
 	g.stop(stranger)
