@@ -41,6 +41,21 @@ func (b *Broker) Merge(entries ...catalogue.Entry) error {
 	return b.write(news)
 }
 
+// Unbegun returns where those of the subscriptions that asked for the latest messages must
+// begin, in the queues whose every message came after them. It reads the disk.
+func (b *Broker) Unbegun(subscriptions []store.Subscribe) (map[store.QueueName]store.Offset, error) {
+	starts := map[store.QueueName]store.Offset{}
+	for _, s := range subscriptions {
+		if s.Start != store.StartLatest {
+			continue
+		}
+		if err := b.store.Unbegun(s.Group, s.Topic, starts); err != nil {
+			return nil, b.seat.Suspect(err)
+		}
+	}
+	return starts, nil
+}
+
 // Remains returns what would be lost with this group, after all that has been submitted.
 func (b *Broker) Remains() (store.Remains, error) {
 	if err := b.confirmLead(); err != nil {

@@ -258,8 +258,12 @@ func onQueue(code remoting.Code, topic string, pairs ...any) *remoting.Command {
 }
 
 func heartbeat(client, topic string) *remoting.Command {
+	return heartbeatAs("CLUSTERING", client, topic)
+}
+
+func heartbeatAs(model, client, topic string) *remoting.Command {
 	return command(wire.HeartBeat, wire.Heartbeat{ClientID: client, Consumers: []wire.ConsumerData{{
-		Group: "g", ConsumeType: "CONSUME_PASSIVELY", MessageModel: "CLUSTERING", ConsumeFromWhere: "CONSUME_FROM_LAST_OFFSET",
+		Group: "g", ConsumeType: "CONSUME_PASSIVELY", MessageModel: model, ConsumeFromWhere: "CONSUME_FROM_LAST_OFFSET",
 		Subscriptions: []wire.Subscription{{Topic: topic, Expression: "*"}},
 	}}}.Encode())
 }

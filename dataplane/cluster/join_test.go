@@ -61,6 +61,24 @@ func TestAJoiningGroupWaitsForTheCatalogue(t *testing.T) {
 	require.Equal(t, []string{"first"}, atB.bodies("t"))
 }
 
+// A broadcast consumer keeps its own offsets, and asks for the end of any queue that is new to it.
+func TestABroadcastConsumerSkipsNothingOnANewGroup(t *testing.T) {
+	t.Parallel()
+	a := startGroup(t, "a")
+	a.dial().ok(send("t", "x"))
+	a.dial().ok(heartbeatAs("BROADCASTING", "early", "t"))
+	b := startGroup(t, "b", a)
+	early, late := b.dial(), b.dial()
+	early.ok(send("t", "first"))
+	early.ok(heartbeatAs("BROADCASTING", "early", "t"))
+	require.Len(t, early.records("t", 1), 1)
+	require.Empty(t, early.records("t", 1), "it was taken back twice")
+
+	b.clock.ahead.Store(int64(time.Second))
+	late.ok(heartbeatAs("BROADCASTING", "late", "t"))
+	require.Empty(t, late.records("t", 1), "it got a message from before its time")
+}
+
 func TestNewGroupsThatNameEachOtherFormACluster(t *testing.T) {
 	t.Parallel()
 	a, b := newServer(t, "a"), newServer(t, "b")

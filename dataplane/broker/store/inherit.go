@@ -95,3 +95,20 @@ func (s *Store) resumeShared(group string, name QueueName) (cursor Cursor, ok bo
 		return Cursor{Offset: first}, start == StartLatest && !young, nil
 	}
 }
+
+// Unbegun adds to starts the queues of a topic in which a subscription in a cluster has
+// committed nothing, although all that they hold is meant for it. It reads the disk.
+func (s *Store) Unbegun(group, topic string, starts map[QueueName]Offset) error {
+	spec, _ := s.Topic(topic)
+	for i := range spec.Queues {
+		name := QueueName{Topic: topic, Queue: i}
+		cursor, _, err := s.resumeShared(group, name)
+		if err != nil {
+			return err
+		}
+		if cursor.Committed {
+			starts[name] = cursor.Offset
+		}
+	}
+	return nil
+}

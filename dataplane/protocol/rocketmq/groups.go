@@ -31,6 +31,8 @@ type member struct {
 	selectors map[string]store.Selector // by topic
 	// broadcastReader is the name under which the broker holds messages for a broadcast member.
 	broadcastReader string
+	// unbegun is for a broadcast member. Unlike the rest it changes, under the lock of groups.
+	unbegun map[store.QueueName]store.Offset
 }
 
 // groups knows who is in each consumer group, for one term. Clients share out the queues
@@ -189,4 +191,18 @@ func (g *groups) interest(p *peer, group, topic string) (interest, bool) {
 	}
 	selector, ok := m.selectors[topic]
 	return interest{selector: selector, broadcastReader: m.broadcastReader}, ok
+}
+
+// broadcastOffset returns where a broadcast member's pull reads. Such a client starts at the
+// end of a queue that is new to it, so its first pull on a group that has joined is taken back.
+func (g *groups) broadcastOffset(p *peer, pull *broker.Pull) store.Offset {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if m := p.State.members[pull.Group]; m != nil {
+		if start, first := m.unbegun[pull.From]; first {
+			delete(m.unbegun, pull.From)
+			return min(start, pull.Offset)
+		}
+	}
+	return pull.Offset
 }

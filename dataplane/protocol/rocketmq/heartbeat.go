@@ -81,6 +81,9 @@ func (s *Server) enrol(p *peer, clientID string, consumer wire.ConsumerData) err
 	}
 	// Subscribing comes first, because joining makes the members ask for their offsets.
 	err := s.broker.Subscribe(subscriptions, topics)
+	if err == nil && consumer.Broadcasts() {
+		m.unbegun, err = s.broker.Unbegun(subscriptions)
+	}
 	return refusal(cmp.Or(s.groups.join(m), err))
 }
 

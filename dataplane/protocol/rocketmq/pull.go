@@ -55,6 +55,7 @@ func (s *Server) pull(p *peer, request *remoting.Command) error {
 
 	switch {
 	case own.broadcastReader != "":
+		pull.Offset = s.groups.broadcastOffset(p, &pull)
 		// A broadcast consumer keeps its offsets to itself, so its pulls stand for them.
 		s.broker.NoteProgress(store.Commit{Group: own.broadcastReader, Queue: pull.From, Offset: pull.Offset})
 	case flag&wire.PullCommitOffset != 0 && consumed.Offset >= 0:
