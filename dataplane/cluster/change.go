@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -124,47 +123,4 @@ func (t *term) reinstate(d catalogue.Directory, self catalogue.Group) error {
 		return err
 	}
 	return t.write(self.In(catalogue.Active))
-}
-
-func (t *term) startDrain(d catalogue.Directory, self catalogue.Group) error {
-	if self.State == catalogue.Removed {
-		return fmt.Errorf("group %s has been removed", self.Name)
-	}
-	if err := t.dispensable(d); err != nil {
-		return fmt.Errorf("group %s cannot drain: %w", self.Name, err)
-	}
-	return t.write(self.In(catalogue.Draining))
-}
-
-func (t *term) dispensable(d catalogue.Directory) error {
-	if err := t.obstacle(); err != nil {
-		return err
-	}
-	if !slices.ContainsFunc(t.others(d), func(g catalogue.Group) bool { return g.State == catalogue.Active }) {
-		return errors.New("no other group that takes sends can be reached")
-	}
-	return nil
-}
-
-func (t *term) leave(d catalogue.Directory, self catalogue.Group, force bool) error {
-	if self.State == catalogue.Active {
-		return fmt.Errorf("group %s is running and takes sends; first run `millrace cluster drain %[1]s`", self.Name)
-	}
-	if err := t.dispensable(d); err != nil && self.State == catalogue.Draining {
-		return fmt.Errorf("group %s cannot leave: %w", self.Name, err)
-	}
-	if force {
-		return t.write(self.Tombstone(t.nowMillis()))
-	}
-	remains, err := t.broker.Remains()
-	if err != nil {
-		return err
-	}
-	if left := t.describe(remains); !left.Empty() {
-		return fmt.Errorf("group %s is not empty yet: %s; wait, or give those up with --force", self.Name, left)
-	}
-	if err = t.broker.Leave(remains); err == nil {
-		t.env.Log.Info("The group has left its cluster, and can be stopped")
-	}
-	return err
 }
