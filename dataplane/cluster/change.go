@@ -119,8 +119,12 @@ func (t *term) reinstate(d catalogue.Directory, self catalogue.Group) error {
 	if err := nameTaken(d, self); err != nil {
 		return err
 	}
-	if err := t.nameResting(d, self); err != nil && self.State == catalogue.Removed {
-		return err
+	if self.State == catalogue.Removed {
+		if err := t.nameResting(d, self); err != nil {
+			return err
+		}
+		// The claim is a new one, so it loses to a successor that this group has yet to hear of.
+		self.JoinedAt = t.nowMillis()
 	}
 	return t.write(self.In(catalogue.Active))
 }

@@ -118,9 +118,32 @@ func TestANameRestsAfterItsGroupHasLeft(t *testing.T) {
 	a.awaitState("b", admin.Active)
 
 	// Nor can the first come back on the heels of the second.
+	usedID := used.group(t, "b").ID
+	old.awaitState(usedID, admin.Active)
 	used.stop()
 	require.NoError(t, a.Remove(t.Context(), admin.Removal{Group: "b", Force: true}))
+	old.awaitState(usedID, "")
 	require.ErrorContains(t, old.Undrain(t.Context(), "b"), nameRests)
+}
+
+func TestAGroupThatIsTakenBackLeavesItsNameToItsSuccessor(t *testing.T) {
+	t.Parallel()
+	a := startGroup(t, "a")
+	old := startGroup(t, "b", a)
+	require.NoError(t, a.Drain(t.Context(), "b"))
+	require.NoError(t, a.Remove(t.Context(), admin.Removal{Group: "b"}))
+	old.stop()
+	successor := newServer(t, "b", a)
+	successor.start().awaitProblem(nameRests)
+	successor.clock.ahead.Store(int64(2 * time.Minute))
+	a.awaitState("b", admin.Active)
+
+	// With nobody to ask, the old one cannot know of it.
+	a.stop()
+	require.NoError(t, old.start().Undrain(t.Context(), "b"))
+	a.start()
+	old.awaitProblem("the cluster has another group named b")
+	successor.dial().ok(send("t", "x"))
 }
 
 // Consumers keep their last route when a query fails, and with it the offsets of the group that has gone.
