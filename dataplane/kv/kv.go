@@ -70,8 +70,10 @@ func options(e env.Env) *pebble.Options {
 		// Flushes are small and frequent. Stopping writes would stall the commit loop.
 		MemTableStopWritesThreshold: 8,
 		L0StopWritesThreshold:       200,
-		MaxOpenFiles:                128,
-		Logger:                      logger{e.Log},
+		// Every flush overlaps the rest, so each compaction rewrites much. Let several gather.
+		L0CompactionThreshold: 16,
+		MaxOpenFiles:          128,
+		Logger:                logger{e.Log},
 		EventListener: &pebble.EventListener{
 			// By default Pebble ends the process; the reader gets the error anyway.
 			DataCorruption: func(info pebble.DataCorruptionInfo) {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"runtime"
 	"syscall"
 	"text/tabwriter"
 
@@ -18,6 +19,10 @@ import (
 	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/node"
 )
+
+// minProcs applies even on one core. The event loop and the commit loop each spend much of
+// their time in a system call, and without a spare P the runtime polls to take theirs away.
+const minProcs = 3
 
 func newRun(version string) *cobra.Command {
 	cmd := &cobra.Command{
@@ -32,6 +37,9 @@ func newRun(version string) *cobra.Command {
 		c, err := settings.resolve()
 		if err != nil {
 			return err
+		}
+		if runtime.GOMAXPROCS(0) < minProcs {
+			runtime.GOMAXPROCS(minProcs)
 		}
 		e := env.System()
 		e.Log = logr.FromSlogHandler(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.Level(-*verbosity)}))

@@ -231,3 +231,30 @@ func BenchmarkReply(b *testing.B) {
 		buf = appendSendReply(buf[:0], remoting.Ticket{Opaque: 123456})
 	}
 }
+
+func TestPreparedFieldsEncodeAsOthersDo(t *testing.T) {
+	fields := remoting.Fields{remoting.String("region", `a "quoted" one`), remoting.Int("n", 7)}
+	prepared := remoting.Prepare(fields...)
+	for _, header := range []remoting.HeaderType{remoting.JSON, remoting.Binary} {
+		encode := func(add func(*remoting.Encoder)) []byte {
+			e := remoting.BeginReply(nil, remoting.Ticket{Header: header}, remoting.Success, "")
+			e.Int("first", 1)
+			add(&e)
+			return e.End(nil)
+		}
+		require.Equal(t, encode(func(e *remoting.Encoder) { e.Fields(fields) }), encode(func(e *remoting.Encoder) { e.Prepared(&prepared) }))
+	}
+}
+
+func TestOneLetterKeysReadAsOthersDo(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		key := rapid.StringMatching("[`abz{A]{0,2}")
+		var fields remoting.Fields
+		for i, k := range rapid.SliceOfN(key, 0, remoting.MaxFields).Draw(t, "keys") {
+			fields = append(fields, remoting.Int(k, i))
+		}
+		wanted, reader := key.Draw(t, "wanted"), fields.Reader()
+		value, _ := fields.Get(wanted)
+		require.Equal(t, value, reader.Optional(wanted))
+	})
+}

@@ -81,6 +81,22 @@ func (e *Encoder) Int(key string, value int64) {
 	e.buf = appendField(e.buf, e.header, key, strconv.AppendInt(digits[:0], value, 10))
 }
 
+// Prepared is fields that are the same in many replies, encoded once for each type of header.
+type Prepared [2][]byte
+
+// Prepare encodes fields for Encoder.Prepared.
+func Prepare(fields ...Field) (p Prepared) {
+	for _, header := range []HeaderType{JSON, Binary} {
+		e := Encoder{buf: []byte{0}, header: header} // as if after another field
+		e.Fields(fields)
+		p[header] = e.buf[1:]
+	}
+	return p
+}
+
+// Prepared adds fields that were encoded before. They must not be the first.
+func (e *Encoder) Prepared(p *Prepared) { e.buf = append(e.buf, p[e.header]...) }
+
 // Fields adds several fields.
 func (e *Encoder) Fields(fields Fields) {
 	for _, f := range fields {

@@ -36,13 +36,41 @@ func (fs Fields) Get(key string) (value []byte, ok bool) {
 }
 
 // Reader returns typed access to fs.
-func (fs Fields) Reader() FieldReader { return FieldReader{fields: fs} }
+func (fs Fields) Reader() FieldReader {
+	r := FieldReader{fields: fs}
+	for i := range fs {
+		if key := fs[i].Key; isLetter(key) {
+			r.byLetter[key[0]-'a'] = uint8(i + 1)
+		}
+	}
+	return r
+}
+
+func isLetter[T text](key T) bool { return len(key) == 1 && key[0]-'a' < 26 }
 
 // FieldReader reads typed fields, and keeps the first failure for Err. A getter
 // whose name ends in Or is for an optional field.
 type FieldReader struct {
 	fields Fields
-	err    error
+	// byLetter finds the one-letter keys of a send without a search. It holds an index plus one.
+	byLetter [26]uint8
+	err      error
+}
+
+// Optional returns a view of a field, or nil if it is absent.
+func (r *FieldReader) Optional(key string) []byte {
+	value, _ := r.get(key)
+	return value
+}
+
+func (r *FieldReader) get(key string) (value []byte, ok bool) {
+	if !isLetter(key) {
+		return r.fields.Get(key)
+	}
+	if i := r.byLetter[key[0]-'a']; i > 0 {
+		return r.fields[i-1].Value, true
+	}
+	return nil, false
 }
 
 // Err names the first field that was missing or malformed.
@@ -56,7 +84,7 @@ func (r *FieldReader) fail(format string, args ...any) {
 
 // Bytes returns a view of a field.
 func (r *FieldReader) Bytes(key string) []byte {
-	value, ok := r.fields.Get(key)
+	value, ok := r.get(key)
 	if !ok {
 		r.fail("the field %q is missing", key)
 	}
@@ -68,7 +96,7 @@ func (r *FieldReader) String(key string) string { return string(r.Bytes(key)) }
 
 // StringOr returns a copy of a field, or fallback if it is absent or empty.
 func (r *FieldReader) StringOr(key, fallback string) string {
-	if value, _ := r.fields.Get(key); len(value) > 0 {
+	if value := r.Optional(key); len(value) > 0 {
 		return string(value)
 	}
 	return fallback
@@ -91,7 +119,7 @@ func (r *FieldReader) Int64Or(key string, fallback int64) int64 { return r.intOr
 // BoolOr returns true or false, in any letter case, or fallback if the field is
 // absent or empty.
 func (r *FieldReader) BoolOr(key string, fallback bool) bool {
-	value, _ := r.fields.Get(key)
+	value := r.Optional(key)
 	switch {
 	case len(value) == 0:
 		return fallback
@@ -104,7 +132,7 @@ func (r *FieldReader) BoolOr(key string, fallback bool) bool {
 }
 
 func (r *FieldReader) intOr(key string, fallback int64, bits int) int64 {
-	if value, _ := r.fields.Get(key); len(value) > 0 {
+	if value := r.Optional(key); len(value) > 0 {
 		return r.parseInt(key, value, bits)
 	}
 	return fallback

@@ -1,7 +1,9 @@
 package remoting
 
 import (
+	"encoding/binary"
 	"fmt"
+	"slices"
 	"strconv"
 )
 
@@ -94,16 +96,30 @@ func appendJSONField[K, V text](dst []byte, key K, value V) []byte {
 
 // appendQuoted is here because encoding/json cannot append without allocating.
 func appendQuoted[T text](dst []byte, s T) []byte {
+	start := len(dst) + 1
+	if dst = append(append(dst, '"'), s...); isPlain(dst[start:]) {
+		return append(dst, '"')
+	}
 	const hex = "0123456789abcdef"
-	dst = append(dst, '"')
-	plainFrom := 0
+	dst = dst[:start]
 	for i := range len(s) {
 		if b := s[i]; needsEscape[b] {
-			dst = append(append(dst, s[plainFrom:i]...), '\\', 'u', '0', '0', hex[b>>4], hex[b&0xF])
-			plainFrom = i + 1
+			dst = append(dst, '\\', 'u', '0', '0', hex[b>>4], hex[b&0xF])
+		} else {
+			dst = append(dst, b)
 		}
 	}
-	return append(append(dst, s[plainFrom:]...), '"')
+	return append(dst, '"')
+}
+
+// isPlain reports whether no byte needs an escape. It tests eight at once.
+func isPlain(s []byte) bool {
+	for ; len(s) >= 8; s = s[8:] {
+		if word := binary.LittleEndian.Uint64(s); below(word, ' ')|quotesOrEscapes(word) != 0 {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(s, func(b byte) bool { return needsEscape[b] })
 }
 
 var needsEscape = func() (table [256]bool) {

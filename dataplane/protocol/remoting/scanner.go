@@ -146,11 +146,8 @@ func (s *scanner) restOfString() []byte {
 // quoteOrEscape returns the index of the next quote or backslash from i on, or
 // len(buf). It tests eight bytes at once.
 func quoteOrEscape(buf []byte, i int) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	for ; i+8 <= len(buf); i += 8 {
-		word := binary.LittleEndian.Uint64(buf[i:])
-		quotes, escapes := word^(ones*'"'), word^(ones*'\\')
-		if found := ((quotes-ones)&^quotes | (escapes-ones)&^escapes) & highs; found != 0 {
+		if found := quotesOrEscapes(binary.LittleEndian.Uint64(buf[i:])); found != 0 {
 			return i + bits.TrailingZeros64(found)/8
 		}
 	}
@@ -158,6 +155,15 @@ func quoteOrEscape(buf []byte, i int) int {
 		i++
 	}
 	return i
+}
+
+const ones, highs = 0x0101010101010101, 0x8080808080808080
+
+// below sets the high bit of the first of word's bytes that is less than n, and maybe of later ones.
+func below(word, n uint64) uint64 { return (word - ones*n) &^ word & highs }
+
+func quotesOrEscapes(word uint64) uint64 {
+	return below(word^(ones*'"'), 1) | below(word^(ones*'\\'), 1)
 }
 
 // unescape decodes the escape that p starts with. Its size is 0 if it is malformed.

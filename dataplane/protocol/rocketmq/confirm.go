@@ -20,6 +20,8 @@ func unpackTicket(packed uint64) remoting.Ticket {
 	return remoting.Ticket{Opaque: int32(packed), Header: remoting.HeaderType(packed >> 32), OneWay: packed>>40 != 0}
 }
 
+var traceFields = remoting.Prepare(remoting.String("MSG_REGION", "DefaultRegion"), remoting.String("TRACE_ON", "true"))
+
 // sendConfirmer answers a send with where its messages went.
 type sendConfirmer struct{ *peer }
 
@@ -42,8 +44,7 @@ func (c sendConfirmer) Confirm(ticket uint64, outcome *store.Outcome) {
 	if len(outcome.FirstID) > 0 {
 		reply.Bytes("transactionId", outcome.FirstID)
 	}
-	reply.String("MSG_REGION", "DefaultRegion")
-	reply.String("TRACE_ON", "true")
+	reply.Prepared(&traceFields)
 	buf.frame = reply.End(nil)
 	c.State.visit.Writes.Queue(buf.frame)
 }

@@ -62,7 +62,7 @@ func (s *Server) readSend(p *peer, request *remoting.Command, names *sendFieldNa
 	send := &buf.send
 	*send = store.Send{Topic: fields.Bytes(names.topic), Queue: int(fields.Int32(names.queue)), Messages: send.Messages[:0]}
 	send.AnyQueue = send.Queue < 0
-	if model, _ := request.Fields.Get(names.modelTopic); string(model) == wire.AutoCreateTopic {
+	if string(fields.Optional(names.modelTopic)) == wire.AutoCreateTopic {
 		send.Create.Queues = min(max(int(fields.Int32(names.newQueues)), 1), maxAutoQueues)
 	}
 	sysFlag := wire.SysFlag(fields.Int32(names.sysFlag))
@@ -83,7 +83,7 @@ func (s *Server) readSend(p *peer, request *remoting.Command, names *sendFieldNa
 	if message.Compression, err = compressionOf(sysFlag); err != nil {
 		return todo, err
 	}
-	properties, _ := request.Fields.Get(names.properties)
+	properties := fields.Optional(names.properties)
 	if buf.packed, todo, err = importProperties(&message, properties, buf.packed[:0]); err != nil {
 		return todo, err
 	}
