@@ -43,10 +43,14 @@ linters:
           deny:
             - {pkg: github.com/millrace/millrace/dataplane/node, desc: imports point down}
         below-protocol-and-web:
-          files: ["**/dataplane/broker/**", "**/dataplane/monitor/**", "**/dataplane/replica/**", "**/dataplane/wal/**", "**/dataplane/transport/**", "!$test"]
+          files: ["**/dataplane/cluster/**", "**/dataplane/broker/**", "**/dataplane/monitor/**", "**/dataplane/replica/**", "**/dataplane/wal/**", "**/dataplane/transport/**", "!$test"]
           deny:
             - {pkg: github.com/millrace/millrace/dataplane/protocol, desc: imports point down}
             - {pkg: github.com/millrace/millrace/dataplane/web$, desc: imports point down}
+        below-cluster: # but for the catalogue's types, which the store keeps
+          files: ["**/dataplane/broker/**", "**/dataplane/monitor/**", "**/dataplane/replica/**", "**/dataplane/wal/**", "!$test"]
+          deny:
+            - {pkg: github.com/millrace/millrace/dataplane/cluster$, desc: imports point down}
         below-broker-and-monitor:
           files: ["**/dataplane/replica/**", "**/dataplane/wal/**", "**/dataplane/transport/**", "!$test"]
           deny:
