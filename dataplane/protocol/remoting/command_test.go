@@ -217,9 +217,11 @@ func BenchmarkDecode(b *testing.B) {
 	}
 }
 
+var messageID = []byte("7F00000100002A9F0000000000BC614E")
+
 func appendSendReply(buf []byte, to remoting.Ticket) []byte {
 	e := remoting.BeginReply(buf, to, remoting.Success, "")
-	e.String("msgId", "7F00000100002A9F0000000000BC614E")
+	e.Bytes("msgId", messageID)
 	e.Int("queueId", 3)
 	e.Int("queueOffset", 12345678)
 	return e.End(nil)

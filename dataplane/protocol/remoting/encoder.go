@@ -69,9 +69,6 @@ func appendField[K, V text](dst []byte, header HeaderType, key K, value V) []byt
 	return appendJSONField(dst, key, value)
 }
 
-// String adds a field.
-func (e *Encoder) String(key, value string) { e.buf = appendField(e.buf, e.header, key, value) }
-
 // Bytes adds a field.
 func (e *Encoder) Bytes(key string, value []byte) { e.buf = appendField(e.buf, e.header, key, value) }
 
