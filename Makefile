@@ -70,6 +70,8 @@ bench: server ## Measure the server against its peers (BENCH_FLAGS)
 
 ##@ Check
 
+# A cache shared between checkouts replays findings under another's paths, where no waiver can be read.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: $(GOLANGCI_LINT) ## Lint both modules, or only the root module's PKGS
 	$(GOLANGCI_LINT) run $(or $(PKGS),./...)
 	$(if $(PKGS),,cd test && $(GOLANGCI_LINT) run ./...)
