@@ -31,8 +31,7 @@ func (c sendConfirmer) Confirm(ticket uint64, outcome *store.Outcome) {
 		c.Fail(to, c.refusal(outcome.Refusal))
 		return
 	}
-	s := c.State.server
-	buf, host := &s.confirmation, s.storeHost(c.peer)
+	buf, host := &c.State.server.confirmation, c.State.storeHost
 	buf.ids = buf.ids[:0]
 	for i := range outcome.Count {
 		buf.ids = append(wire.AppendOffsetID(buf.ids, host, int64(outcome.Position)+int64(i)), ',')

@@ -62,24 +62,33 @@ func (s *Server) queueOffset(p *peer, request *remoting.Command) error {
 	if err := cmp.Or(fields.Err(), s.allowTopic(p, queue.Topic)); err != nil {
 		return err
 	}
-	bounds, err := s.broker.CurrentBounds(queue)
 	var offset store.Offset
-	switch {
-	case err != nil:
-	case request.Code == wire.GetMinOffset:
-		offset = bounds.Min
-	case request.Code == wire.GetMaxOffset:
-		offset = bounds.Next
-	case strings.EqualFold(fields.StringOr("boundaryType", ""), "upper"):
-		// The last one at or before the time comes just before the first one after it.
-		offset, err = s.broker.OffsetAt(queue, max(millis, millis+1))
-		offset = max(offset-1, bounds.Min)
-	default:
-		offset, err = s.broker.OffsetAt(queue, millis)
+	var err error
+	if request.Code == wire.SearchOffsetByTimestamp {
+		offset, err = s.offsetAt(queue, millis, strings.EqualFold(fields.StringOr("boundaryType", ""), "upper"))
+	} else {
+		var bounds store.Bounds
+		bounds, err = s.broker.CurrentBounds(queue)
+		if offset = bounds.Next; request.Code == wire.GetMinOffset {
+			offset = bounds.Min
+		}
 	}
 	if err != nil {
 		return refusal(err)
 	}
 	p.Reply(request.Ticket(), nil, remoting.Int("offset", offset))
 	return nil
+}
+
+// offsetAt returns the first offset stored at or after a time, or with upper the last at or before it.
+func (s *Server) offsetAt(queue store.QueueName, millis int64, upper bool) (store.Offset, error) {
+	if !upper {
+		return s.broker.OffsetAt(queue, millis)
+	}
+	after, err := s.broker.OffsetAt(queue, max(millis, millis+1))
+	if err != nil {
+		return 0, err
+	}
+	bounds, err := s.broker.Bounds(queue) // OffsetAt has just confirmed the lead
+	return max(after-1, bounds.Min), err
 }

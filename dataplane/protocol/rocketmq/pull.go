@@ -133,7 +133,7 @@ func (r *pullReceiver) reply(page *store.Page) error {
 			}
 		}
 	}
-	records, err := buf.export(page.Messages, r.from, s.storeHost(r.peer), s.opts.Cluster)
+	records, err := buf.export(page.Messages, r.from, r.State.storeHost, s.opts.Cluster)
 	if err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ func (s *Server) sendBack(p *peer, request *remoting.Command) error {
 		m.Properties = m.Properties.Append([]byte(wire.PropertyRetryTopic), []byte(from.Topic))
 	}
 	if m.Properties.Get(wire.PropertyOriginMessageID) == nil {
-		m.Properties = m.Properties.Append([]byte(wire.PropertyOriginMessageID), wire.AppendOffsetID(nil, s.storeHost(p), int64(position)))
+		m.Properties = m.Properties.Append([]byte(wire.PropertyOriginMessageID), wire.AppendOffsetID(nil, p.State.storeHost, int64(position)))
 	}
 	// The copy goes where the caller can read it, so the caller must be allowed to read the original.
 	if s.allowTopic(p, from.Topic) != nil || s.allowCopy(p, &m) != nil {

@@ -181,8 +181,6 @@ func (s *Server) Close() error {
 	return s.listener.Close()
 }
 
-func (*Server) storeHost(p *peer) netip.AddrPort { return p.State.storeHost }
-
 // refusal gives an error of the broker the result that makes clients do the right thing.
 func refusal(err error) error {
 	result := wire.ServiceNotAvailable // which synchronous sends retry, unlike SystemBusy
