@@ -52,6 +52,7 @@ type Broker struct {
 	Retention time.Duration `yaml:"retention"`
 	// MaxDisk bounds the broker's files. Zero leaves the volume as the bound.
 	MaxDisk Bytes `yaml:"maxDisk"`
+	Flows   Flows `yaml:"flows,omitempty"`
 }
 
 // Monitor configures monitoring.
@@ -64,6 +65,11 @@ type Monitor struct {
 	// MaxDisk bounds the monitor's files. Zero means the volume, or a quarter of
 	// it when the broker runs too.
 	MaxDisk Bytes `yaml:"maxDisk"`
+	// Shards are the monitors that answer as one, this one included, as HOST or
+	// HOST:PORT of their peer port by name.
+	Shards map[string]string `yaml:"shards,omitempty"`
+	Router []RouterRule      `yaml:"router,omitempty"`
+	Alerts Alerts            `yaml:"alerts,omitempty"`
 }
 
 // Period says how time is cut into reports.

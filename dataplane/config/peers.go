@@ -30,20 +30,26 @@ func (t PeerTLS) Enabled() bool { return t != PeerTLS{} }
 
 // PeerAddress turns HOST or HOST:PORT into host:port. Without a port it takes this server's own.
 func (c *Config) PeerAddress(value string) (string, error) {
+	return withPort(value, cmp.Or(c.Ports.Peer, Default().Ports.Peer))
+}
+
+func withPort(value string, usual uint16) (string, error) {
 	host, port, err := net.SplitHostPort(value)
 	if err != nil {
-		host, port = strings.Trim(value, "[]"), strconv.Itoa(int(cmp.Or(c.Ports.Peer, Default().Ports.Peer)))
+		host, port = strings.Trim(value, "[]"), strconv.Itoa(int(usual))
 	}
 	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || !dialable(host) {
-		return "", fmt.Errorf("%q is not a host such as 10.0.0.5, or a host and port such as 10.0.0.5:7700", value)
+		return "", fmt.Errorf("%q is not a host such as 10.0.0.5, or a host and port such as 10.0.0.5:%d", value, usual)
 	}
 	return net.JoinHostPort(host, port), nil
 }
 
 // PeerAddresses returns Peers with a port in every address. c must be valid.
-func (c *Config) PeerAddresses() map[string]string {
-	addresses := make(map[string]string, len(c.Peers))
-	for name, value := range c.Peers {
+func (c *Config) PeerAddresses() map[string]string { return c.withPeerPorts(c.Peers) }
+
+func (c *Config) withPeerPorts(members map[string]string) map[string]string {
+	addresses := make(map[string]string, len(members))
+	for name, value := range members {
 		addresses[name], _ = c.PeerAddress(value)
 	}
 	return addresses
@@ -74,21 +80,10 @@ func (c *Config) validatePeers() error {
 		return nil
 	}
 	names := slices.Sorted(maps.Keys(c.Peers))
-	owners, local := map[string]string{}, isLoopback(c.Listen)
-	for _, name := range names {
-		address, err := c.PeerAddress(c.Peers[name])
-		switch {
-		case !namePattern.MatchString(name):
-			return fmt.Errorf(nameRule, "a name in peers", name)
-		case err != nil:
-			return fmt.Errorf("peer %s: %w", name, err)
-		case owners[address] != "":
-			return fmt.Errorf("peers %s and %s have the same address, %s", owners[address], name, address)
-		}
-		host, _, _ := net.SplitHostPort(address)
-		owners[address], local = name, local && isLoopback(host)
-	}
+	local, err := c.validateMembers("peer", c.Peers)
 	switch {
+	case err != nil:
+		return err
 	case !c.Broker.Enabled:
 		return errors.New("peers form a broker group, and broker.enabled is false")
 	case c.Peers[c.Name] == "":
