@@ -1,38 +1,79 @@
-// Package access decides what a caller may do, for every port.
+// Package access decides what a caller may do, for every port. A protocol gets a
+// Caller from the Policy, and asks it before it acts.
 package access
 
 import (
-	"fmt"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
 	"net/netip"
-	"slices"
+	"sync/atomic"
 
 	"github.com/millrace/millrace/dataplane/config"
 	"github.com/millrace/millrace/dataplane/glob"
 )
 
-const (
-	topicsSetting  = "access.anonymous.topics (--anonymous-topics)"
-	reportsSetting = "access.anonymous.reports (--anonymous-reports)"
-)
+// ErrCredentials does not tell a wrong key from a wrong secret.
+var ErrCredentials = errors.New("the key is unknown or the secret is wrong: users are listed in the server's access settings")
 
-// Policy is immutable. The zero value refuses everything.
+// Policy is safe for concurrent use, and its copies follow Update. The zero value refuses everything.
 type Policy struct {
-	open     bool
-	topics   glob.Set
-	reports  glob.Set
-	networks []netip.Prefix
+	open bool
+	live *live
+}
+
+type live struct {
+	rules      atomic.Pointer[rules]
+	subscribed atomic.Pointer[func(group string) []string]
+}
+
+// rules is immutable.
+type rules struct {
+	users     map[string]*config.User
+	anonymous config.User
+	networks  []netip.Prefix
+	// claimed holds the users' group patterns, but for "*", which singles out none.
+	claimed glob.Set
 }
 
 // NewPolicy returns the policy of a server that listens on the given address.
 // Only the listening address can prove that callers are local: a proxy on this
 // machine makes every caller's own address look so.
-func NewPolicy(listen netip.Addr, anonymous config.Anonymous) Policy {
-	return Policy{
-		open:     listen.IsLoopback(),
-		topics:   anonymous.Topics,
-		reports:  anonymous.Reports,
-		networks: anonymous.Networks,
+func NewPolicy(listen netip.Addr, settings config.Access) Policy {
+	p := Policy{open: listen.IsLoopback(), live: new(live)}
+	p.Update(settings)
+	return p
+}
+
+// Update applies valid settings to every later check, also by Callers that exist already.
+func (p Policy) Update(settings config.Access) {
+	open := settings.Anonymous
+	r := &rules{
+		users:     map[string]*config.User{},
+		anonymous: config.User{Send: open.Topics, Consume: config.Scope{Topics: open.Topics, Groups: open.Groups}, Reports: open.Reports},
+		networks:  open.Networks,
 	}
+	for _, u := range settings.Users {
+		r.users[u.Key] = &u
+		for _, pattern := range u.Consume.Groups {
+			if pattern != "*" {
+				r.claimed = append(r.claimed, pattern)
+			}
+		}
+	}
+	p.live.rules.Store(r)
+}
+
+// KnowGroups gives the policy the topics to which each group subscribes. topics must not block.
+func (p Policy) KnowGroups(topics func(group string) []string) { p.live.subscribed.Store(&topics) }
+
+var noRules rules
+
+func (p Policy) rules() *rules {
+	if p.live == nil {
+		return &noRules
+	}
+	return p.live.rules.Load()
 }
 
 // Open reports whether everything is allowed because the server listens only on loopback.
@@ -44,36 +85,29 @@ func (p Policy) Exposed() Policy {
 	return p
 }
 
-// CheckTopic says why caller may not send to or consume topic, or returns nil.
-func (p Policy) CheckTopic(caller netip.Addr, topic string) error {
-	return p.check(caller, p.topics, "topic", topic, topicsSetting)
+// Anonymous returns a caller without credentials.
+func (p Policy) Anonymous(from netip.Addr) Caller { return p.Verified("", from) }
+
+// Verified returns the caller who has proved to hold key's secret. An empty key is anonymous.
+func (p Policy) Verified(key string, from netip.Addr) Caller {
+	return Caller{policy: p, key: key, from: from}
 }
 
-// CheckMessaging says why caller may use no topic at all, or returns nil. It guards
-// what belongs to a consumer group rather than to one topic.
-func (p Policy) CheckMessaging(caller netip.Addr) error {
-	if !p.open && len(p.topics) == 0 {
-		return fmt.Errorf("messaging is closed to anonymous callers: the server's owner can open topics with %s", topicsSetting)
+// Credentials returns a user's key and secret, for a protocol that verifies signatures.
+func (p Policy) Credentials(claimed []byte) (key, secret string, known bool) {
+	if u := p.rules().users[string(claimed)]; u != nil {
+		return u.Key, string(u.Secret), true
 	}
-	return p.checkNetwork(caller)
+	return "", "", false
 }
 
-// CheckReports says why caller may not read the reports of domain, or returns nil.
-func (p Policy) CheckReports(caller netip.Addr, domain string) error {
-	return p.check(caller, p.reports, "domain", domain, reportsSetting)
-}
-
-func (p Policy) check(caller netip.Addr, opened glob.Set, kind, name, setting string) error {
-	if !p.open && !opened.Match(name) {
-		return fmt.Errorf("%s %.256q is closed to anonymous callers: the server's owner can open it with %s", kind, name, setting)
+// Login returns the caller who has shown a key and its secret.
+func (p Policy) Login(key, secret string, from netip.Addr) (Caller, error) {
+	_, right, known := p.Credentials([]byte(key))
+	// Digests have one length, so the time taken tells nothing of the secret's.
+	want, got := sha256.Sum256([]byte(right)), sha256.Sum256([]byte(secret))
+	if matches := subtle.ConstantTimeCompare(want[:], got[:]) == 1; !p.open && (!known || !matches) {
+		return Caller{}, ErrCredentials
 	}
-	return p.checkNetwork(caller)
-}
-
-func (p Policy) checkNetwork(caller netip.Addr) error {
-	caller = caller.Unmap().WithZone("")
-	if !p.open && len(p.networks) > 0 && !slices.ContainsFunc(p.networks, func(n netip.Prefix) bool { return n.Contains(caller) }) {
-		return fmt.Errorf("address %s is closed to anonymous callers: the server's owner can open it with access.anonymous.networks", caller)
-	}
-	return nil
+	return p.Verified(key, from), nil
 }

@@ -2,10 +2,7 @@
 // the file from these same types.
 package config
 
-import (
-	"net/netip"
-	"time"
-)
+import "time"
 
 // Config is everything that `millrace run` can be told.
 type Config struct {
@@ -84,22 +81,6 @@ type Period struct {
 type MonitorRetention struct {
 	Traces  time.Duration `yaml:"traces"`
 	Reports time.Duration `yaml:"reports"`
-}
-
-// Access says who may use a server that listens beyond loopback.
-type Access struct {
-	Anonymous Anonymous `yaml:"anonymous"`
-}
-
-// Anonymous names what is open to callers without credentials. In a pattern,
-// "*" stands for any run of characters.
-type Anonymous struct {
-	// Topics may be sent to and consumed.
-	Topics []string `yaml:"topics"`
-	// Reports are the domains whose reports may be read.
-	Reports []string `yaml:"reports"`
-	// Networks limits both to these source networks. Empty means any.
-	Networks []netip.Prefix `yaml:"networks"`
 }
 
 // Default returns the configuration of `millrace run` without flags.

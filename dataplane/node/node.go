@@ -61,7 +61,7 @@ func Start(e env.Env, c config.Config, version string) (*Node, error) {
 	}
 	n := &Node{env: e, config: c, version: version, registry: prometheus.NewRegistry(), failed: make(chan error, 2)}
 	n.listen, _ = c.ListenAddr()
-	n.policy = access.NewPolicy(n.listen, c.Access.Anonymous)
+	n.policy = access.NewPolicy(n.listen, c.Access)
 	n.env.Metrics = n.registry
 	n.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	for _, step := range []func() error{n.lockDataDir, n.openPeerPort, n.startBroker, n.startMonitor, n.startWeb} {

@@ -80,7 +80,7 @@ func TestBeyondLoopbackOnlyNamedReportsAreOpen(t *testing.T) {
 	e, c := setUp()
 	c.Listen, c.Access.Anonymous.Reports = "0.0.0.0", []string{"shop"}
 	n := start(t, e, c)
-	for domain, want := range map[string]int{"shop": http.StatusOK, "bank": http.StatusForbidden} {
+	for domain, want := range map[string]int{"shop": http.StatusOK, "bank": http.StatusUnauthorized} {
 		code, _ := get(t, n, "/api/v1/reports/transaction?domain="+domain)
 		require.Equal(t, want, code, domain)
 	}

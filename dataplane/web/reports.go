@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 	"time"
@@ -23,9 +22,7 @@ func (s *Server) serveReport(w http.ResponseWriter, r *http.Request) {
 		writeError(w, http.StatusBadRequest, err)
 		return
 	}
-	caller, _ := netip.ParseAddrPort(r.RemoteAddr) // an unknown caller is in no network
-	if err := s.opts.Policy.CheckReports(caller.Addr(), query.StoredDomain()); err != nil {
-		writeError(w, http.StatusForbidden, err)
+	if refused(w, r, callerOf(r).Reports(query.StoredDomain())) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), queryTimeout)

@@ -53,7 +53,7 @@ func (s *Server) guard(next http.Handler) http.HandlerFunc {
 			w.Header().Set("Allow", "GET, HEAD")
 			writeError(w, http.StatusMethodNotAllowed, fmt.Errorf("use GET, not %.32s", r.Method))
 		default:
-			next.ServeHTTP(w, r)
+			s.authenticate(w, r, next)
 		}
 	}
 }

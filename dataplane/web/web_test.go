@@ -43,7 +43,7 @@ func serve(t *testing.T, adjust func(*web.Options)) string {
 		Status:    func() api.Status { return api.Status{Name: "n0", Ready: true} },
 		Ready:     func() bool { return true },
 		Monitor:   m,
-		Policy:    access.NewPolicy(netip.MustParseAddr("127.0.0.1"), config.Anonymous{}),
+		Policy:    access.NewPolicy(netip.MustParseAddr("127.0.0.1"), config.Access{}),
 		Metrics:   registry,
 		Discovery: map[string]http.Handler{cat.RouterPrefix: cat.NewRouter(cat.RouterOptions{CATPort: 2280})},
 	}
@@ -143,15 +143,17 @@ func TestReportsBeyondLoopbackAreClosedUnlessOpened(t *testing.T) {
 		code      int
 		contains  string
 	}{
-		"by default":     {config.Anonymous{}, 403, "access.anonymous.reports"},
-		"another domain": {config.Anonymous{Reports: []string{"pay"}}, 403, "access.anonymous.reports"},
+		"by default":     {config.Anonymous{}, 401, "access.anonymous.reports"},
+		"another domain": {config.Anonymous{Reports: []string{"pay"}}, 401, "access.anonymous.reports"},
 		"opened":         {config.Anonymous{Reports: []string{"sh*"}}, 200, `"count":1`},
 		"another network": {
-			config.Anonymous{Reports: []string{"*"}, Networks: []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}}, 403, "access.anonymous.networks",
+			config.Anonymous{Reports: []string{"*"}, Networks: []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}}, 401, "access.anonymous.networks",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			addr := serve(t, func(o *web.Options) { o.Policy = access.NewPolicy(netip.IPv4Unspecified(), test.anonymous) })
+			addr := serve(t, func(o *web.Options) {
+				o.Policy = access.NewPolicy(netip.IPv4Unspecified(), config.Access{Anonymous: test.anonymous})
+			})
 			exchange{host: "apm.svc", path: shop, code: test.code, contains: test.contains}.check(t, addr)
 			exchange{host: "apm.svc", path: "/api/v1/status", code: 200}.check(t, addr)
 		})
@@ -160,10 +162,10 @@ func TestReportsBeyondLoopbackAreClosedUnlessOpened(t *testing.T) {
 
 func TestAnOpenEndingDoesNotOpenTheDomainThatANameIsCutTo(t *testing.T) {
 	addr := serve(t, func(o *web.Options) {
-		o.Policy = access.NewPolicy(netip.IPv4Unspecified(), config.Anonymous{Reports: []string{"*-public"}})
+		o.Policy = access.NewPolicy(netip.IPv4Unspecified(), config.Access{Anonymous: config.Anonymous{Reports: []string{"*-public"}}})
 	})
 	exchange{path: shop + "-public", code: 200}.check(t, addr)
-	exchange{path: shop + strings.Repeat("x", 200) + "-public", code: 403}.check(t, addr)
+	exchange{path: shop + strings.Repeat("x", 200) + "-public", code: 401}.check(t, addr)
 }
 
 func TestABrokerWithoutAMonitor(t *testing.T) {

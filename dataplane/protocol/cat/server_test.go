@@ -51,7 +51,7 @@ func startServerIn(t testing.TB, e env.Env, dir string, maxBytes int64, advertis
 	router := cat.NewRouter(cat.RouterOptions{Advertise: advertise, CATPort: s.catAddr.Port(), HTTPPort: s.httpAddr.Port()})
 	httpServer := web.New(e, web.Options{
 		Monitor:   m,
-		Policy:    access.NewPolicy(anyPort.Addr(), config.Anonymous{}),
+		Policy:    access.NewPolicy(anyPort.Addr(), config.Access{}),
 		Discovery: map[string]http.Handler{cat.RouterPrefix: router},
 	})
 	served := make(chan error)

@@ -70,6 +70,8 @@ type Command struct {
 	Remark   []byte
 	Fields   Fields
 	Body     []byte
+	// Signer is not on the wire. A hook sets it to the key whose signature it has verified.
+	Signer string
 
 	opaque int32
 	flag   int32

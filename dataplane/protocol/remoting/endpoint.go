@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 	"net"
+	"slices"
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -103,6 +104,18 @@ func (e *Endpoint[S]) register(p Processor[S], x *executor[S], codes []Code) {
 		// The binary header carries only a code's low 16 bits.
 		e.routes[code], e.routes[code&math.MaxUint16] = r, r
 	}
+}
+
+// Codes returns the codes that have a processor, in order.
+func (e *Endpoint[S]) Codes() []Code {
+	var codes []Code
+	for code, r := range e.routes {
+		if code == r.code {
+			codes = append(codes, code)
+		}
+	}
+	slices.Sort(codes)
+	return codes
 }
 
 // Settle waits for the executors to finish what they have taken. No request may arrive meanwhile.

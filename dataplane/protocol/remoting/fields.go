@@ -35,6 +35,11 @@ func (fs Fields) Get(key string) (value []byte, ok bool) {
 	return nil, false
 }
 
+// Without removes every field under key, in place.
+func (fs Fields) Without(key string) Fields {
+	return slices.DeleteFunc(fs, func(f Field) bool { return string(f.Key) == key })
+}
+
 // Reader returns typed access to fs.
 func (fs Fields) Reader() FieldReader {
 	r := FieldReader{fields: fs}

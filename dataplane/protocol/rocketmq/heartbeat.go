@@ -16,13 +16,13 @@ var starts = map[string]store.Start{
 }
 
 func (s *Server) membership(p *peer, request *remoting.Command) error {
-	if err := s.allowMessaging(p); err != nil {
+	if err := callerOf(p, request).Messaging(); err != nil {
 		return err
 	}
 	if request.Code == wire.UnregisterClient {
 		fields := request.Fields.Reader()
 		s.groups.leave(p, fields.StringOr("consumerGroup", ""))
-	} else if err := s.heartbeat(p, request.Body); err != nil {
+	} else if err := s.heartbeat(p, callerOf(p, request), request.Body); err != nil {
 		return err
 	}
 	p.Reply(request.Ticket(), nil)
@@ -31,7 +31,7 @@ func (s *Server) membership(p *peer, request *remoting.Command) error {
 
 // heartbeat enrols each consumer that it can. One client speaks for all of a
 // process's groups, and a fault in one must not shut out the rest.
-func (s *Server) heartbeat(p *peer, body []byte) (firstRefusal error) {
+func (s *Server) heartbeat(p *peer, who caller, body []byte) (firstRefusal error) {
 	beat, err := wire.DecodeHeartbeat(body)
 	if err != nil {
 		return remoting.Errorf(wire.InvalidParameter, "%v", err)
@@ -40,13 +40,13 @@ func (s *Server) heartbeat(p *peer, body []byte) (firstRefusal error) {
 		return remoting.Errorf(wire.InvalidParameter, "clientID must have 1 to %d bytes", maxClientIDBytes)
 	}
 	for _, consumer := range beat.Consumers {
-		firstRefusal = cmp.Or(firstRefusal, s.enrol(p, beat.ClientID, consumer))
+		firstRefusal = cmp.Or(firstRefusal, s.enrol(p, who, beat.ClientID, consumer))
 	}
 	return firstRefusal
 }
 
-func (s *Server) enrol(p *peer, clientID string, consumer wire.ConsumerData) error {
-	if err := checkGroup(consumer.Group); err != nil {
+func (s *Server) enrol(p *peer, who caller, clientID string, consumer wire.ConsumerData) error {
+	if err := cmp.Or(checkGroup(consumer.Group), who.Group(consumer.Group)); err != nil {
 		return err
 	}
 	m := &member{Member: store.Member{Group: consumer.Group, Client: clientID}, peer: p, selectors: map[string]store.Selector{}}
@@ -60,7 +60,7 @@ func (s *Server) enrol(p *peer, clientID string, consumer wire.ConsumerData) err
 	var subscriptions []store.Subscribe
 	for _, sub := range consumer.Subscriptions {
 		if err := cmp.Or(checkName("topic", sub.Topic, wire.MaxTopicBytes), checkName("filter type", sub.ExpressionType, 16),
-			checkExpression(sub.Expression), s.allowTopic(p, sub.Topic)); err != nil {
+			checkExpression(sub.Expression), who.Read(sub.Topic)); err != nil {
 			return err
 		}
 		subscribe := store.Subscribe{
@@ -90,7 +90,7 @@ func (s *Server) enrol(p *peer, clientID string, consumer wire.ConsumerData) err
 func (s *Server) consumerList(p *peer, request *remoting.Command) error {
 	fields := request.Fields.Reader()
 	group := fields.String("consumerGroup")
-	if err := cmp.Or(fields.Err(), s.allowMessaging(p), checkGroup(group)); err != nil {
+	if err := cmp.Or(fields.Err(), checkGroup(group), callerOf(p, request).Group(group)); err != nil {
 		return err
 	}
 	return s.gatherConsumers(p, request.Ticket(), group)

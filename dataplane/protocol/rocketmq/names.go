@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"strings"
 
-	"github.com/millrace/millrace/dataplane/broker/store"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
 )
@@ -44,43 +43,3 @@ func reserved(topic []byte) bool {
 }
 
 func isRetryTopic(topic string) bool { return strings.HasPrefix(topic, wire.RetryPrefix) }
-
-// allowTopic checks that the caller may send to or consume a topic. In a retry topic,
-// allowCopy decides for each message.
-func (s *Server) allowTopic(p *peer, topic string) error {
-	if isRetryTopic(topic) {
-		return s.allowMessaging(p)
-	}
-	return denial(p.State.policy.CheckTopic(p.RemoteAddr().Addr(), topic))
-}
-
-// errClosedOrigin names no topic, because the caller has not.
-var errClosedOrigin = remoting.Errorf(wire.NoPermission,
-	"a message comes from a topic that is closed to anonymous callers: the server's owner can open it with access.anonymous.topics")
-
-// allowCopy checks that the caller may read or write a message in a retry topic. That
-// is as open as the topic in its RETRY_TOPIC, under which consumers present it.
-func (s *Server) allowCopy(p *peer, m *store.Message) error {
-	closed := func(topic []byte) bool { return p.State.policy.CheckTopic(p.RemoteAddr().Addr(), string(topic)) != nil }
-	if closed(m.Properties.Get(wire.PropertyRetryTopic)) {
-		return errClosedOrigin
-	}
-	// Of repeated names, clients take the last.
-	for name, value := range m.Properties.All() {
-		if string(name) == wire.PropertyRetryTopic && closed(value) {
-			return errClosedOrigin
-		}
-	}
-	return nil
-}
-
-func (s *Server) allowMessaging(p *peer) error {
-	return denial(p.State.policy.CheckMessaging(p.RemoteAddr().Addr()))
-}
-
-func denial(err error) error {
-	if err == nil {
-		return nil
-	}
-	return &remoting.Error{Result: wire.NoPermission, Remark: err.Error()}
-}

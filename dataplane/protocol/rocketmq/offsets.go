@@ -17,7 +17,7 @@ const reasonUnavailable transport.Reason = "unavailable" //nolint:errname // A R
 func (s *Server) commitOffset(p *peer, request *remoting.Command) error {
 	fields := request.Fields.Reader()
 	commit := store.Commit{Group: fields.String("consumerGroup"), Queue: readQueue(&fields), Offset: store.Offset(fields.Int64("commitOffset"))}
-	if err := cmp.Or(fields.Err(), checkGroup(commit.Group), s.allowTopic(p, commit.Queue.Topic)); err != nil {
+	if err := cmp.Or(fields.Err(), checkGroup(commit.Group), callerOf(p, request).Consume(commit.Queue.Topic, commit.Group)); err != nil {
 		return err
 	}
 	if commit.Offset < 0 {
@@ -34,7 +34,7 @@ func (s *Server) resumeOffset(p *peer, request *remoting.Command) error {
 	fields := request.Fields.Reader()
 	group, queue := fields.String("consumerGroup"), readQueue(&fields)
 	onlyCommitted := !fields.BoolOr("setZeroIfNotFound", true)
-	if err := cmp.Or(fields.Err(), checkGroup(group), s.allowTopic(p, queue.Topic)); err != nil {
+	if err := cmp.Or(fields.Err(), checkGroup(group), callerOf(p, request).Consume(queue.Topic, group)); err != nil {
 		return err
 	}
 	cursor, known, err := s.broker.Resume(group, queue)
@@ -59,7 +59,7 @@ func (s *Server) queueOffset(p *peer, request *remoting.Command) error {
 	if request.Code == wire.SearchOffsetByTimestamp {
 		millis = fields.Int64("timestamp")
 	}
-	if err := cmp.Or(fields.Err(), s.allowTopic(p, queue.Topic)); err != nil {
+	if err := cmp.Or(fields.Err(), callerOf(p, request).Read(queue.Topic)); err != nil {
 		return err
 	}
 	var offset store.Offset

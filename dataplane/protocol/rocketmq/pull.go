@@ -35,7 +35,8 @@ func (s *Server) pull(p *peer, request *remoting.Command) error {
 	}
 	consumed := store.Commit{Group: pull.Group, Queue: pull.From, Offset: store.Offset(fields.Int64Or("commitOffset", -1))}
 	selector := store.Selector{Language: fields.StringOr("expressionType", wire.ExpressionTag), Expression: fields.StringOr("subscription", "")}
-	if err := cmp.Or(fields.Err(), checkGroup(pull.Group), s.allowTopic(p, pull.From.Topic)); err != nil {
+	who := callerOf(p, request)
+	if err := cmp.Or(fields.Err(), checkGroup(pull.Group), who.Consume(pull.From.Topic, pull.Group)); err != nil {
 		return err
 	}
 
@@ -61,7 +62,7 @@ func (s *Server) pull(p *peer, request *remoting.Command) error {
 	case flag&wire.PullCommitOffset != 0 && consumed.Offset >= 0:
 		s.broker.NoteProgress(consumed)
 	}
-	pull.Receiver = &pullReceiver{peer: p, ticket: request.Ticket(), from: pull.From, offset: pull.Offset}
+	pull.Receiver = &pullReceiver{peer: p, who: who, ticket: request.Ticket(), from: pull.From, offset: pull.Offset}
 	return refusal(s.broker.Pull(pull))
 }
 
@@ -101,6 +102,7 @@ func checkExpression(expression string) error {
 // pullReceiver answers one pull.
 type pullReceiver struct {
 	*peer
+	who    caller
 	ticket remoting.Ticket
 	from   store.QueueName
 	offset store.Offset
@@ -128,7 +130,7 @@ func (r *pullReceiver) reply(page *store.Page) error {
 	s := r.State.server
 	if isRetryTopic(r.from.Topic) {
 		for i := range page.Messages {
-			if err := s.allowCopy(r.peer, &page.Messages[i].Message); err != nil {
+			if err := r.who.Copy(&page.Messages[i].Message); err != nil {
 				return err
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/millrace/millrace/dataplane/broker"
@@ -88,23 +87,42 @@ func (rules) Redirect(payload []byte) []byte {
 	return reply.End(nil)
 }
 
-// Again shortens a pull's wait, so that it still ends before its client's timeout, and takes
-// out its offset, which later commits may have passed.
+// waitedField tells a new leader for how many milliseconds a poll has waited at others.
+// It is outside the signature, and a client that sends it only shortens its own wait.
+const waitedField = "millraceWaitedMillis"
+
+// Again marks a poll for resume. The client's own fields must stay as it signed them.
 func (rules) Again(frame []byte, waited time.Duration) []byte {
 	payload := frame[transport.PrefixBytes:]
 	if head, _ := remoting.Peek(payload); kindOf(head.Code) != relay.Poll {
 		return frame
 	}
-	var pull remoting.Command
-	_ = pull.Decode(bytes.Clone(payload)) // Request has read it
-	fields := pull.Fields.Reader()
-	wait := max(fields.Int64Or("suspendTimeoutMillis", 0)-waited.Milliseconds(), 0)
-	pull.Fields = append(slices.DeleteFunc(pull.Fields, func(f remoting.Field) bool {
-		return string(f.Key) == "suspendTimeoutMillis" || string(f.Key) == "commitOffset"
-	}), remoting.Int("suspendTimeoutMillis", wait))
+	var poll remoting.Command
+	_ = poll.Decode(bytes.Clone(payload)) // Request has read it
+	poll.Fields = append(poll.Fields, remoting.Int(waitedField, waited.Milliseconds()))
 	// What the leader cannot read would end the stream, and be sent again for ever.
-	if again := remoting.AppendRequest(nil, &pull, pull.Ticket()); len(again) <= remoting.MaxFrameBytes {
+	if again := remoting.AppendRequest(nil, &poll, poll.Ticket()); len(again) <= remoting.MaxFrameBytes && len(poll.Fields) <= remoting.MaxFields {
 		return again
 	}
 	return frame
+}
+
+// resume shortens the wait of a poll that Again has marked, so that it still ends before its
+// client's timeout, and takes out its offset, which later commits may have passed.
+func resume(_ *peer, request *remoting.Command) error {
+	if kindOf(request.Code) != relay.Poll {
+		return nil
+	}
+	fields := request.Fields.Reader()
+	waited := fields.Int64Or(waitedField, -1)
+	if waited < 0 {
+		return nil
+	}
+	for i, f := range request.Fields {
+		if key := string(f.Key); key == "suspendTimeoutMillis" || key == "pollTime" {
+			request.Fields[i] = remoting.Int(key, max(fields.Int64(key), waited)-waited)
+		}
+	}
+	request.Fields = request.Fields.Without("commitOffset")
+	return nil
 }

@@ -73,7 +73,7 @@ func (s *stage) openPort() *seat {
 func (s *stage) seat(changes ...func(*rocketmq.Options)) *seat {
 	m, anyPort := s.openPort(), netip.MustParseAddrPort("127.0.0.1:0")
 	opts := rocketmq.Options{
-		NameServer: anyPort, Broker: anyPort, VIP: anyPort, BrokerName: "b", Policy: access.NewPolicy(anyPort.Addr(), config.Anonymous{}),
+		NameServer: anyPort, Broker: anyPort, VIP: anyPort, BrokerName: "b", Policy: access.NewPolicy(anyPort.Addr(), config.Access{}),
 		PeerPort: m.port, Peers: peer.NewClient(peer.Options{}),
 	}
 	for _, change := range changes {
@@ -137,7 +137,7 @@ func TestALeaderOnLoopbackDoesNotTrustAnExposedMembersClients(t *testing.T) {
 	s := newStage(t)
 	policy := func(listen string) func(*rocketmq.Options) {
 		return func(o *rocketmq.Options) {
-			o.Policy = access.NewPolicy(netip.MustParseAddr(listen), config.Anonymous{Topics: []string{"open"}})
+			o.Policy = access.NewPolicy(netip.MustParseAddr(listen), config.Access{Anonymous: config.Anonymous{Topics: []string{"open"}}})
 		}
 	}
 	local, exposed := s.seat(policy("127.0.0.1")), s.seat(policy("0.0.0.0"))
@@ -172,9 +172,8 @@ func TestWhatADeadLeaderLeftOpenIsSentAgainInOrder(t *testing.T) {
 	m.Follow(second.Member)
 	require.Equal(t, wire.HeartBeat, s.await(heardBySecond).Code)
 	again := receive(t, heardBySecond)
-	wait, _ := strconv.Atoi(field(again, "suspendTimeoutMillis"))
-	require.InDelta(t, 4500, wait, 500, "the pull has waited 10 s of its 15")
-	require.Empty(t, field(again, "commitOffset"))
+	waited, _ := strconv.Atoi(field(again, "millraceWaitedMillis"))
+	require.InDelta(t, 10_500, waited, 500)
 	for i := range sends {
 		require.Equal(t, strconv.Itoa(i), string(receive(t, heardBySecond).Body))
 	}

@@ -46,7 +46,8 @@ func (s *Server) sendBack(p *peer, request *remoting.Command) error {
 	fields := request.Fields.Reader()
 	group, position := fields.String("group"), store.Position(fields.Int64("offset"))
 	level, maxFailures := fields.Int32("delayLevel"), fields.Int32Or("maxReconsumeTimes", defaultMaxFailures)
-	if err := cmp.Or(fields.Err(), s.allowMessaging(p), checkGroup(group)); err != nil {
+	who := callerOf(p, request)
+	if err := cmp.Or(fields.Err(), checkGroup(group), who.Group(group)); err != nil {
 		return err
 	}
 	from, stored, err := s.broker.Lookup(position)
@@ -62,8 +63,8 @@ func (s *Server) sendBack(p *peer, request *remoting.Command) error {
 		m.Properties = m.Properties.Append([]byte(wire.PropertyOriginMessageID), wire.AppendOffsetID(nil, p.State.storeHost, int64(position)))
 	}
 	// The copy goes where the caller can read it, so the caller must be allowed to read the original.
-	if s.allowTopic(p, from.Topic) != nil || s.allowCopy(p, &m) != nil {
-		return errClosedOrigin
+	if err := cmp.Or(who.Message(from.Topic, &stored.Message), who.Copy(&m)); err != nil {
+		return err
 	}
 	defer s.broker.Flush()
 	return refusal(s.broker.Retry(newRetry(group, m, int(level), maxFailures), plainConfirmer{p}, packTicket(request.Ticket())))
@@ -80,7 +81,7 @@ func (s *Server) sendRetry(p *peer, request *remoting.Command, names *sendFieldN
 		return remoting.Errorf(wire.MessageIllegal, "a retry topic takes no batches")
 	}
 	m := messages[0]
-	if err := s.allowCopy(p, &m); err != nil {
+	if err := callerOf(p, request).Copy(&m); err != nil {
 		return err
 	}
 	// The client has counted this failure, and the broker will. Go sends 0 for both

@@ -77,7 +77,7 @@ func (s *Server) readSend(p *peer, request *remoting.Command, names *sendFieldNa
 	if err := fields.Err(); err != nil {
 		return todo, err
 	}
-	if err := s.allowSend(p, send.Topic); err != nil {
+	if err := allowSend(p, request, send.Topic); err != nil {
 		return todo, err
 	}
 	if message.Compression, err = compressionOf(sysFlag); err != nil {
@@ -95,19 +95,6 @@ func (s *Server) readSend(p *peer, request *remoting.Command, names *sendFieldNa
 	}
 	send.Messages = append(send.Messages, message)
 	return todo, nil
-}
-
-func (s *Server) allowSend(p *peer, topic []byte) error {
-	if err := checkName("topic", topic, wire.MaxTopicBytes); err != nil {
-		return err
-	}
-	if reserved(topic) {
-		return remoting.Errorf(wire.NoPermission, "topic %s is the broker's own and takes no sends", topic)
-	}
-	if p.State.policy.Open() {
-		return nil
-	}
-	return s.allowTopic(p, string(topic))
 }
 
 // Stored as an ordinary message, a transaction's would be delivered even if it were rolled back.

@@ -62,6 +62,8 @@ type client struct {
 	server *Server
 	visit  *relay.Visit
 	policy access.Policy
+	// verifier belongs to the event loop.
+	verifier wire.Verifier
 	// storeHost is the address in message ids and records, which cannot hold a name.
 	storeHost netip.AddrPort
 	// submitted belongs to the event loop: the broker has records to flush.
@@ -81,7 +83,8 @@ func NewServer(e env.Env, opts Options) *Server {
 	s := &Server{env: e, opts: opts}
 	s.brokerPort.Store(uint32(opts.Broker.Port()))
 	s.endpoint = remoting.NewEndpoint(e, remoting.Options[client]{
-		Opened: s.opened,
+		Opened:     s.opened,
+		ServeHooks: []remoting.Hook[client]{{Before: admit}, {Before: resume}},
 		Drained: func(p *peer) {
 			if p.State.submitted {
 				p.State.submitted = false

@@ -1,0 +1,183 @@
+package access
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/millrace/millrace/dataplane/config"
+	"github.com/millrace/millrace/dataplane/glob"
+)
+
+// Caller is who has made a request. It may be kept, and each check uses the rules of
+// that moment. A check returns nil without allocating, or an error that names the setting
+// that would allow it. The zero value may do nothing.
+type Caller struct {
+	policy Policy
+	key    string
+	from   netip.Addr
+}
+
+// right words the refusals of one kind of check.
+type right struct{ verb, noun, userSetting, anonymousSetting string }
+
+const topicsSetting = "access.anonymous.topics (--anonymous-topics)"
+
+var (
+	toSend            = right{"send to", "topic", "send", topicsSetting}
+	toRead            = right{"consume", "topic", "consume.topics", topicsSetting}
+	toJoin            = right{"consume as", "group", "consume.groups", "access.anonymous.groups"}
+	toReadReports     = right{"read the reports of", "domain", "reports", "access.anonymous.reports (--anonymous-reports)"}
+	toAdministerTopic = right{"administer", "topic", "administer.topics", ""}
+	toAdministerGroup = right{"administer", "group", "administer.groups", ""}
+
+	errAnonymousAdmin = errors.New("administration is never open to anonymous callers: give the key and secret of an administrator")
+	noRights          config.User
+	everyRight        = config.User{Administrator: true}
+)
+
+// Key is empty for an anonymous caller.
+func (c Caller) Key() string { return c.key }
+
+// Send checks the right to send to a topic, and so to commit or recall what was sent.
+func (c Caller) Send(topic string) error {
+	u := c.user()
+	return c.check(u, matchTopic(u.Send, topic), &toSend, topic)
+}
+
+// SendBytes is Send without a copy of the name.
+func (c Caller) SendBytes(topic []byte) error {
+	return c.Send(unsafe.String(unsafe.SliceData(topic), len(topic))) //nolint:gosec // Send keeps no reference to the name.
+}
+
+// Consume checks the right to consume a topic as a group.
+func (c Caller) Consume(topic, group string) error { return cmp.Or(c.Read(topic), c.Group(group)) }
+
+// Read checks the right to see a topic's messages and bounds, outside any group.
+func (c Caller) Read(topic string) error {
+	u := c.user()
+	return c.check(u, matchTopic(u.Consume.Topics, topic), &toRead, topic)
+}
+
+// Group checks the right to act as a member of a group: to join it, list it, or hold its locks.
+func (c Caller) Group(group string) error {
+	u := c.user()
+	if c.key != "" || u.Administrator || len(u.Consume.Groups) > 0 {
+		return c.check(u, glob.Set(u.Consume.Groups).Match(group), &toJoin, group)
+	}
+	if err := c.Messaging(); err != nil {
+		return err
+	}
+	return c.check(u, c.unclaimed(u, group), &toJoin, group)
+}
+
+// unclaimed reports whether a group is nobody's but anonymous callers'. A member that cannot
+// read all of its group's topics would take queues from the others, and never drain them.
+func (c Caller) unclaimed(anonymous *config.User, group string) bool {
+	if c.policy.rules().claimed.Match(group) {
+		return false
+	}
+	subscribed := c.policy.live.subscribed.Load()
+	return subscribed == nil || !slices.ContainsFunc((*subscribed)(group), func(topic string) bool {
+		return !derived(topic) && !matchTopic(anonymous.Consume.Topics, topic)
+	})
+}
+
+// Messaging checks the right to send to or consume some topic. It guards what belongs to no topic or group.
+func (c Caller) Messaging() error {
+	switch u := c.user(); {
+	case u.Administrator:
+		return nil
+	case len(u.Send)+len(u.Consume.Topics) > 0:
+		return c.checkNetwork()
+	case c.key == "":
+		return fmt.Errorf("messaging is closed to anonymous callers: give a key and secret, or the server's owner can open topics with %s", topicsSetting)
+	default:
+		return fmt.Errorf("user %s may neither send nor consume: the server's owner can allow it with the user's send and consume", c.key)
+	}
+}
+
+// Reports checks the right to read a domain's reports and traces.
+func (c Caller) Reports(domain string) error {
+	u := c.user()
+	return c.check(u, glob.Set(u.Reports).Match(domain), &toReadReports, domain)
+}
+
+// Administer checks the right to inspect and change the server as a whole.
+func (c Caller) Administer() error {
+	switch {
+	case c.user().Administrator:
+		return nil
+	case c.key == "":
+		return errAnonymousAdmin
+	default:
+		return fmt.Errorf("user %s is no administrator: the server's owner can make it one with administrator: true", c.key)
+	}
+}
+
+// AdministerTopic checks the right to inspect, change and delete one topic.
+func (c Caller) AdministerTopic(topic string) error {
+	u := c.user()
+	return c.check(u, matchTopic(u.Administer.Topics, topic), &toAdministerTopic, topic)
+}
+
+// AdministerGroup checks the right to inspect, change and delete one group.
+func (c Caller) AdministerGroup(group string) error {
+	u := c.user()
+	return c.check(u, glob.Set(u.Administer.Groups).Match(group), &toAdministerGroup, group)
+}
+
+func (c Caller) user() *config.User {
+	if c.policy.open {
+		return &everyRight
+	}
+	r := c.policy.rules()
+	if c.key == "" {
+		return &r.anonymous
+	}
+	return cmp.Or(r.users[c.key], &noRights)
+}
+
+func (c Caller) check(u *config.User, matched bool, r *right, name string) error {
+	switch {
+	case u.Administrator:
+		return nil
+	case matched:
+		return c.checkNetwork()
+	case c.key != "":
+		return fmt.Errorf("user %s may not %s %s %.256q: the server's owner can allow it with the user's %s", c.key, r.verb, r.noun, strings.Clone(name), r.userSetting)
+	case r.anonymousSetting == "":
+		return errAnonymousAdmin
+	default:
+		return fmt.Errorf("%s %.256q is closed to anonymous callers: the server's owner can open it with %s", r.noun, strings.Clone(name), r.anonymousSetting)
+	}
+}
+
+func (c Caller) checkNetwork() error {
+	networks := c.policy.rules().networks
+	if c.key != "" || len(networks) == 0 {
+		return nil
+	}
+	from := c.from.Unmap().WithZone("")
+	if !slices.ContainsFunc(networks, func(n netip.Prefix) bool { return n.Contains(from) }) {
+		return fmt.Errorf("address %s is closed to anonymous callers: the server's owner can open it with access.anonymous.networks", from)
+	}
+	return nil
+}
+
+// derived reports whether a topic holds copies from other topics.
+func derived(topic string) bool {
+	return strings.HasPrefix(topic, "%RETRY%") || strings.HasPrefix(topic, "%DLQ%")
+}
+
+// matchTopic keeps a pattern such as "*-test" from matching "%DLQ%billing-test", whose messages may come from any topic.
+func matchTopic(patterns []string, topic string) bool {
+	if !derived(topic) {
+		return glob.Set(patterns).Match(topic)
+	}
+	return slices.ContainsFunc(patterns, func(p string) bool { return p == "*" || strings.HasPrefix(p, "%") && glob.Set{p}.Match(topic) })
+}

@@ -1,0 +1,85 @@
+package wire
+
+import (
+	"bytes"
+	"crypto/hmac"
+	"crypto/sha1" //nolint:gosec // RocketMQ's clients fix the algorithm.
+	"encoding/base64"
+	"hash"
+	"slices"
+
+	"github.com/millrace/millrace/dataplane/protocol/remoting"
+)
+
+// A signed request has two more fields:
+//
+//	AccessKey  the user's key
+//	Signature  Base64(HMAC-SHA1(secret, the other fields' values in the order of their keys | body))
+const (
+	AccessKeyField = "AccessKey"
+	signatureField = "Signature"
+)
+
+// unsignedFields are left out by some clients: the first by Java up to 4.9.3, the second by Go.
+var unsignedFields = [...]string{"_UNIQUE_KEY_QUERY", "SecurityToken"}
+
+// Sign adds a key and a signature to a request, in place of any that it has.
+func Sign(request *remoting.Command, key, secret string) {
+	fields := slices.Clone(request.Fields).Without(AccessKeyField).Without(signatureField)
+	request.Fields = append(fields, remoting.String(AccessKeyField, key))
+	var v Verifier
+	v.prepare(request, secret)
+	request.Fields = append(request.Fields, remoting.Field{Key: []byte(signatureField), Value: v.signature(request, signatureField)})
+}
+
+// Verifier checks signatures, and allocates only when the secret changes. It is for one goroutine.
+type Verifier struct {
+	secret string
+	mac    hash.Hash
+	// order holds indexes of fields, sorted by key. A client's next request most often has the same.
+	order     []uint8
+	sum, text []byte
+}
+
+// Verify reports whether the holder of secret has signed request.
+func (v *Verifier) Verify(request *remoting.Command, secret string) bool {
+	claimed, _ := request.Fields.Get(signatureField)
+	v.prepare(request, secret)
+	if hmac.Equal(claimed, v.signature(request, signatureField)) {
+		return true
+	}
+	for _, key := range unsignedFields {
+		if _, present := request.Fields.Get(key); present && hmac.Equal(claimed, v.signature(request, key)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (v *Verifier) prepare(request *remoting.Command, secret string) {
+	if v.mac == nil || v.secret != secret {
+		v.secret, v.mac = secret, hmac.New(sha1.New, []byte(secret))
+	}
+	fields := request.Fields
+	if len(v.order) != len(fields) {
+		v.order = v.order[:0]
+		for i := range fields {
+			v.order = append(v.order, uint8(i))
+		}
+	}
+	slices.SortFunc(v.order, func(a, b uint8) int { return bytes.Compare(fields[a].Key, fields[b].Key) })
+}
+
+// signature is valid until the next call.
+func (v *Verifier) signature(request *remoting.Command, omit string) []byte {
+	v.mac.Reset()
+	for _, i := range v.order {
+		if f := request.Fields[i]; string(f.Key) != signatureField && string(f.Key) != omit {
+			v.mac.Write(f.Value)
+		}
+	}
+	v.mac.Write(request.Body)
+	v.sum = v.mac.Sum(v.sum[:0])
+	v.text = base64.StdEncoding.AppendEncode(v.text[:0], v.sum)
+	return v.text
+}

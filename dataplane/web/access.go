@@ -1,0 +1,44 @@
+package web
+
+import (
+	"context"
+	"net/http"
+	"net/netip"
+
+	"github.com/millrace/millrace/dataplane/access"
+)
+
+type callerKey struct{}
+
+// authenticate takes a user's key and secret as the name and password of HTTP's Basic scheme.
+func (s *Server) authenticate(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	from, _ := netip.ParseAddrPort(r.RemoteAddr) // an unknown address is in no network
+	caller := s.opts.Policy.Anonymous(from.Addr())
+	if key, secret, given := r.BasicAuth(); given {
+		var err error
+		if caller, err = s.opts.Policy.Login(key, secret, from.Addr()); refused(w, r, err) {
+			return
+		}
+	}
+	next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
+}
+
+// callerOf returns who has made a request. Outside guard, that is a caller who may do nothing.
+func callerOf(r *http.Request) access.Caller {
+	caller, _ := r.Context().Value(callerKey{}).(access.Caller)
+	return caller
+}
+
+// refused answers a request that has failed a check of access, and reports whether it had.
+func refused(w http.ResponseWriter, r *http.Request, err error) bool {
+	switch {
+	case err == nil:
+		return false
+	case callerOf(r).Key() == "":
+		w.Header().Set("WWW-Authenticate", `Basic realm="Millrace", charset="UTF-8"`)
+		writeError(w, http.StatusUnauthorized, err)
+	default:
+		writeError(w, http.StatusForbidden, err)
+	}
+	return true
+}
