@@ -59,6 +59,7 @@ type Monitor struct {
 	Retention MonitorRetention `yaml:"retention"`
 	// ExcludeDomains are patterns whose trees are counted as refused.
 	ExcludeDomains []string `yaml:"excludeDomains"`
+	Analysis       `yaml:",inline"`
 	// MaxDisk bounds the monitor's files. Zero means the volume, or a quarter of
 	// it when the broker runs too.
 	MaxDisk Bytes `yaml:"maxDisk"`
@@ -75,6 +76,8 @@ type Period struct {
 	Ahead       time.Duration `yaml:"ahead"`
 	Grace       time.Duration `yaml:"grace"`
 	MaxLateness time.Duration `yaml:"maxLateness"`
+	// TimeZone is the IANA name of the zone in which days begin. Empty means UTC.
+	TimeZone string `yaml:"timeZone,omitempty"`
 }
 
 // MonitorRetention says how long raw trees and reports are kept.

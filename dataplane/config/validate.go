@@ -50,12 +50,8 @@ func (c *Config) Validate() error {
 		require(namePattern.MatchString(b.Cluster), nameRule, "broker.cluster", b.Cluster)
 		require(b.Retention >= time.Minute, "broker.retention is %s, and must be at least 1m", b.Retention)
 	}
-	if p, r := c.Monitor.Period, c.Monitor.Retention; c.Monitor.Enabled {
-		require(p.Duration >= time.Minute && p.Duration%time.Minute == 0 && day%p.Duration == 0,
-			"monitor.period.duration is %s, and must be whole minutes that divide a day, such as 1m, 15m or 1h", p.Duration)
-		require(p.Ahead >= 0 && p.Grace >= 0, "monitor.period.ahead and grace cannot be negative")
-		require(p.MaxLateness >= p.Grace, "monitor.period.maxLateness is %s, and must be at least the grace, %s", p.MaxLateness, p.Grace)
-		require(r.Traces > 0 && r.Reports > 0, "monitor.retention.traces and reports must be above zero")
+	if c.Monitor.Enabled {
+		problems = append(problems, c.Monitor.ValidateAnalysis())
 	}
 	return errors.Join(problems...)
 }

@@ -87,7 +87,7 @@ func (a *analysis) addFrame(frame []byte, arrival int64) error {
 	if !dated {
 		milli = arrival
 	}
-	reason, late := a.m.periods.judge(milli, arrival)
+	reason, late := a.m.periods().judge(milli, arrival)
 	if len(t.Domain) == 0 {
 		reason = NoDomain
 	} else if a.unsaved.excludes(t.Domain) {
@@ -107,19 +107,19 @@ func (a *analysis) addFrame(frame []byte, arrival int64) error {
 // addNodes counts each node in the span of its own time. One whose time would be
 // refused is counted at the root's, so that a tree is never counted in part.
 func (a *analysis) addNodes(t *tree.Tree, rootMilli, arrival int64) error {
-	rootSpan := a.m.periods.spanOf(rootMilli)
+	rootSpan := a.m.periods().spanOf(rootMilli)
 	var span interval
 	var reports []analyzer.Report
 	for i := range t.Nodes {
 		node := &t.Nodes[i]
 		milli := node.UnixMilli
 		if !rootSpan.holds(milli) {
-			if reason, _ := a.m.periods.judge(milli, arrival); reason != accepted {
+			if reason, _ := a.m.periods().judge(milli, arrival); reason != accepted {
 				milli = rootMilli
 			}
 		}
 		if !span.holds(milli) {
-			span = a.m.periods.spanOf(milli)
+			span = a.m.periods().spanOf(milli)
 			var err error
 			if reports, err = a.unsaved.reportsFor(span.start, t.Domain); err != nil {
 				return err

@@ -35,12 +35,12 @@ func (m *Monitor) keepOnce() error {
 		return err
 	}
 	now := m.env.Clock.Now().UnixMilli()
-	overflowed, err := m.store.foldAll(m.ctx, func(span int64) bool { return m.periods.sealed(span, now) })
+	overflowed, err := m.store.foldAll(m.ctx, func(span int64) bool { return m.periods().sealed(span, now) })
 	m.metrics.overflows.WithLabelValues("rows").Add(float64(overflowed))
 	if err != nil {
 		return err
 	}
-	return m.store.expire(m.ctx, m.periods.expiredBefore(now))
+	return m.store.expire(m.ctx, m.periods().expiredBefore(now))
 }
 
 // checkpoint makes the counts so far durable, which frees the log behind them.

@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace/millrace/dataplane/config"
@@ -36,6 +37,7 @@ type Options struct {
 	Retention config.MonitorRetention
 	// ExcludeDomains are patterns whose trees are counted as refused.
 	ExcludeDomains []string
+	Analysis       config.Analysis
 	// MaxBytes bounds the monitor's files. Zero leaves the volume as the bound.
 	MaxBytes int64
 	// KeepFreeBytes is how much of the volume the monitor leaves to others.
@@ -53,7 +55,7 @@ type Monitor struct {
 	intake   *intake
 	room     *room
 	analysis *analysis
-	periods  periods
+	settings atomic.Pointer[settings]
 	metrics  *metrics
 
 	// How far the log has been synced, counted in memory, and flushed as reports.
@@ -116,12 +118,8 @@ func (m *Monitor) resume(o Options) error {
 	if saved.Position < m.log.Start() || saved.Position > m.log.End() {
 		return fmt.Errorf("the reports continue in segment %08x of the log, at a place that it does not hold", saved.Position.Segment())
 	}
-	saved.Schedule = saved.Schedule.change(o.Period.Duration, saved.Horizon)
-	if since := time.UnixMilli(saved.Schedule[len(saved.Schedule)-1].Since); since.After(m.env.Clock.Now()) {
-		m.env.Log.Info("The running period has trees, and ends before the new duration applies", "duration", o.Period.Duration, "from", since.UTC())
-	}
-	m.periods = periods{schedule: saved.Schedule, policy: o.Period, retention: o.Retention.Reports}
 	m.analysis = newAnalysis(m, saved, o)
+	m.analysis.configure(config.Monitor{Period: o.Period, Retention: o.Retention, ExcludeDomains: o.ExcludeDomains, Analysis: o.Analysis})
 	m.synced.advance(m.log.End())
 	m.analyzed.advance(saved.Position)
 	m.flushed.advance(saved.Position)
@@ -153,7 +151,7 @@ func (m *Monitor) Failed() <-chan error { return m.failed }
 
 // Status describes the monitor without waiting for the disk.
 func (m *Monitor) Status() api.MonitorStatus {
-	current := m.periods.periodOf(m.env.Clock.Now().UnixMilli())
+	current := m.periods().periodOf(m.env.Clock.Now().UnixMilli())
 	return api.MonitorStatus{
 		PeriodStart: utc(current.start),
 		PeriodEnd:   utc(current.end),

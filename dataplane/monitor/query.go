@@ -14,9 +14,6 @@ import (
 const (
 	// maxQueries run at once, and the others wait.
 	maxQueries = 2
-	// maxAnswerBytes bounds the part of an answer that grows with its range: about
-	// 700,000 per-minute values.
-	maxAnswerBytes = 32 << 20
 	// catchUpPatience is how long a query waits for the cursor before it answers in part.
 	catchUpPatience = 3 * time.Second
 )
@@ -41,46 +38,54 @@ type Query struct {
 // to check access against.
 func (q Query) StoredDomain() string { return analyzer.Clean([]byte(q.Domain), analyzer.MaxLabelBytes) }
 
-// Report answers a query with every tree that was durable when it was asked, or
-// else marks the answer as partial.
+// Report answers a query from this server's own trees.
 func (m *Monitor) Report(ctx context.Context, q Query) (api.Report, error) {
-	index := analyzerIndex(q.Analyzer)
-	if index < 0 {
-		return api.Report{}, fmt.Errorf("%w as %.64q: choose from %s", ErrUnknownAnalyzer, q.Analyzer, strings.Join(Analyzers(), ", "))
-	}
-	now := m.env.Clock.Now().UnixMilli()
-	spans, err := m.periods.spansFor(q, now)
+	result, err := m.Local(ctx, q)
 	if err != nil {
 		return api.Report{}, err
 	}
-	answer := api.Report{
-		Analyzer: q.Analyzer, Domain: q.Domain, From: utc(spans.start), To: utc(spans.end),
-		Sealed: m.periods.sealed(spans.end-1, now),
+	return result.Report(), nil
+}
+
+// Resolve fixes a query's range by this server's clock, so that every shard answers for the same.
+func (m *Monitor) Resolve(q Query) (Query, error) {
+	spans, err := m.periods().spansFor(q, m.env.Clock.Now().UnixMilli())
+	q.From, q.To = utc(spans.start), utc(spans.end)
+	return q, err
+}
+
+// Local answers a query with every tree that was durable here when it was asked, or
+// else marks the result as partial.
+func (m *Monitor) Local(ctx context.Context, q Query) (*Result, error) {
+	index := analyzerIndex(q.Analyzer)
+	if index < 0 {
+		return nil, fmt.Errorf("%w as %.64q: choose from %s", ErrUnknownAnalyzer, q.Analyzer, strings.Join(Analyzers(), ", "))
 	}
+	now := m.env.Clock.Now().UnixMilli()
+	spans, err := m.periods().spansFor(q, now)
+	if err != nil {
+		return nil, err
+	}
+	result := newResult(q, &analyzer.All[index], spans, m.periods().sealed(spans.end-1, now))
 
 	patient, cancel := context.WithTimeout(ctx, catchUpPatience)
 	defer cancel()
 	if !m.analyzed.await(patient, m.synced.get()) {
-		answer.Partial = true
-		answer.PartialReason = fmt.Sprintf("the analyzers have yet to read %d bytes of the log", m.log.BytesFrom(m.analyzed.get()))
+		result.reasons = []string{fmt.Sprintf("the analyzers have yet to read %d bytes of the log", m.log.BytesFrom(m.analyzed.get()))}
 	}
 	select {
 	case m.queries <- struct{}{}:
 		defer func() { <-m.queries }()
 	case <-ctx.Done():
-		return api.Report{}, ctx.Err()
+		return nil, ctx.Err()
 	case <-m.ctx.Done():
-		return api.Report{}, context.Cause(m.ctx)
+		return nil, context.Cause(m.ctx)
 	}
 
 	counts := m.analysis.snapshot(spans, index, q.StoredDomain())
-	report, err := counts.merge(ctx, q.View)
+	result.tables[q.StoredDomain()], err = counts.merge(ctx, q.View)
 	// A monitor that has failed may have dropped its unsaved counts.
-	if err := errors.Join(err, counts.close(), context.Cause(m.ctx)); err != nil {
-		return api.Report{}, err
-	}
-	answer.Rows = report.Rows()
-	return answer, nil
+	return result, errors.Join(err, counts.close(), context.Cause(m.ctx))
 }
 
 // Analyzers returns the names that a Query may ask for.

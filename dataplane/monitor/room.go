@@ -29,7 +29,6 @@ type room struct {
 	dir                     string
 	maxBytes, keepFreeBytes int64
 	segmentBytes            int64
-	retention               time.Duration
 
 	refusing  bool
 	began     map[wal.Address]time.Time // by the start of a segment
@@ -39,7 +38,7 @@ type room struct {
 
 func newRoom(m *Monitor, dir string, o Options) *room {
 	r := &room{
-		m: m, dir: dir, maxBytes: o.MaxBytes, keepFreeBytes: o.KeepFreeBytes, retention: o.Retention.Traces,
+		m: m, dir: dir, maxBytes: o.MaxBytes, keepFreeBytes: o.KeepFreeBytes,
 		began: map[wal.Address]time.Time{},
 	}
 	if r.maxBytes == 0 {
@@ -137,7 +136,7 @@ func (r *room) deleteOldest() (bool, error) {
 func (r *room) expire() (stale bool, err error) {
 	segments := r.m.log.Segments()
 	for ; len(segments) > 1 && segments[1].Start <= r.m.flushed.get(); segments = segments[1:] {
-		if r.age(segments[1].Start) < r.retention {
+		if r.age(segments[1].Start) < r.m.settings.Load().Retention.Traces {
 			break
 		}
 		delete(r.began, segments[0].Start)
@@ -145,7 +144,7 @@ func (r *room) expire() (stale bool, err error) {
 			return false, err
 		}
 	}
-	return r.age(segments[len(segments)-1].Start) > r.retention/2, nil
+	return r.age(segments[len(segments)-1].Start) > r.m.settings.Load().Retention.Traces/2, nil
 }
 
 // age returns how long ago a segment's first block arrived, or zero if it has none.

@@ -129,7 +129,7 @@ func (n *Node) startMonitor() (err error) {
 	if !c.Enabled {
 		return nil
 	}
-	opts := monitor.Options{Decode: cat.Decode, Period: c.Period, Retention: c.Retention, ExcludeDomains: c.ExcludeDomains, MaxBytes: int64(c.MaxDisk)}
+	opts := monitor.Options{Decode: cat.Decode, Period: c.Period, Retention: c.Retention, ExcludeDomains: c.ExcludeDomains, Analysis: c.Analysis, MaxBytes: int64(c.MaxDisk)}
 	if n.broker != nil {
 		// Monitoring must never be why a send is refused.
 		opts.KeepFreeBytes = n.broker.ComfortBytes()

@@ -96,8 +96,8 @@ func reportTable(report api.Report) [][]string {
 			add(r.Type, r.Name, r.Machine, m.Start.Format(time.RFC3339), count(m.Count), count(m.Failures), millis(m.SumMs/float64(m.Count)))
 		}
 		if !byMinute {
-			l := cmp.Or(r.Latency, &api.Latency{})
-			add(r.Type, r.Name, r.Machine, "", count(r.Count), count(r.Failures), millis(l.MeanMs), millis(l.P50Ms), millis(l.P99Ms), millis(l.MaxMs))
+			l, p := cmp.Or(r.Latency, &api.Latency{}), cmp.Or(r.Percentiles, &api.Percentiles{})
+			add(r.Type, r.Name, r.Machine, "", count(r.Count), count(r.Failures), millis(l.MeanMs), millis(p.P50Ms), millis(p.P99Ms), millis(l.MaxMs))
 		}
 	}
 	return table

@@ -22,8 +22,8 @@ func serveAnswer[T api.Status | api.Report](t *testing.T, answer T) shell {
 }
 
 func TestReportTable(t *testing.T) {
-	report := api.Report{Partial: true, PartialReason: "a shard is down", Rows: []api.Row{
-		{Type: "URL", Name: "/é\x1b[2J\t\n", Count: 4, Failures: 1, Latency: &api.Latency{MeanMs: 1.5, P50Ms: 1, P99Ms: 3, MaxMs: 3}},
+	report := api.Report{Coverage: api.Coverage{Partial: true, PartialReason: "a shard is down"}, Rows: []api.Row{
+		{Type: "URL", Name: "/é\x1b[2J\t\n", Count: 4, Failures: 1, Latency: &api.Latency{MeanMs: 1.5, MaxMs: 3}, Percentiles: &api.Percentiles{P50Ms: 1, P99Ms: 3}},
 	}}
 	sh := serveAnswer(t, report)
 	require.Equal(t, outcome{
@@ -46,7 +46,7 @@ func TestReportByMachineAndMinute(t *testing.T) {
 
 func TestReportSaysWhenItCoversMoreThanWasAsked(t *testing.T) {
 	ten := time.Date(2027, 1, 2, 10, 0, 0, 0, time.UTC)
-	sh := serveAnswer(t, api.Report{From: ten, To: ten.Add(time.Hour), Rows: []api.Row{{Count: 1}}})
+	sh := serveAnswer(t, api.Report{Coverage: api.Coverage{From: ten, To: ten.Add(time.Hour)}, Rows: []api.Row{{Count: 1}}})
 	stderr := func(flags ...string) string {
 		return sh.try("", append([]string{"report", "event", "--domain", "shop"}, flags...)...).stderr
 	}

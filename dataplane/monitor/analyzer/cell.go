@@ -80,7 +80,7 @@ func (c *cell) mergeMinutes(encoded []byte) error {
 func (c *cell) row() api.Row {
 	row := api.Row{Type: c.typ, Name: c.name, Machine: c.machine, Count: c.total.calls, Failures: c.total.failures}
 	if c.latency != nil {
-		row.Latency = c.latency.row(c.total)
+		row.Latency, row.Percentiles = c.latency.row(c.total)
 	}
 	for _, m := range c.minutes {
 		row.Minutes = append(row.Minutes, api.Minute{

@@ -78,7 +78,7 @@ func (l *latency) merge(encoded []byte) error {
 	return nil
 }
 
-func (l *latency) row(total counts) *api.Latency {
+func (l *latency) row(total counts) (*api.Latency, *api.Percentiles) {
 	// A percentile is the shortest duration that so many calls were within. The sketch
 	// by itself rounds the rank down, which would hide the slow calls among few.
 	percentile := func(perMille float64) float64 {
@@ -88,16 +88,18 @@ func (l *latency) row(total counts) *api.Latency {
 		return min(max(math.Round(micros*1e3)/1e6, millis(l.min)), millis(l.max))
 	}
 	return &api.Latency{
-		SumMs:  millis(total.micros),
-		MinMs:  millis(l.min),
-		MeanMs: millis(total.micros / total.calls),
-		MaxMs:  millis(l.max),
-		P50Ms:  percentile(500),
-		P90Ms:  percentile(900),
-		P95Ms:  percentile(950),
-		P99Ms:  percentile(990),
-		P999Ms: percentile(999),
-	}
+			SumMs:  millis(total.micros),
+			MinMs:  millis(l.min),
+			MeanMs: millis(total.micros / total.calls),
+			MaxMs:  millis(l.max),
+		}, &api.Percentiles{
+			P50Ms:   percentile(500),
+			P90Ms:   percentile(900),
+			P95Ms:   percentile(950),
+			P99Ms:   percentile(990),
+			P999Ms:  percentile(999),
+			P9999Ms: percentile(999.9),
+		}
 }
 
 func millis(micros uint64) float64 { return float64(micros) / 1000 }
