@@ -27,7 +27,7 @@ func (s *Server) serveReport(w http.ResponseWriter, r *http.Request) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), queryTimeout)
 	defer cancel()
-	switch report, err := s.opts.Monitor.Report(ctx, query); {
+	switch report, err := s.opts.Report(ctx, query); {
 	case err == nil:
 		writeJSON(w, http.StatusOK, report)
 	case errors.Is(err, monitor.ErrUnknownAnalyzer):

@@ -40,7 +40,9 @@ type Options struct {
 	Ready  func() bool
 	// Monitor is nil on a server that is only a broker.
 	Monitor *monitor.Monitor
-	Policy  access.Policy
+	// Report answers every query for a report. The default asks Monitor alone.
+	Report func(context.Context, monitor.Query) (api.Report, error)
+	Policy access.Policy
 	// Metrics is served at /metrics, if it is not nil.
 	Metrics prometheus.Gatherer
 	// Advertise is a host name that a loopback-only server answers to, beside localhost.
@@ -66,6 +68,9 @@ type Server struct {
 // New returns a server that is not yet serving.
 func New(e env.Env, opts Options) *Server {
 	opts.MaxConns = cmp.Or(opts.MaxConns, defaultMaxConns)
+	if opts.Report == nil {
+		opts.Report = opts.Monitor.Report
+	}
 	metrics := promauto.With(e.Metrics)
 	s := &Server{
 		opts: opts,
