@@ -13,6 +13,6 @@ COPY --from=build /out/bin/ /usr/local/bin/
 COPY --from=build --chown=65532:65532 /out/data/ /data/
 ENV PATH=/usr/local/bin
 USER 65532:65532
-EXPOSE 2280 8080 9876 10909 10911
+EXPOSE 2280 8080 9876 10909 10911 20881
 ENTRYPOINT ["millrace"]
 CMD ["run", "--listen", "0.0.0.0", "--data-dir", "/data"]

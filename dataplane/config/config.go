@@ -29,6 +29,7 @@ type Ports struct {
 	NameServer uint16 `yaml:"nameServer"`
 	Broker     uint16 `yaml:"broker"`
 	VIP        uint16 `yaml:"vip"`
+	QMQ        uint16 `yaml:"qmq"`
 	CAT        uint16 `yaml:"cat"`
 	HTTP       uint16 `yaml:"http"`
 	Peer       uint16 `yaml:"peer"`
@@ -92,7 +93,7 @@ func Default() Config {
 		Name:    "n0",
 		DataDir: "data",
 		Listen:  "127.0.0.1",
-		Ports:   Ports{NameServer: 9876, Broker: 10911, VIP: 10909, CAT: 2280, HTTP: 8080, Peer: 7700},
+		Ports:   Ports{NameServer: 9876, Broker: 10911, VIP: 10909, QMQ: 20881, CAT: 2280, HTTP: 8080, Peer: 7700},
 		Broker:  Broker{Enabled: true, Name: "millrace", Cluster: "DefaultCluster", Retention: 72 * time.Hour},
 		Monitor: Monitor{
 			Enabled:   true,

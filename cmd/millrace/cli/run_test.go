@@ -14,7 +14,7 @@ import (
 func runOnce(t *testing.T, file string, args ...string) outcome {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "millrace.yaml")
-	file += "\ndataDir: " + filepath.Join(dir, "data") + "\nports: {nameServer: 0, broker: 0, vip: 0, cat: 0, http: 0, peer: 0}\n"
+	file += "\ndataDir: " + filepath.Join(dir, "data") + "\nports: {nameServer: 0, broker: 0, vip: 0, qmq: 0, cat: 0, http: 0, peer: 0}\n"
 	require.NoError(t, os.WriteFile(path, []byte(file), 0o600))
 	stopped, stop := context.WithCancel(t.Context())
 	stop()

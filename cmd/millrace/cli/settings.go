@@ -19,6 +19,7 @@ var portFlags = []struct {
 	{"namesrv-port", "RocketMQ name server port", func(c *config.Config) *uint16 { return &c.Ports.NameServer }},
 	{"broker-port", "RocketMQ broker port", func(c *config.Config) *uint16 { return &c.Ports.Broker }},
 	{"vip-port", "RocketMQ VIP channel port, which clients expect 2 below the broker's", func(c *config.Config) *uint16 { return &c.Ports.VIP }},
+	{"qmq-port", "QMQ meta server and broker port", func(c *config.Config) *uint16 { return &c.Ports.QMQ }},
 	{"cat-port", "CAT ingest port", func(c *config.Config) *uint16 { return &c.Ports.CAT }},
 	{"http-port", "HTTP port", func(c *config.Config) *uint16 { return &c.Ports.HTTP }},
 	{"peer-port", "port for the members of a group", func(c *config.Config) *uint16 { return &c.Ports.Peer }},
