@@ -68,6 +68,9 @@ func (b *Broker) stale(s store.Subscription) bool {
 	return b.nowMillis()-s.SeenAt >= b.seenInterval().Milliseconds()/2
 }
 
+// TopicsOf returns the topics to which a group subscribes. The caller must not change the list.
+func (b *Broker) TopicsOf(group string) []string { return b.store.TopicsOf(group) }
+
 // Selector returns the filter that a group last subscribed to a topic with.
 func (b *Broker) Selector(group, topic string) (store.Selector, bool) {
 	s, ok := b.store.Subscription(group, store.QueueName{Topic: topic})

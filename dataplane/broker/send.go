@@ -74,6 +74,8 @@ type Retry struct {
 	Topic, DeadTopic string
 	Delay            time.Duration
 	MaxFailures      int32
+	// Unproven is set if nothing shows that a consumer was given the message. It then counts as new.
+	Unproven bool
 }
 
 // Retry is like Send, but it may use the room that is kept for consuming to go on.
@@ -84,6 +86,9 @@ func (b *Broker) Retry(r Retry, confirmer Confirmer, ticket uint64) error {
 	}
 	r.Message.Failures++
 	send.Origin, send.AnyQueue, send.Messages = store.FromConsumer, true, []store.Message{r.Message}
+	if r.Unproven {
+		return b.Send(&send, confirmer, ticket)
+	}
 	return b.submit(&send, b.room.admitCopy, waiter{confirmer, ticket})
 }
 

@@ -15,7 +15,9 @@ const minSecretBytes = 7
 // Access says who may use a server that listens beyond loopback. In a pattern,
 // "*" stands for any run of characters.
 type Access struct {
-	Users     []User    `yaml:"users,omitempty"`
+	Users []User `yaml:"users,omitempty"`
+	// UsersFile names a file of more users, which keeps their secrets out of this one.
+	UsersFile string    `yaml:"usersFile,omitempty"`
 	Anonymous Anonymous `yaml:"anonymous"`
 }
 

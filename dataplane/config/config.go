@@ -18,6 +18,7 @@ type Config struct {
 	Broker    Broker  `yaml:"broker"`
 	Monitor   Monitor `yaml:"monitor"`
 	Access    Access  `yaml:"access"`
+	TLS       TLS     `yaml:"tls,omitempty"`
 	// Peers are the members of this server's broker group, itself included, as HOST or
 	// HOST:PORT by name. They found the group or lead to it, and never remove a member.
 	Peers   map[string]string `yaml:"peers,omitempty"`

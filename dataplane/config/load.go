@@ -11,7 +11,9 @@ import (
 )
 
 // Read changes c by the keys in a YAML document, and refuses a key that it does not know.
-func (c *Config) Read(r io.Reader) error {
+func (c *Config) Read(r io.Reader) error { return readDocument(r, c) }
+
+func readDocument[T Config | UsersFile | Credentials](r io.Reader, c *T) error {
 	decoder := yaml.NewDecoder(r)
 	decoder.KnownFields(true)
 	if err := decoder.Decode(c); err != nil && !errors.Is(err, io.EOF) {
@@ -23,21 +25,42 @@ func (c *Config) Read(r io.Reader) error {
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
-			return err
+			return inUsersTerms(err)
 		case more.Content[0].Tag != "!!null":
 			return fmt.Errorf("line %d: a second document starts here, and the file takes only one", more.Line)
 		}
 	}
 }
 
-var unknownField = regexp.MustCompile(`field (.*) not found in type config\.\w+$`)
+var (
+	unknownField = regexp.MustCompile(`field (.*) not found in type config\.\w+$`)
+	// In these, the library quotes text that may be a misplaced secret.
+	unknownNearSecret = regexp.MustCompile(`(?s)field .* not found in type config\.(Access|User|Scope|UsersFile|Credentials)$`)
+	misfitNearSecret  = regexp.MustCompile(`(?s)cannot unmarshal .* into (\[\])?config\.(Access|User|Secret|Scope|UsersFile|Credentials)$`)
+	strayAlias        = regexp.MustCompile(`(?s)unknown anchor .*`)
+	notAList          = regexp.MustCompile(`(?s)cannot unmarshal .* into \[\]string$`)
+)
+
+// shapes says what each type that holds a secret looks like.
+var shapes = map[string]string{
+	"Access":      "access has users, usersFile and anonymous",
+	"UsersFile":   "the file has version, and users, which is a list",
+	"User":        "users is a list, and each has key, secret, send, consume, reports, administer and administrator",
+	"Scope":       "consume and administer have topics and groups",
+	"Secret":      "a secret is text, in quotes if it holds punctuation",
+	"Credentials": "the file has key and secret",
+}
 
 func inUsersTerms(err error) error {
 	typeErr, ok := errors.AsType[*yaml.TypeError](err)
 	if !ok {
-		return err
+		return errors.New(strayAlias.ReplaceAllString(err.Error(), "a value that begins with * must be in quotes"))
 	}
 	for i, problem := range typeErr.Errors {
+		shape := shapes[problem[strings.LastIndex(problem, ".")+1:]]
+		problem = unknownNearSecret.ReplaceAllLiteralString(problem, "unknown key (keys are case-sensitive): "+shape)
+		problem = misfitNearSecret.ReplaceAllLiteralString(problem, shape)
+		problem = notAList.ReplaceAllLiteralString(problem, `this must be a list, such as ["a", "b-*"]`)
 		problem = unknownField.ReplaceAllString(problem, `unknown key "$1" (keys are case-sensitive)`)
 		typeErr.Errors[i] = strings.Replace(problem, "into time.Duration", "into a duration such as 90s, 3m or 72h", 1)
 	}

@@ -66,7 +66,7 @@ func (n *Node) startBroker() (err error) {
 	groups := n.newCluster()
 	n.rocketmq = rocketmq.NewServer(n.env.Named("rocketmq"), rocketmq.Options{
 		NameServer: n.port(ports.NameServer), Broker: n.port(ports.Broker), VIP: n.port(ports.VIP),
-		Advertise: n.config.Advertise, BrokerName: c.Name, Cluster: c.Cluster, Policy: n.policy,
+		Advertise: n.config.Advertise, BrokerName: c.Name, Cluster: c.Cluster, Policy: n.policy, TLS: n.offeredTLS,
 		PeerPort: n.peerPort, Peers: n.peers, Groups: groups,
 	})
 	n.broker, err = broker.Start(n.env.Named("broker"), n.path("broker"), broker.Options{

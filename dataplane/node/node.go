@@ -37,6 +37,7 @@ type Node struct {
 	version  string
 	listen   netip.Addr
 	policy   access.Policy
+	live     reloader
 	registry *prometheus.Registry
 
 	peerPort   *peer.Server
@@ -64,7 +65,7 @@ func Start(e env.Env, c config.Config, version string) (*Node, error) {
 	n.policy = access.NewPolicy(n.listen, c.Access)
 	n.env.Metrics = n.registry
 	n.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	for _, step := range []func() error{n.lockDataDir, n.openPeerPort, n.startBroker, n.startMonitor, n.startWeb} {
+	for _, step := range []func() error{n.lockDataDir, n.startAccess, n.openPeerPort, n.startBroker, n.startMonitor, n.startWeb} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, n.Close())
 		}
@@ -160,7 +161,7 @@ func (n *Node) startWeb() error {
 		return err
 	}
 	n.addresses.HTTP = n.port(netip.MustParseAddrPort(listener.Addr().String()).Port())
-	opts := web.Options{Status: n.status, Ready: n.ready, Monitor: n.monitor, Policy: n.policy, Metrics: n.registry, Advertise: n.config.Advertise}
+	opts := web.Options{Status: n.status, Ready: n.ready, Monitor: n.monitor, Policy: n.policy, TLS: n.offeredTLS, Metrics: n.registry, Advertise: n.config.Advertise}
 	if n.monitor != nil {
 		router := cat.NewRouter(cat.RouterOptions{Advertise: n.config.Advertise, CATPort: n.addresses.CAT.Port(), HTTPPort: n.addresses.HTTP.Port()})
 		opts.Discovery = map[string]http.Handler{cat.RouterPrefix: router}

@@ -28,6 +28,8 @@ type conn struct {
 
 	// The event loop owns these.
 	opened       bool
+	sniffed      bool
+	cipher       *cipher // nil on a plain connection
 	session      Session
 	framer       Framer
 	frames       int // delivered by the read under way
@@ -130,6 +132,9 @@ func (c *conn) send(socket gnet.Conn) gnet.Action {
 	c.backlog += len(out)
 	c.mu.Unlock()
 
+	if c.cipher != nil {
+		out = c.cipher.seal(out)
+	}
 	if len(out) > 0 {
 		_, err := socket.Write(out)
 		c.server.metrics.sentBytes.Add(float64(len(out)))

@@ -28,9 +28,8 @@ func (events) OnOpen(socket gnet.Conn) ([]byte, gnet.Action) {
 func (events) OnTraffic(socket gnet.Conn) gnet.Action {
 	c := socket.Context().(*conn)
 	// Taking everything keeps gnet's inbound ring empty, so Next never copies.
-	if data, _ := socket.Next(-1); len(data) > 0 && !c.closing.Load() {
-		c.receive(data)
-	}
+	data, _ := socket.Next(-1)
+	c.read(data)
 	if c.closing.Load() {
 		c.dropPartial()
 	}
@@ -44,6 +43,9 @@ func (events) OnTraffic(socket gnet.Conn) gnet.Action {
 func (events) OnClose(socket gnet.Conn, _ error) gnet.Action {
 	c := socket.Context().(*conn)
 	reason := c.detach()
+	if c.cipher != nil {
+		_ = c.cipher.Close() // It only ends a handshake.
+	}
 	c.dropPartial()
 	if c.session != nil {
 		c.confine(func() { c.session.Closed(reason) })
@@ -70,18 +72,22 @@ func (c *conn) receive(data []byte) {
 	} else if err != nil {
 		c.fail(err)
 	}
-	now := s.now()
-	c.lastRead.Store(now)
+	c.lastRead.Store(s.now())
 	s.metrics.frames.Add(float64(c.frames))
 	s.metrics.receivedBytes.Add(float64(len(data)))
+	c.account(c.framer.MidFrame(), cap(c.framer.partial))
+}
 
+// account holds what a read has left unfinished to its limits of time and memory.
+func (c *conn) account(unfinished bool, bytes int) {
+	s := c.server
 	switch {
-	case !c.framer.MidFrame():
+	case !unfinished:
 		c.partialSince.Store(0)
 	case c.frames > 0 || c.partialSince.Load() == 0:
-		c.partialSince.Store(now)
+		c.partialSince.Store(c.lastRead.Load())
 	}
-	if s.charge(c, cap(c.framer.partial)) > int64(s.opts.MaxPartialBytes) {
+	if s.charge(c, bytes) > int64(s.opts.MaxPartialBytes) {
 		s.evict()
 	}
 }

@@ -90,6 +90,8 @@ const (
 	ReasonEvicted   Reason = "partial_frame_budget"
 	ReasonProtocol  Reason = "protocol_error"
 	ReasonTLS       Reason = "tls_unsupported"
+	ReasonPlain     Reason = "tls_required"
+	ReasonHandshake Reason = "tls_handshake"
 	ReasonOverflow  Reason = "output_overflow"
 	ReasonIdle      Reason = "idle"
 	ReasonConnLimit Reason = "connection_limit"
@@ -123,6 +125,8 @@ type Options struct {
 	// ResetOn lists the reasons for which a connection ends with a reset, once all its
 	// output has left. Some clients take no notice of an orderly close.
 	ResetOn []Reason
+	// TLS, if set, is asked at each connection's first byte. The peer must be the first to speak.
+	TLS func() TLS
 	// Loops is the number of event loops. The default is half of GOMAXPROCS,
 	// between 1 and 8.
 	Loops int

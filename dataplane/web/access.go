@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/netip"
 
@@ -12,6 +13,10 @@ type callerKey struct{}
 
 // authenticate takes a user's key and secret as the name and password of HTTP's Basic scheme.
 func (s *Server) authenticate(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	if s.opts.TLS().Required && !encrypted(r) {
+		writeError(w, http.StatusForbidden, errors.New("tls.mode is required: use https on this same port"))
+		return
+	}
 	from, _ := netip.ParseAddrPort(r.RemoteAddr) // an unknown address is in no network
 	caller := s.opts.Policy.Anonymous(from.Addr())
 	if key, secret, given := r.BasicAuth(); given {

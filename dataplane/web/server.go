@@ -18,6 +18,7 @@ import (
 	"github.com/millrace/millrace/dataplane/access"
 	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/monitor"
+	"github.com/millrace/millrace/dataplane/transport"
 	"github.com/millrace/millrace/dataplane/web/api"
 )
 
@@ -50,6 +51,8 @@ type Options struct {
 	// Discovery holds, by http.ServeMux pattern, the handlers that give addresses out
 	// to clients. They are open to every caller.
 	Discovery map[string]http.Handler
+	// TLS, if set, offers HTTPS on the same port. Required, it applies to all but health, metrics and discovery.
+	TLS func() transport.TLS
 	// MaxConns is where new connections are closed at once. The default is 1,024.
 	MaxConns int
 }
@@ -71,6 +74,9 @@ func New(e env.Env, opts Options) *Server {
 	if opts.Report == nil {
 		opts.Report = opts.Monitor.Report
 	}
+	if opts.TLS == nil {
+		opts.TLS = func() transport.TLS { return transport.TLS{} }
+	}
 	metrics := promauto.With(e.Metrics)
 	s := &Server{
 		opts: opts,
@@ -88,6 +94,7 @@ func New(e env.Env, opts Options) *Server {
 		WriteTimeout:   writeTimeout,
 		IdleTimeout:    idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes,
+		ConnContext:    withConn,
 		ConnState:      s.limitConns,
 		ErrorLog:       slog.NewLogLogger(logr.ToSlogHandler(e.Log), slog.LevelInfo),
 	}
@@ -96,7 +103,7 @@ func New(e env.Env, opts Options) *Server {
 
 // Serve answers on l until Close, and then returns nil. It closes l.
 func (s *Server) Serve(l net.Listener) error {
-	if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+	if err := s.http.Serve(dualListener{l, s.opts.TLS}); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil

@@ -48,6 +48,10 @@ func newRun(version string) *cobra.Command {
 			return withPortFlag(err, c)
 		}
 		printAddresses(cmd.OutOrStdout(), version, c, n.Addresses())
+		if path := n.AdministratorFile(); path != "" {
+			fmt.Fprintf(cmd.OutOrStdout(), "No users are listed (--users), so there is one administrator, whose key and secret are in %s\n", path)
+		}
+		n.Watch(settings.resolve)
 		return errors.Join(n.Wait(cmd.Context().Done()), n.Close())
 	}
 	return cmd
@@ -90,9 +94,9 @@ func printAddresses(out io.Writer, version string, c config.Config, a node.Addre
 		return
 	}
 	if c.Broker.Enabled && len(c.Access.Anonymous.Topics) == 0 {
-		fmt.Fprintln(out, "Beyond loopback no topic is open until you name it: --anonymous-topics 'orders-*'")
+		fmt.Fprintln(out, "Beyond loopback no topic is open to anonymous callers until you name it: --anonymous-topics 'orders-*'")
 	}
 	if c.Monitor.Enabled && len(c.Access.Anonymous.Reports) == 0 {
-		fmt.Fprintln(out, "Beyond loopback no report is open until you name its domain: --anonymous-reports 'shop-*'")
+		fmt.Fprintln(out, "Beyond loopback no report is open to anonymous callers until you name its domain: --anonymous-reports 'shop-*'")
 	}
 }

@@ -26,6 +26,7 @@ type server struct {
 	host, port string
 	// portName says which of a server's ports the command needs.
 	portName string
+	security
 }
 
 func brokerFlag(cmd *cobra.Command) *server {
@@ -39,6 +40,7 @@ func httpFlag(cmd *cobra.Command) *server {
 func serverFlag(cmd *cobra.Command, portName string, port uint16) *server {
 	s := &server{host: config.Default().Listen, port: strconv.Itoa(int(port)), portName: portName}
 	cmd.PersistentFlags().Var(s, "server", "the server's host, with its "+portName+" port if that is not the default")
+	s.define(cmd.PersistentFlags())
 	return s
 }
 
@@ -47,6 +49,9 @@ func (s *server) Type() string   { return "HOST[:PORT]" }
 
 func (s *server) Set(value string) error {
 	// `millrace run` prints the HTTP address as a URL.
+	if rest, secure := strings.CutPrefix(value, "https://"); secure {
+		value, s.useTLS = rest, true
+	}
 	value = strings.TrimSuffix(strings.TrimPrefix(value, "http://"), "/")
 	host, port, err := net.SplitHostPort(value)
 	if err != nil {
@@ -81,11 +86,23 @@ func (s *server) wrongPort(err error) error {
 func get[T api.Status | api.Report](ctx context.Context, s *server, path string, query url.Values) (answer T, err error) {
 	defer func() { err = s.explain(err) }()
 	target := url.URL{Scheme: "http", Host: s.String(), Path: "/api/v1/" + path, RawQuery: query.Encode()}
+	user, userErr := s.credentials()
+	secure, tlsErr := s.tlsConfig()
+	if err := errors.Join(userErr, tlsErr); err != nil {
+		return answer, err
+	}
+	if secure != nil {
+		target.Scheme = "https"
+	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return answer, err
 	}
-	response, err := (&http.Client{Timeout: httpTimeout}).Do(request)
+	if user.Key != "" {
+		request.SetBasicAuth(user.Key, string(user.Secret))
+	}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: secure, DisableKeepAlives: true}
+	response, err := (&http.Client{Timeout: httpTimeout, Transport: transport}).Do(request)
 	if err != nil {
 		return answer, s.wrongPort(err)
 	}

@@ -48,6 +48,10 @@ func newSettings(flags *pflag.FlagSet) *settings {
 	bind(s, flags.Duration, "retention", "how long messages are kept", func(c *config.Config) *time.Duration { return &c.Broker.Retention })
 	bind(s, flags.Duration, "period", "length of a report period", func(c *config.Config) *time.Duration { return &c.Monitor.Period.Duration })
 	bind(s, flags.Duration, "period-grace", "how long after its end a period is sealed", func(c *config.Config) *time.Duration { return &c.Monitor.Period.Grace })
+	bind(s, flags.String, "users", "`FILE` of users and their rights", func(c *config.Config) *string { return &c.Access.UsersFile })
+	bind(s, flags.String, "tls-cert", "PEM `FILE` of the certificate for clients and HTTP", func(c *config.Config) *string { return &c.TLS.Cert })
+	bind(s, flags.String, "tls-key", "PEM `FILE` of that certificate's key", func(c *config.Config) *string { return &c.TLS.Key })
+	bind(s, flags.String, "tls-mode", "`MODE`: disabled, permissive (the default with a certificate) or required", func(c *config.Config) *string { return (*string)(&c.TLS.Mode) })
 	bind(s, flags.StringSlice, "anonymous-topics", "topic patterns open to anybody, when listening beyond loopback",
 		func(c *config.Config) *[]string { return &c.Access.Anonymous.Topics })
 	bind(s, flags.StringSlice, "anonymous-reports", "domain patterns whose reports are open to anybody, when listening beyond loopback",

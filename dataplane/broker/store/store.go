@@ -35,6 +35,7 @@ type Store struct {
 	// subscriptions are by topic and then group. One may precede its topic.
 	subscriptions     map[string]map[string]*subscription
 	subscriptionCount int
+	topicsByGroup     topicsByGroup
 	members           map[Member]struct{}
 	positions         positionIndex
 	shared            shared
@@ -67,6 +68,7 @@ func Open(e env.Env, dir string, log *wal.Log) (*Store, error) {
 		topics:        map[string]*topic{},
 		topicsByID:    map[topicID]*topic{},
 		subscriptions: map[string]map[string]*subscription{},
+		topicsByGroup: topicsByGroup{},
 		members:       map[Member]struct{}{},
 		nextDue:       math.MinInt64,
 		shared:        shared{changed: make(chan struct{})},

@@ -120,6 +120,7 @@ func (s *Store) addSubscription(sub *subscription) {
 	}
 	s.subscriptions[sub.Topic][sub.Group] = sub
 	s.subscriptionCount++
+	s.topicsByGroup.add(sub)
 }
 
 func (s *Store) removeSubscription(sub *subscription) {
@@ -127,6 +128,7 @@ func (s *Store) removeSubscription(sub *subscription) {
 		delete(s.subscriptions, sub.Topic)
 	}
 	s.subscriptionCount--
+	s.topicsByGroup.remove(sub)
 	delete(s.unsaved.subscriptions, sub)
 	s.unsaved.delete(sub.key())
 	s.forgetShared(sub)

@@ -54,7 +54,11 @@ func (c *repairConn) Read(p []byte) (int, error) {
 
 // repairHead returns everything that it took from r's source, mended.
 func repairHead(r *bufio.Reader) ([]byte, error) {
-	line, err := r.ReadSlice('\n')
+	var line []byte
+	first, err := r.Peek(1)
+	if err == nil && first[0] == 'G' { // a TLS greeting may hold no line
+		line, err = r.ReadSlice('\n')
+	}
 	head := bytes.Clone(line)
 	if match := cRequestLine.FindSubmatch(head); match != nil {
 		target := bytes.ReplaceAll(match[1], []byte(" "), []byte("%20"))

@@ -128,6 +128,9 @@ func (r *pullReceiver) reply(page *store.Page) error {
 	buf, _ := pullBuffers.Get().(*pullBuffer)
 	defer pullBuffers.Put(buf)
 	s := r.State.server
+	if err := r.who.Read(r.from.Topic); err != nil { // the right may have gone while the pull waited
+		return err
+	}
 	if isRetryTopic(r.from.Topic) {
 		for i := range page.Messages {
 			if err := r.who.Copy(&page.Messages[i].Message); err != nil {

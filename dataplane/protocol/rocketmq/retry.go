@@ -88,5 +88,9 @@ func (s *Server) sendRetry(p *peer, request *remoting.Command, names *sendFieldN
 	// the count and the limit, which is then still within it.
 	m.Failures = max(m.Failures, 0) - 1
 	level, _ := strconv.Atoi(string(todo.delayLevel))
-	return sendConfirmer{p}.refusal(s.broker.Retry(newRetry(group, m, max(level, 0), maxFailures), sendConfirmer{p}, packTicket(request.Ticket())))
+	retry := newRetry(group, m, max(level, 0), maxFailures)
+	// The room that is kept for consuming is not for a producer that has only named the topic.
+	_, consumes := s.groups.interest(p, group, string(m.Properties.Get(wire.PropertyRetryTopic)))
+	retry.Unproven = !consumes
+	return sendConfirmer{p}.refusal(s.broker.Retry(retry, sendConfirmer{p}, packTicket(request.Ticket())))
 }

@@ -31,6 +31,8 @@ type Options struct {
 	Advertise           string
 	BrokerName, Cluster string
 	Policy              access.Policy
+	// TLS may be nil.
+	TLS func() transport.TLS
 	// PeerPort and Peers carry clients between the members of a group. A lone server may have neither.
 	PeerPort *members.Server
 	Peers    *members.Client
@@ -117,6 +119,7 @@ func (s *Server) Listen() (err error) {
 		Name:          "rocketmq",
 		Addrs:         []netip.AddrPort{s.opts.NameServer, s.opts.Broker, s.opts.VIP},
 		MaxFrameBytes: remoting.MaxFrameBytes,
+		TLS:           s.opts.TLS,
 		IdleTimeout:   idleTimeout,
 		// A reset fails a client's next write at once, and Java 4.9 overlooks an orderly close.
 		ResetOn: []transport.Reason{transport.ReasonShutdown, relay.ReasonNoLeader},
@@ -131,6 +134,7 @@ func (s *Server) Listen() (err error) {
 func (s *Server) Lead(b *broker.Broker) {
 	s.relay.Lead(func() func() {
 		s.broker, s.groups = b, newGroups(s.env.Clock, b)
+		s.opts.Policy.KnowGroups(b.TopicsOf)
 		s.opts.Groups.ShareConsumers(s.groups.clientIDs)
 		var sweeper sync.WaitGroup
 		stop := make(chan struct{})

@@ -1,0 +1,34 @@
+package config
+
+import (
+	"reflect"
+	"strings"
+)
+
+// Fixed returns c without the settings that a running server takes up.
+func (c Config) Fixed() Config {
+	c.Access, c.TLS = Access{}, TLS{}
+	return c
+}
+
+// ChangedKeys lists the keys, such as "broker.retention", in which two configurations differ.
+func ChangedKeys(a, b Config) []string {
+	return changedKeys("", reflect.ValueOf(a), reflect.ValueOf(b))
+}
+
+func changedKeys(path string, a, b reflect.Value) (keys []string) {
+	if reflect.DeepEqual(a.Interface(), b.Interface()) {
+		return nil
+	}
+	if a.Kind() != reflect.Struct {
+		return []string{path}
+	}
+	for i := range a.NumField() {
+		key, _, _ := strings.Cut(a.Type().Field(i).Tag.Get("yaml"), ",")
+		if key == "" {
+			return []string{path}
+		}
+		keys = append(keys, changedKeys(strings.TrimPrefix(path+"."+key, "."), a.Field(i), b.Field(i))...)
+	}
+	return keys
+}
