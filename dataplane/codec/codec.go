@@ -47,7 +47,7 @@ func NewReader(record []byte) Reader { return Reader{rest: record} }
 func (r *Reader) Uint() uint64 {
 	v, n := binary.Uvarint(r.rest)
 	if n <= 0 {
-		r.fail()
+		r.Fail()
 		return 0
 	}
 	r.rest = r.rest[n:]
@@ -72,7 +72,7 @@ func (r *Reader) Text() string { return string(r.Bytes()) }
 // Take reads n raw bytes without copying them.
 func (r *Reader) Take(n uint64) []byte {
 	if n > uint64(len(r.rest)) {
-		r.fail()
+		r.Fail()
 		return nil
 	}
 	v := r.rest[:n:n]
@@ -94,4 +94,5 @@ func (r *Reader) Err() error {
 	return nil
 }
 
-func (r *Reader) fail() { r.rest, r.bad = nil, true }
+// Fail marks the record as malformed, for a field that has a value it cannot have.
+func (r *Reader) Fail() { r.rest, r.bad = nil, true }

@@ -1,8 +1,13 @@
 package store
 
 import (
+	"fmt"
 	"hash/crc32"
 	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/dataplane/broker/sql92"
+	"github.com/millrace/millrace/dataplane/codec"
 )
 
 // tagMask has two bits set for each tag of a message. It sits in the consumer
@@ -21,30 +26,141 @@ func maskOf(tags Tags) (mask tagMask) {
 	return mask
 }
 
-// Filter chooses messages. The zero Filter chooses all.
+// Filter chooses messages, by tag or by a condition. It never changes, and the zero Filter chooses all.
 type Filter struct {
-	tags  []string
-	masks []tagMask
+	// tags are sorted.
+	tags      []string
+	masks     []tagMask
+	condition *sql92.Condition
 }
 
 // AnyTag chooses the messages that have one of tags, or all if there are none.
 func AnyTag(tags ...string) Filter {
-	f := Filter{tags: tags}
-	for _, tag := range tags {
+	f := Filter{tags: slices.Compact(slices.Sorted(slices.Values(tags)))}
+	for _, tag := range f.tags {
 		f.masks = append(f.masks, maskOfTag([]byte(tag)))
 	}
 	return f
+}
+
+// Where chooses the messages of which a condition in SQL92 is true, or all if it is blank or "*".
+func Where(condition string) (f Filter, err error) {
+	if !choosesAll(condition) {
+		f.condition, err = sql92.Parse(condition)
+	}
+	return f, err
+}
+
+func choosesAll(expression string) bool {
+	expression = strings.TrimSpace(expression)
+	return expression == "" || expression == "*"
+}
+
+// The languages of a Selector. One with none is a list of tags too.
+const (
+	// LanguageTags is tags with "||" between them, or "*".
+	LanguageTags = "TAG"
+	LanguageSQL  = "SQL92"
+)
+
+// Filter parses the selector.
+func (s Selector) Filter() (Filter, error) {
+	switch {
+	case s.Language == LanguageSQL:
+		return Where(s.Expression)
+	case s.Language != LanguageTags && s.Language != "":
+		return Filter{}, fmt.Errorf("a filter is of type %s or %s, and not %.20q", LanguageTags, LanguageSQL, s.Language)
+	case choosesAll(s.Expression):
+		return Filter{}, nil
+	}
+	var tags []string
+	for tag := range strings.SplitSeq(s.Expression, "||") {
+		if tag = strings.TrimSpace(tag); tag != "" {
+			tags = append(tags, tag)
+		}
+	}
+	return AnyTag(tags...), nil
 }
 
 func (f Filter) mayMatch(mask tagMask) bool {
 	return len(f.masks) == 0 || slices.ContainsFunc(f.masks, func(wanted tagMask) bool { return mask&wanted == wanted })
 }
 
-func (f Filter) matches(m *Message) bool {
+// Matches reports whether the filter chooses m.
+func (f Filter) Matches(m *Message) bool {
+	if f.condition != nil {
+		return f.condition.Matches(&row{m.ID, m.Tags, m.Properties})
+	}
 	for tag := range m.Tags.All() {
-		if slices.Contains(f.tags, string(tag)) {
+		if f.hasTag(string(tag)) {
 			return true
 		}
 	}
 	return len(f.tags) == 0
+}
+
+func (f Filter) hasTag(tag string) bool { return slices.Contains(f.tags, tag) }
+
+// row is a message as a condition sees it. It is a copy, so that no Message escapes to the heap.
+type row struct {
+	id         []byte
+	tags       Tags
+	properties Properties
+}
+
+func (r *row) Property(name string) []byte {
+	switch name {
+	case "UNIQ_KEY":
+		return r.id
+	case "TAGS":
+		for first := range r.tags.All() {
+			return first
+		}
+	}
+	return r.properties.Get(name)
+}
+
+func (f Filter) text() string {
+	if f.condition == nil {
+		return ""
+	}
+	return f.condition.String()
+}
+
+// Equal reports whether two filters have the same tags, in any order, or the same condition.
+func (f Filter) Equal(g Filter) bool { return slices.Equal(f.tags, g.tags) && f.text() == g.text() }
+
+// Covers reports whether f is known to choose all that g does. Conditions are not looked into.
+func (f Filter) Covers(g Filter) bool {
+	if len(f.tags) == 0 || len(g.tags) == 0 {
+		return f.Equal(Filter{}) || f.Equal(g)
+	}
+	return !slices.ContainsFunc(g.tags, func(tag string) bool { return !f.hasTag(tag) })
+}
+
+// Encode appends the filter. Equal ones give the same bytes.
+//
+//	condition | count | tag...
+func (f Filter) Encode(w codec.Writer) codec.Writer {
+	w = w.Text(f.text()).Uint(uint64(len(f.tags)))
+	for _, tag := range f.tags {
+		w = w.Text(tag)
+	}
+	return w
+}
+
+// DecodeFilter reads what Encode wrote. If that is malformed, so is r.
+func DecodeFilter(r *codec.Reader) Filter {
+	f, err := Where(r.Text())
+	if err != nil {
+		r.Fail()
+	}
+	var tags []string
+	for count := r.Uint(); count > 0 && r.Err() == nil; count-- {
+		tags = append(tags, r.Text())
+	}
+	if len(tags) > 0 {
+		return AnyTag(tags...)
+	}
+	return f
 }

@@ -106,7 +106,7 @@ func (s *Store) fetch(q *queue, filter Filter, page *Page) error {
 				page.Next = r.offset
 				return err
 			}
-			if filter.matches(&m.Message) {
+			if filter.Matches(&m.Message) {
 				page.Messages = append(page.Messages, m)
 			}
 		}

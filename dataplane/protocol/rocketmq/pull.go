@@ -3,7 +3,6 @@ package rocketmq
 import (
 	"cmp"
 	"math"
-	"strings"
 	"sync"
 	"time"
 
@@ -41,15 +40,17 @@ func (s *Server) pull(p *peer, request *remoting.Command) error {
 	}
 
 	own, subscribed := s.groups.interest(p, pull.Group, pull.From.Topic)
+	var err error
 	switch {
 	case flag&wire.PullSubscription != 0:
 	case subscribed:
 		selector = own.selector
 	default:
 		// After a reconnect, pulls come up to 30 s before the heartbeat.
-		selector = s.rememberedSelector(pull.Group, pull.From.Topic, selector.Language)
+		if selector, err = s.rememberedSelector(pull.Group, pull.From.Topic, selector.Language); err != nil {
+			return err
+		}
 	}
-	var err error
 	if pull.Filter, err = parseSelector(selector); err != nil {
 		return err
 	}
@@ -67,29 +68,29 @@ func (s *Server) pull(p *peer, request *remoting.Command) error {
 }
 
 // rememberedSelector is for a consumer whose own subscription is not known yet. The
-// group's may be another member's, so it is not used to skip messages: clients check
-// tags themselves. Only a language that they cannot check matters.
-func (s *Server) rememberedSelector(group, topic, language string) store.Selector {
-	if remembered, ok := s.broker.Selector(group, topic); ok && language == wire.ExpressionTag {
-		language = cmp.Or(remembered.Language, language)
+// group's may be another member's, so it is not used to skip tags: clients check those
+// themselves. Only a condition, which they cannot check, matters.
+func (s *Server) rememberedSelector(group, topic, language string) (store.Selector, error) {
+	switch remembered, _ := s.broker.Selector(group, topic); {
+	case remembered.Language == wire.ExpressionSQL:
+		return remembered, nil
+	case language == wire.ExpressionSQL:
+		return store.Selector{}, errNoHeartbeat
 	}
-	return store.Selector{Language: language}
+	return store.Selector{Language: language}, nil
 }
 
+var errNoHeartbeat = remoting.Errorf(wire.SubscriptionNotExist, "the consumer's subscription is not known until its next heartbeat")
+
 func parseSelector(selector store.Selector) (store.Filter, error) {
-	if selector.Language != wire.ExpressionTag {
-		return store.Filter{}, remoting.Errorf(wire.SubscriptionParseFailed, "this broker filters by tag, and not by %.20q", selector.Language)
-	}
-	if err := checkExpression(selector.Expression); err != nil || strings.TrimSpace(selector.Expression) == "*" {
+	if err := checkExpression(selector.Expression); err != nil {
 		return store.Filter{}, err
 	}
-	var tags []string
-	for tag := range strings.SplitSeq(selector.Expression, "||") {
-		if tag = strings.TrimSpace(tag); tag != "" {
-			tags = append(tags, tag)
-		}
+	filter, err := selector.Filter()
+	if err != nil {
+		return filter, remoting.Errorf(wire.SubscriptionParseFailed, "%v", err)
 	}
-	return store.AnyTag(tags...), nil
+	return filter, nil
 }
 
 func checkExpression(expression string) error {

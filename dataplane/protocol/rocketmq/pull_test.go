@@ -51,7 +51,7 @@ func TestPullResults(t *testing.T) {
 	}
 	c.expect(wire.InvalidParameter, pull("t", 0).with(fields{"queueId": 4}))
 	c.expect(wire.InvalidParameter, pull("t", 0).with(fields{"consumerGroup": "g@client"}))
-	c.expect(wire.SubscriptionParseFailed, filtered(0, "a > 1").with(fields{"expressionType": "SQL92"}))
+	c.expect(wire.SubscriptionParseFailed, filtered(0, "a >").with(fields{"expressionType": "SQL92"}))
 	c.expect(wire.SubscriptionParseFailed, filtered(0, strings.Repeat("a||", 6000)))
 }
 
@@ -102,9 +102,11 @@ func TestAnSQLSubscriptionIsNotServedUnfiltered(t *testing.T) {
 	s := newServer(t)
 	c, consumer := s.dial(), pushConsumer("t", "price > 1")
 	consumer.Subscriptions[0].ExpressionType = wire.ExpressionSQL
-	c.ok(send("t", "a"))
+	c.ok(send("t", "cheap", "price", "1"))
+	c.ok(send("t", "dear", "price", "2"))
+	c.expect(wire.SubscriptionNotExist, pull("t", 0).with(fields{"expressionType": "SQL92"}))
 	c.ok(heartbeat("1", consumer))
-	c.expect(wire.SubscriptionParseFailed, pull("t", 0).with(fields{"expressionType": "TAG"}))
+	require.Equal(t, []string{"dear"}, c.read(pull("t", 0).with(fields{"expressionType": "TAG"})))
 	s.restart()
-	s.dial().expect(wire.SubscriptionParseFailed, pull("t", 0).with(fields{"expressionType": "TAG"}))
+	require.Equal(t, []string{"dear"}, s.dial().read(pull("t", 0).with(fields{"expressionType": "TAG"})))
 }
