@@ -5,8 +5,8 @@
 //
 // A Host is a server's part in a broker group, and hands out a Broker while it leads.
 // The commit loop is the goroutine that takes the replica's turns.
-// Beside the commit loop and the actors, four chores run on timers: checkpoints,
-// measuring the disk, retention, and firing delayed messages.
+// Beside the commit loop and the actors, chores run on timers: checkpoints, measuring
+// the disk and the traffic, retention, and firing delayed messages.
 package broker
 
 import (
@@ -37,6 +37,7 @@ type Broker struct {
 
 	// view is the group as of the last turn.
 	view          atomic.Pointer[peer.Info]
+	traffic       atomic.Pointer[traffic]
 	checkpointDue signal
 	stopChores    context.CancelFunc
 	chores        sync.WaitGroup
@@ -50,6 +51,7 @@ func openBroker(with *shared, seat *replica.Seat, dir string, log *wal.Log) (*Br
 	b := &Broker{shared: with, seat: seat, log: log, store: s, intake: newIntake(), checkpointDue: newSignal(), stopChores: func() {}}
 	b.actors = newActors(b)
 	b.view.Store(&peer.Info{})
+	b.restartTraffic()
 	return b, nil
 }
 
@@ -64,6 +66,8 @@ func (b *Broker) start() {
 	b.repeat(ctx, "measure the disk", roomInterval, b.room.changed, b.measureRoom)
 	b.repeat(ctx, "apply retention", janitorInterval, b.room.becameShort, newJanitor(b).tidy)
 	b.repeat(ctx, "fire delayed messages", timerInterval, nil, b.fireTimers)
+	b.repeat(ctx, "delete the delayed messages of deleted topics", janitorInterval, nil, b.sweepTimers)
+	b.repeat(ctx, "sample the traffic", tiers[0].step, nil, b.sampleTraffic)
 }
 
 // Settle returns once every record submitted so far, and every pull, has been answered.
@@ -109,7 +113,7 @@ func (b *Broker) repeat(ctx context.Context, name string, interval time.Duration
 			case <-wake:
 			}
 			err := b.seat.Suspect(chore())
-			if errors.Is(err, replica.ErrNotLeader) || errors.Is(err, store.ErrExpired) {
+			if errors.Is(err, replica.ErrNotLeader) || errors.Is(err, store.ErrExpired) || errors.Is(err, store.ErrNoTopic) {
 				continue // the state has moved on, which the next round will see
 			}
 			if err != nil && !failing && ctx.Err() == nil {

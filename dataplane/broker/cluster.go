@@ -120,5 +120,5 @@ func (b *Broker) TakeParcels(parcels [][]byte) (taken []bool, refusal error) {
 
 // AtLimit reports whether an error of Merge means only that some entries were beyond a limit.
 func AtLimit(err error) bool {
-	return errors.Is(err, store.ErrTooManyTopics) || errors.Is(err, store.ErrTooManySubscriptions)
+	return errors.Is(err, store.ErrTooManyTopics) || errors.Is(err, store.ErrTooManySubscriptions) || errors.Is(err, store.ErrTooManyGroups)
 }

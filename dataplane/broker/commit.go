@@ -87,6 +87,7 @@ func (c *committer) Observe(view *peer.Info) {
 	if before.Serving != view.Serving || before.Term != view.Term {
 		// What was meant for one term is never proposed in another.
 		c.abandon(replica.ErrNotLeader)
+		c.restartTraffic()
 		c.intake.setLeading(view.Serving)
 	}
 	c.view.Store(view)

@@ -69,6 +69,7 @@ var refusalReasons = []struct {
 	{ErrStopping, "stopping"},
 	{replica.ErrNotLeader, "not_leader"},
 	{store.ErrElsewhere, "elsewhere"},
+	{store.ErrForbidden, "forbidden"},
 	{store.ErrNoTopic, "no_topic"},
 	{store.ErrNoQueue, "no_queue"},
 	{store.ErrTooManyTopics, "topic_limit"},

@@ -39,6 +39,8 @@ type Pull struct {
 	// Wait is how long the answer may be held until there is a message.
 	Wait     time.Duration
 	Receiver Receiver
+	// Broadcast is for a consumer that keeps its own offsets, and so is not moved with its group.
+	Broadcast bool
 }
 
 // Pull starts a pull and never blocks. Unless it returns an error, the receiver gets one answer.
@@ -72,6 +74,9 @@ func (a *actors) serve(j *job, page *store.Page) {
 		}
 		return
 	}
+	if a.divert(j, page) {
+		return
+	}
 	if err := a.store.Read(j.Query, page); err != nil {
 		a.answer(j, nil, a.seat.Suspect(err))
 		return
@@ -93,6 +98,7 @@ func (a *actors) serve(j *job, page *store.Page) {
 		return
 	}
 	a.metrics.pulled.Add(float64(len(page.Messages)))
+	a.CountMessages(Flow{Kind: Delivered, Topic: j.From.Topic, Group: j.Group}, page.Messages...)
 	a.answer(j, page, nil)
 }
 
@@ -132,7 +138,8 @@ func (a *actors) await(j *job, next store.Offset) bool {
 	}
 	j.Offset = next
 	// Looking again under the lock closes the gap between the read and the next wake.
-	if bounds, err := a.store.Bounds(j.From); err != nil || bounds.Next != next {
+	cursor, refusal := a.store.AdmitPull(j.Group, j.From)
+	if bounds, err := a.store.Bounds(j.From); err != nil || bounds.Next != next || refusal != nil || cursor.Reset && !j.Broadcast {
 		a.enqueue(j)
 	} else {
 		a.park(j)

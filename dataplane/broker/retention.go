@@ -30,6 +30,7 @@ type janitor struct {
 	// Wall-clock times, in Unix milliseconds.
 	lastRun, nextPass, graceEnds int64
 	term                         uint64
+	vacated                      wal.Address
 }
 
 func newJanitor(b *Broker) *janitor { return &janitor{Broker: b} }
@@ -41,6 +42,9 @@ func (j *janitor) tidy() error {
 		j.nextPass, j.graceEnds = now, now+min(j.opts.Retention, returnGrace).Milliseconds()
 	}
 	j.lastRun, j.term = now, term
+	if vacated := j.store.Vacated(); vacated != j.vacated {
+		j.vacated, j.nextPass = vacated, now
+	}
 	horizon := j.horizon(now)
 	var err error
 	if now >= j.nextPass {

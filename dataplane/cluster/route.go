@@ -42,7 +42,7 @@ func (s *Service) Route(topic string, queues int) ([]Place, error) {
 	entry := catalogue.Topic{Name: topic, Queues: queues}
 	t.broker.ReadCatalogue(func(c *catalogue.Catalogue) {
 		if d = c.Directory(); len(d) > 0 {
-			if found, ok := catalogue.Find(c, entry); ok {
+			if found, ok := catalogue.Find(c, entry); ok && found.Queues > 0 {
 				entry = found
 			}
 		}
@@ -77,7 +77,7 @@ func (t *term) places(d catalogue.Directory, topic catalogue.Topic) (places []Pl
 	for _, g := range listed(d, topic) {
 		p := Place{
 			Group: g.Name, Address: g.Address, Self: g.ID == t.id,
-			ReadQueues: topic.Queues, WriteQueues: topic.Queues, Writable: topic.Pin.Allows(g.Name) && g.State == catalogue.Active,
+			ReadQueues: topic.Queues, WriteQueues: topic.Settings.Offered(topic.Queues), Writable: topic.Pin.Allows(g.Name) && g.State == catalogue.Active,
 		}
 		if pinned {
 			p.WriteQueues = topic.Pin.Queues

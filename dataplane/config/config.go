@@ -50,8 +50,9 @@ type Broker struct {
 	// group still counts as live.
 	Retention time.Duration `yaml:"retention"`
 	// MaxDisk bounds the broker's files. Zero leaves the volume as the bound.
-	MaxDisk Bytes `yaml:"maxDisk"`
-	Flows   Flows `yaml:"flows,omitempty"`
+	MaxDisk Bytes   `yaml:"maxDisk"`
+	Flows   Flows   `yaml:"flows,omitempty"`
+	Cutover Cutover `yaml:"cutover,omitempty"`
 }
 
 // Monitor configures monitoring.

@@ -27,7 +27,7 @@ type Outcome struct {
 type Effects struct {
 	// Outcomes has one element for each record.
 	Outcomes []Outcome
-	// Grown lists, once each, the queues that gained messages.
+	// Grown lists, once each, the queues that gained messages, or whose consumers an administrator's change concerns.
 	Grown []QueueName
 }
 
@@ -92,11 +92,13 @@ func (s *Store) applyRecord(kind recordKind, fields []byte, in applying, outcome
 	case kindEnrol:
 		return s.applyEnrol(fields)
 	case kindMerge:
-		return s.applyMerge(fields, outcome)
+		return s.applyMerge(fields, outcome, in.effects)
 	case kindReceipt:
 		s.applyReceipt(decodeReceipt(&r))
 	case kindLeave:
 		outcome.Refusal = s.applyLeave(Position(r.Uint()))
+	case kindPutTopic, kindDeleteTopic, kindTimersSwept, kindPutGroup, kindDeleteGroup, kindReset, kindResetTaken, kindNote:
+		outcome.Refusal = s.applyAdmin(kind, &r, in.effects)
 	case kindBarrier:
 	case kindCreateTopic:
 		_, outcome.Refusal = s.ensureTopic(r.Bytes(), decodeTopicSpec(&r))

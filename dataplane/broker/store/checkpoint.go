@@ -7,6 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/millrace/millrace/dataplane/cluster/catalogue"
 	"github.com/millrace/millrace/dataplane/codec"
 	"github.com/millrace/millrace/dataplane/kv"
 	"github.com/millrace/millrace/dataplane/replica"
@@ -20,12 +21,13 @@ const checkpointFormat = 1
 // they are the same on every replica.
 const (
 	keyProgress     = 'a' //                       -> progress
-	keyTopic        = 'b' // topic id              -> name, spec
+	keyTopic        = 'b' // topic id              -> name, spec, origin, settings
 	keyQueue        = 'c' // topic id, queue       -> topic id, queue, bounds, sizes
 	keySubscription = 'd' // topic, group          -> subscription
 	keyMember       = 'e' // group, client         -> membership
 	keySelf         = 'f' //                       -> this broker group's UUID, the catalogue's head
 	keyCatalogue    = 'g' // the entry's key       -> revision, entry
+	keyAdmin        = 'v' // section, name         -> see admin.go
 
 	keyBlock         = 'B' // topic id, queue, end offset -> block of the consumer log
 	keyLogStart      = 'L' //                             -> how far the log may have been trimmed
@@ -113,7 +115,8 @@ func (s *Store) load() error {
 			s.applied = replica.DecodeApplied(&r)
 			s.clock, s.nextPosition, s.lastTopicID, s.enqueuedBytes = r.Int(), Position(r.Uint()), topicID(r.Uint()), r.Int()
 		case keyTopic:
-			s.addTopic(topicID(binary.BigEndian.Uint32(key[1:])), r.Text(), decodeTopicSpec(&r))
+			t := s.addTopic(topicID(binary.BigEndian.Uint32(key[1:])), r.Text(), decodeTopicSpec(&r), decodeOrigin(&r))
+			t.settings = catalogue.DecodeTopicSettings(&r)
 		case keyQueue:
 			q, err := s.queueByID(topicID(r.Uint()), int(r.Uint()))
 			if err != nil {

@@ -134,7 +134,7 @@ func (s *Store) PlanExpiry(h Horizon) (Plan, error) {
 			plan.Early += int64(max(offset-fresh.offset, 0))
 		}
 	}
-	plan.Frontier = max(plan.Frontier, h.ConsumedBefore)
+	plan.Frontier = max(plan.Frontier, h.ConsumedBefore, s.Vacated())
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if len(expire.mins) > 0 || len(s.silentSince(h.ForgetBefore)) > 0 {

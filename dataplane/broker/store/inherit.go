@@ -36,6 +36,9 @@ func (s *Store) shareSighting(sub *subscription) {
 // absorbSubscription takes the time of the last sighting from the entry and never from
 // the clock, so that groups cannot keep a dead subscription alive for each other.
 func (s *Store) absorbSubscription(entry catalogue.Subscription) error {
+	if s.superseded(entry) {
+		return nil
+	}
 	sub := s.subscriptions[entry.Topic][entry.Group]
 	if sub == nil {
 		if s.subscriptionCount >= MaxSubscriptions {
@@ -48,7 +51,7 @@ func (s *Store) absorbSubscription(entry catalogue.Subscription) error {
 		}
 		s.addSubscription(sub)
 	}
-	sub.seenAt = max(sub.seenAt, publish(s, entry).SeenAt)
+	sub.retired, sub.seenAt = false, max(sub.seenAt, publish(s, entry).SeenAt)
 	s.unsaved.subscriptions[sub] = struct{}{}
 	return nil
 }

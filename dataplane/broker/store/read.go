@@ -31,6 +31,8 @@ type Page struct {
 	// Bounds, it is the nearest one inside.
 	Next   Offset
 	Bounds Bounds
+	// Reset is set, in place of messages, when an administrator has moved the group to Next.
+	Reset bool
 
 	refs, chosen []ref
 	buf          []byte
@@ -44,7 +46,7 @@ func (s *Store) Read(query Query, page *Page) error {
 		if err != nil {
 			return err
 		}
-		page.Messages, page.Bounds = page.Messages[:0], bounds
+		page.Messages, page.Bounds, page.Reset = page.Messages[:0], bounds, false
 		page.Next = min(max(query.Offset, bounds.Min), bounds.Next)
 		if page.Next != query.Offset {
 			return nil

@@ -177,7 +177,7 @@ func (s *Store) readMoved(q *queue, offset Offset) ([]byte, error) {
 	return r.Rest(), r.Err()
 }
 
-// sweepMoved deletes the moved messages that have expired since.
+// sweepMoved deletes the moved messages that have expired since, or whose topic has been deleted.
 func (s *Store) sweepMoved() (err error) {
 	it, err := s.db.NewIter(&pebble.IterOptions{LowerBound: []byte{keyMoved}, UpperBound: []byte{keyMoved + 1}})
 	if err != nil {
@@ -188,11 +188,8 @@ func (s *Store) sweepMoved() (err error) {
 		key := it.Key()
 		s.mu.RLock()
 		q, err := s.queueByID(topicID(binary.BigEndian.Uint32(key[1:])), int(binary.BigEndian.Uint16(key[5:])))
-		expired := err == nil && Offset(binary.BigEndian.Uint64(key[7:])) < q.min
+		expired := err != nil || Offset(binary.BigEndian.Uint64(key[7:])) < q.min
 		s.mu.RUnlock()
-		if err != nil {
-			return err
-		}
 		if !expired {
 			it.SeekGE(append(queueKey(keyMoved, q), 0xff))
 			continue

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"fmt"
+
 	"github.com/millrace/millrace/dataplane/codec"
 	"github.com/millrace/millrace/dataplane/wal"
 )
@@ -70,7 +72,7 @@ func (s *Store) applySend(origin Origin, fields []byte, in applying, outcome *Ou
 	}
 	if head.fires != 0 {
 		// A timer that is gone has fired already, under this leader or another.
-		if pending, err := s.takeTimer(head); err != nil || !pending {
+		if pending, err := s.takeTimer(head); err != nil || !pending || s.orphaned(head.topic, head.fires) {
 			return err
 		}
 	}
@@ -122,15 +124,18 @@ func (s *Store) destination(origin Origin, head sendHead) (*queue, error) {
 	if err != nil {
 		return nil, err
 	}
+	if t.settings.NoSend && origin == FromProducer && head.fires == 0 {
+		return nil, fmt.Errorf("%w: topic %s is closed to sends", ErrForbidden, t.name)
+	}
 	if head.anyQueue {
 		// Fibonacci hashing, because batches of one size would keep to one residue.
-		head.queue = int((uint64(s.nextPosition) * 0x9e3779b97f4a7c15 >> 32) * uint64(len(t.queues)) >> 32)
+		head.queue = int((uint64(s.nextPosition) * 0x9e3779b97f4a7c15 >> 32) * uint64(t.settings.Offered(len(t.queues))) >> 32)
 	}
 	return t.queue(head.queue)
 }
 
 func (s *Store) enqueue(q *queue, r ref) {
-	if q.next == 0 {
+	if q.next == q.topic.floor {
 		q.bornAtBytes = s.enqueuedBytes
 	}
 	r.offset, r.storedAt, r.bytesBefore = q.next, s.clock, q.bytes

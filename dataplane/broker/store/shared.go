@@ -61,11 +61,14 @@ func (s *Store) applyEnrol(fields []byte) error {
 	self, _ := entries[0].(catalogue.Group)
 	s.shared.selfID = self.ID
 	s.absorbGroup(self)
+	s.shareConsumerGroups()
 	// In order, so that every replica numbers the changes alike.
 	for _, topic := range slices.Sorted(maps.Keys(s.subscriptions)) {
 		for _, group := range slices.Sorted(maps.Keys(s.subscriptions[topic])) {
 			sub := s.subscriptions[topic][group]
-			s.shareSighting(sub)
+			if !sub.retired {
+				s.shareSighting(sub)
+			}
 			if sub.Start == StartLatest {
 				// Its cursors are set already, and must not be worked out again from the time.
 				sub.Start = StartEarliest
@@ -76,7 +79,7 @@ func (s *Store) applyEnrol(fields []byte) error {
 	return nil
 }
 
-func (s *Store) applyMerge(fields []byte, outcome *Outcome) error {
+func (s *Store) applyMerge(fields []byte, outcome *Outcome, effects *Effects) error {
 	entries, err := catalogue.Decode(fields)
 	if err != nil || !s.shared.enrolled() {
 		return err
@@ -86,7 +89,9 @@ func (s *Store) applyMerge(fields []byte, outcome *Outcome) error {
 		case catalogue.Group:
 			s.absorbGroup(e)
 		case catalogue.Topic:
-			outcome.Refusal = cmp.Or(outcome.Refusal, s.absorbTopic(e))
+			outcome.Refusal = cmp.Or(outcome.Refusal, s.absorbTopic(e, effects))
+		case catalogue.ConsumerGroup:
+			outcome.Refusal = cmp.Or(outcome.Refusal, s.absorbConsumerGroup(e, effects))
 		case catalogue.Subscription:
 			outcome.Refusal = cmp.Or(outcome.Refusal, s.absorbSubscription(e))
 		}
@@ -138,8 +143,9 @@ func (s *Store) shareTopic(t *topic) {
 	if !s.shared.enrolled() {
 		return
 	}
-	entry := catalogue.Topic{Name: t.name, Queues: t.spec.Queues, DeadLetters: t.spec.DeadLetters}
-	if slices.ContainsFunc(t.queues, func(q *queue) bool { return q.next > 0 }) {
+	known, _ := catalogue.Find(&s.shared.catalogue, catalogue.Topic{Name: t.name})
+	entry := catalogue.Topic{Name: t.name, Queues: t.spec.Queues, DeadLetters: t.spec.DeadLetters, Settings: t.settings, Deleted: known.Deleted}
+	if slices.ContainsFunc(t.queues, func(q *queue) bool { return q.next > t.floor }) {
 		entry.Holders = []string{s.shared.self.Name}
 	}
 	s.shared.place(t, publish(s, entry))
@@ -147,20 +153,6 @@ func (s *Store) shareTopic(t *topic) {
 
 func (sh *shared) place(t *topic, entry catalogue.Topic) {
 	t.placement = placement{pinnedElsewhere: !entry.Pin.Allows(sh.self.Name), holding: slices.Contains(entry.Holders, sh.self.Name)}
-}
-
-func (s *Store) absorbTopic(entry catalogue.Topic) error {
-	t, err := s.ensureTopic([]byte(entry.Name), TopicSpec{Queues: entry.Queues, DeadLetters: entry.DeadLetters})
-	if err != nil {
-		return err
-	}
-	entry = publish(s, entry)
-	if spec := (TopicSpec{Queues: entry.Queues, DeadLetters: entry.DeadLetters}); spec != t.spec {
-		t.setSpec(spec)
-		s.saveTopic(t)
-	}
-	s.shared.place(t, entry)
-	return nil
 }
 
 // admit refuses a send that belongs elsewhere. It runs within apply, so that none gets in

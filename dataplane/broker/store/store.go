@@ -39,6 +39,7 @@ type Store struct {
 	members           map[Member]struct{}
 	positions         positionIndex
 	shared            shared
+	admin             administered
 	// nextDue is no later than the earliest timer.
 	nextDue int64
 	unsaved unsaved
@@ -75,7 +76,7 @@ func Open(e env.Env, dir string, log *wal.Log) (*Store, error) {
 		unsaved:       unsaved{batch: db.NewIndexedBatch(), subscriptions: map[*subscription]struct{}{}},
 	}
 	if err = s.load(); err == nil {
-		err = errors.Join(s.loadShared(), s.checkLogStart())
+		err = errors.Join(s.loadShared(), s.loadAdministered(), s.checkLogStart())
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())

@@ -78,11 +78,15 @@ type Cursor struct {
 	Offset Offset
 	// Committed is false while Offset is only where the subscription began.
 	Committed bool
+	// Reset is set from an administrator's Reset until a consumer has gone there.
+	Reset bool
 }
 
 type subscription struct {
 	Subscribe
 	seenAt int64
+	// retired is set from the deletion of its group until it is seen again.
+	retired bool
 	// cursors may be shorter than the topic's queues; the rest are at offset 0.
 	cursors []Cursor
 }
@@ -99,17 +103,17 @@ func (sub *subscription) key() []byte {
 }
 
 func (sub *subscription) encodeState() []byte {
-	w := sub.encode(nil).Int(sub.seenAt)
+	w := sub.encode(nil).Int(sub.seenAt).Bool(sub.retired)
 	for _, c := range sub.cursors {
-		w = w.Int(int64(c.Offset)).Bool(c.Committed)
+		w = w.Int(int64(c.Offset)).Bool(c.Committed).Bool(c.Reset)
 	}
 	return w
 }
 
 func (s *Store) loadSubscription(r *codec.Reader) {
-	sub := &subscription{Subscribe: decodeSubscribe(r), seenAt: r.Int()}
+	sub := &subscription{Subscribe: decodeSubscribe(r), seenAt: r.Int(), retired: r.Bool()}
 	for r.More() {
-		sub.cursors = append(sub.cursors, Cursor{Offset: Offset(r.Int()), Committed: r.Bool()})
+		sub.cursors = append(sub.cursors, Cursor{Offset: Offset(r.Int()), Committed: r.Bool(), Reset: r.Bool()})
 	}
 	s.addSubscription(sub)
 }
@@ -150,14 +154,14 @@ func (s *Store) see(c Subscribe, stamp int64) (*subscription, error) {
 		}
 		s.addSubscription(sub)
 	}
-	sub.seenAt = max(sub.seenAt, stamp)
+	sub.retired, sub.seenAt = false, max(sub.seenAt, stamp)
 	s.unsaved.subscriptions[sub] = struct{}{}
 	s.shareSighting(sub)
 	return sub, nil
 }
 
 func (s *Store) latest(q *queue) Offset {
-	if q.min == 0 && s.enqueuedBytes-q.bornAtBytes < youngBytes {
+	if q.min == q.topic.floor && s.enqueuedBytes-q.bornAtBytes < youngBytes {
 		return 0
 	}
 	return q.next
@@ -177,7 +181,7 @@ func (s *Store) applyCommit(c Commit, stamp int64) error {
 		return err
 	}
 	sub, err := s.see(Subscribe{Topic: c.Queue.Topic, Group: c.Group, Start: StartUnstated}, stamp)
-	if err != nil {
+	if err != nil || sub.cursor(int(q.index)).Reset {
 		return err
 	}
 	sub.cursors = append(sub.cursors, make([]Cursor, len(q.topic.queues)-len(sub.cursors))...)
@@ -190,6 +194,8 @@ type Subscription struct {
 	Selector Selector
 	// SeenAt is when the group last subscribed or committed, in Unix milliseconds.
 	SeenAt int64
+	// Retired is set while it only keeps the offsets of a deleted group.
+	Retired bool
 	// Cursor is for the queue that was asked about.
 	Cursor Cursor
 }
@@ -202,7 +208,7 @@ func (s *Store) Subscription(group string, name QueueName) (Subscription, bool) 
 	if sub == nil {
 		return Subscription{}, false
 	}
-	return Subscription{Selector: sub.Selector, SeenAt: sub.seenAt, Cursor: sub.cursor(name.Queue)}, true
+	return Subscription{Selector: sub.Selector, SeenAt: sub.seenAt, Retired: sub.retired, Cursor: sub.cursor(name.Queue)}, true
 }
 
 // Resume returns where a group goes on in a queue. If known is false, the consumer chooses.
@@ -218,7 +224,7 @@ func (s *Store) Resume(group string, name QueueName) (cursor Cursor, known bool,
 	}
 	sub := s.subscriptions[name.Topic][group]
 	if sub == nil || sub.Start == StartUnstated && !sub.cursor(name.Queue).Committed {
-		return Cursor{}, s.latest(q) == 0, nil
+		return Cursor{Offset: q.topic.floor}, s.latest(q) == 0, nil
 	}
 	cursor = sub.cursor(name.Queue)
 	cursor.Offset = max(cursor.Offset, q.min)

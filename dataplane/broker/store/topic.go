@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/millrace/millrace/dataplane/cluster/catalogue"
 	"github.com/millrace/millrace/dataplane/codec"
 )
 
@@ -61,6 +62,8 @@ type topic struct {
 	spec   TopicSpec
 	queues []*queue
 	placement
+	origin
+	settings catalogue.TopicSettings
 }
 
 type queue struct {
@@ -100,18 +103,19 @@ func (s *Store) ensureTopic(name []byte, spec TopicSpec) (*topic, error) {
 		return nil, ErrTooManyTopics
 	}
 	s.lastTopicID++
-	t := s.addTopic(s.lastTopicID, string(name), spec)
+	t := s.addTopic(s.lastTopicID, string(name), spec, s.takeOrigin(string(name)))
 	s.saveTopic(t)
 	s.shareTopic(t)
 	return t, nil
 }
 
 func (s *Store) saveTopic(t *topic) {
-	s.unsaved.set(topicKey(t.id), t.spec.encode(codec.Writer{}.Text(t.name)))
+	s.admin.topicEdits++
+	s.unsaved.set(topicKey(t.id), t.settings.Encode(t.encode(t.spec.encode(codec.Writer{}.Text(t.name)))))
 }
 
-func (s *Store) addTopic(id topicID, name string, spec TopicSpec) *topic {
-	t := &topic{id: id, name: name}
+func (s *Store) addTopic(id topicID, name string, spec TopicSpec, o origin) *topic {
+	t := &topic{id: id, name: name, origin: o}
 	t.setSpec(spec)
 	s.topics[name], s.topicsByID[id] = t, t
 	return t
@@ -120,7 +124,7 @@ func (s *Store) addTopic(id topicID, name string, spec TopicSpec) *topic {
 // setSpec only ever adds queues.
 func (t *topic) setSpec(spec TopicSpec) {
 	for t.spec = spec; len(t.queues) < spec.Queues; {
-		t.queues = append(t.queues, &queue{topic: t, index: uint16(len(t.queues))})
+		t.queues = append(t.queues, &queue{topic: t, index: uint16(len(t.queues)), min: t.floor, next: t.floor, savedMin: t.floor})
 	}
 }
 

@@ -147,7 +147,7 @@ var samples = []Entry{
 }
 
 func TestTheFormatIsFixed(t *testing.T) {
-	const want = "010169016e010202060a0161017008" + "020174040105010161020201610162" + "0301740167020204"
+	const want = "010169016e010202060a0161017008" + "0201740401050101610202016101620000000000000000" + "0301740167020204"
 	require.Equal(t, want, hex.EncodeToString(Encode(nil, samples...)))
 }
 

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Entry is a Group, a Topic or a Subscription. Entries are values, and the slices in
+// Entry is a Group, a Topic, a Subscription or a ConsumerGroup. Entries are values, and the slices in
 // them are never changed in place.
 type Entry interface {
 	Key() Key
@@ -92,7 +92,10 @@ type Topic struct {
 	DeadLetters bool
 	Pin         Pin
 	// Holders names, in order, the groups that have ever stored a message of it.
-	Holders []string
+	Holders  []string
+	Settings TopicSettings
+	// Deleted is the last deletion of the name. Until the topic is made again, Queues is 0.
+	Deleted Deletion
 }
 
 // Pin keeps a topic's new messages to some groups.
@@ -113,6 +116,13 @@ func (t Topic) Key() Key { return Key{kind: kindTopic, name: t.Name} }
 
 func (t Topic) join(other Entry) Entry {
 	o, _ := other.(Topic)
+	switch {
+	case t.Deleted.Count > o.Deleted.Count:
+		return t
+	case t.Deleted.Count < o.Deleted.Count:
+		return o
+	}
+	t.Deleted, t.Settings = t.Deleted.join(o.Deleted), t.Settings.join(o.Settings)
 	t.Queues, t.DeadLetters = max(t.Queues, o.Queues), t.DeadLetters || o.DeadLetters
 	if cmp.Or(cmp.Compare(t.Pin.Version, o.Pin.Version), slices.Compare(t.Pin.Groups, o.Pin.Groups), cmp.Compare(t.Pin.Queues, o.Pin.Queues)) < 0 {
 		t.Pin = o.Pin

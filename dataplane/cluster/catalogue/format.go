@@ -16,6 +16,7 @@ const (
 	kindGroup kind = iota + 1
 	kindTopic
 	kindSubscription
+	kindConsumerGroup
 )
 
 type encoder interface {
@@ -30,7 +31,7 @@ func (g Group) encode(w codec.Writer) codec.Writer {
 func (t Topic) encode(w codec.Writer) codec.Writer {
 	w = w.Uint(uint64(kindTopic)).Text(t.Name).Uint(uint64(t.Queues)).Bool(t.DeadLetters)
 	w = encodeNames(w.Uint(t.Pin.Version), t.Pin.Groups).Uint(uint64(t.Pin.Queues))
-	return encodeNames(w, t.Holders)
+	return t.Deleted.encode(t.Settings.Encode(encodeNames(w, t.Holders)))
 }
 
 func (s Subscription) encode(w codec.Writer) codec.Writer {
@@ -92,8 +93,12 @@ func decodeEntry(r *codec.Reader) (_ Entry, valid bool) {
 		t := Topic{
 			Name: r.Text(), Queues: int(r.Uint()), DeadLetters: r.Bool(),
 			Pin: Pin{Version: r.Uint(), Groups: decodeNames(r), Queues: int(r.Uint())}, Holders: decodeNames(r),
+			Settings: DecodeTopicSettings(r), Deleted: decodeDeletion(r),
 		}
-		return t, 0 < t.Queues && t.Queues <= math.MaxUint16 && 0 <= t.Pin.Queues && t.Pin.Queues <= t.Queues
+		return t, (0 < t.Queues || t.Queues == 0 && t.Deleted.Count > 0) && t.Queues <= math.MaxUint16 && 0 <= t.Pin.Queues && t.Pin.Queues <= t.Queues
+	case uint64(kindConsumerGroup):
+		g := ConsumerGroup{Name: r.Text(), Settings: DecodeConsumerSettings(r), Deleted: decodeDeletion(r), Purged: r.Bool()}
+		return g, g.Name != ""
 	case uint64(kindSubscription):
 		s := Subscription{Topic: r.Text(), Group: r.Text(), Start: Start(r.Uint()), Since: r.Int(), SeenAt: r.Int()}
 		return s, s.Start <= StartEarliest

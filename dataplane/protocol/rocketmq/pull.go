@@ -57,7 +57,7 @@ func (s *Server) pull(p *peer, request *remoting.Command) error {
 
 	switch {
 	case own.broadcastReader != "":
-		pull.Offset = s.groups.broadcastOffset(p, &pull)
+		pull.Broadcast, pull.Offset = true, s.groups.broadcastOffset(p, &pull)
 		// A broadcast consumer keeps its offsets to itself, so its pulls stand for them.
 		s.broker.NoteProgress(store.Commit{Group: own.broadcastReader, Queue: pull.From, Offset: pull.Offset})
 	case flag&wire.PullCommitOffset != 0 && consumed.Offset >= 0:
@@ -158,7 +158,7 @@ func (r *pullReceiver) result(page *store.Page) remoting.Result {
 	switch {
 	case len(page.Messages) > 0:
 		return remoting.Success
-	case r.offset < page.Bounds.Min || r.offset > page.Bounds.Next:
+	case page.Reset || r.offset < page.Bounds.Min || r.offset > page.Bounds.Next:
 		return wire.PullOffsetMoved
 	case page.Next > r.offset:
 		return wire.PullRetryImmediately

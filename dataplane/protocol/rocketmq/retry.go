@@ -66,6 +66,7 @@ func (s *Server) sendBack(p *peer, request *remoting.Command) error {
 	if err := cmp.Or(who.Message(from.Topic, &stored.Message), who.Copy(&m)); err != nil {
 		return err
 	}
+	s.broker.CountMessages(broker.Flow{Kind: broker.Returned, Topic: string(m.Properties.Get(wire.PropertyRetryTopic)), Group: group}, stored)
 	defer s.broker.Flush()
 	return refusal(s.broker.Retry(newRetry(group, m, int(level), maxFailures), plainConfirmer{p}, packTicket(request.Ticket())))
 }

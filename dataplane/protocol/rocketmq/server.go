@@ -200,7 +200,11 @@ func refusal(err error) error {
 		result = wire.MessageIllegal
 	case errors.Is(err, store.ErrNoTopic):
 		result = wire.TopicNotExist
-	case errors.Is(err, store.ErrNoQueue):
+	case errors.Is(err, store.ErrForbidden):
+		result = wire.NoPermission
+	case errors.Is(err, store.ErrNoGroup):
+		result = wire.SubscriptionGroupNotExist
+	case errors.Is(err, store.ErrNoQueue), errors.Is(err, broker.ErrBadSetting):
 		result = wire.InvalidParameter
 	case errors.Is(err, store.ErrNoMessage):
 		result = remoting.SystemError

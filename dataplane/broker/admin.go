@@ -1,0 +1,116 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/cluster/catalogue"
+)
+
+// Limits on what an administrator sets.
+const (
+	MaxQueues = 1024
+	// MaxExtraBytes bounds a note, and the Extra of a topic's or a group's settings.
+	MaxExtraBytes = 4096
+)
+
+// ErrBadSetting marks a change that breaks a limit.
+var ErrBadSetting = errors.New("the setting is not allowed")
+
+func checkExtra(extra string) error {
+	if len(extra) > MaxExtraBytes {
+		return fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrBadSetting, len(extra), MaxExtraBytes)
+	}
+	return nil
+}
+
+// PutTopics makes or changes topics throughout the cluster. Like every change below, it
+// returns when that is durable in this broker group. The caller has checked the names.
+func (b *Broker) PutTopics(topics ...store.PutTopic) error {
+	var records []store.Record
+	for _, t := range topics {
+		if t.Spec.Queues < 1 || t.Spec.Queues > MaxQueues || t.Settings.WriteQueues < 0 || t.Settings.WriteQueues > t.Spec.Queues {
+			return fmt.Errorf("%w: topic %s must have 1 to %d queues", ErrBadSetting, t.Name, MaxQueues)
+		}
+		if err := checkExtra(t.Settings.Extra); err != nil {
+			return err
+		}
+		if !t.OnlyNew || !b.store.KnowsTopic(t.Name) {
+			records = append(records, t)
+		}
+	}
+	return b.write(records...)
+}
+
+// DeleteTopic deletes a topic with its messages, delayed ones too, and its subscriptions.
+// One that does not exist is no error.
+func (b *Broker) DeleteTopic(name string) error { return b.write(store.DeleteTopic{Name: name}) }
+
+// TopicInfo describes a topic, if it exists.
+func (b *Broker) TopicInfo(name string) (store.TopicInfo, bool) { return b.store.TopicInfo(name) }
+
+// Topics describes every topic, in order of name.
+func (b *Broker) Topics() []store.TopicInfo {
+	topics := b.store.Topics()
+	slices.SortFunc(topics, func(a, b store.TopicInfo) int { return strings.Compare(a.Name, b.Name) })
+	return topics
+}
+
+// TopicEdits rises whenever the result of Topics changes.
+func (b *Broker) TopicEdits() uint64 { return b.store.TopicEdits() }
+
+// PutGroups gives consumer groups their settings.
+func (b *Broker) PutGroups(groups ...store.PutGroup) error {
+	records := make([]store.Record, len(groups))
+	for i, g := range groups {
+		if err := checkExtra(g.Settings.Extra); err != nil {
+			return err
+		}
+		records[i] = g
+	}
+	return b.write(records...)
+}
+
+// DeleteGroup drops a group's settings and its hold on messages, and with purge its offsets.
+// A group that still has consumers is back at their next heartbeat.
+func (b *Broker) DeleteGroup(name string, purge bool) error {
+	return b.write(store.DeleteGroup{Name: name, Purge: purge, Retention: b.opts.Retention})
+}
+
+// GroupSettings returns a group's settings, whose Version is 0 if it has been given none.
+func (b *Broker) GroupSettings(group string) catalogue.ConsumerSettings {
+	return b.store.GroupSettings(group)
+}
+
+// Groups names, in order, the consumer groups that have settings or a subscription.
+func (b *Broker) Groups() []string { return slices.Sorted(slices.Values(b.store.Groups())) }
+
+// GroupsOf names, in order, the groups that subscribe to a topic.
+func (b *Broker) GroupsOf(topic string) []string {
+	return slices.Sorted(slices.Values(b.store.GroupsOf(topic)))
+}
+
+// PutNote keeps a value for a protocol's own tools, in this broker group alone. An empty one deletes the key.
+func (b *Broker) PutNote(key, value string) error {
+	if err := checkExtra(key + value); err != nil {
+		return err
+	}
+	return b.write(store.Note{Key: key, Value: value})
+}
+
+// Note returns what PutNote has kept.
+func (b *Broker) Note(key string) string { return b.store.Note(key) }
+
+// Disk returns the size of the broker's files, and the room that is left for them.
+func (b *Broker) Disk() (usedBytes, freeBytes int64) { return b.room.used.Load(), b.room.free.Load() }
+
+// sweepTimers deletes the delayed messages of deleted topics.
+func (b *Broker) sweepTimers() error {
+	if !b.leading() {
+		return nil
+	}
+	return b.store.SweepTimers(b.write)
+}

@@ -1,0 +1,232 @@
+package broker
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace/millrace/dataplane/broker/store"
+)
+
+// maxFlows bounds the flows that have a meter of their own. The rest count only towards the broker's.
+const maxFlows = store.MaxTopics + 2*store.MaxSubscriptions
+
+// tiers say how far back counts are remembered, and how finely.
+var tiers = [...]struct{ step, reach time.Duration }{
+	{10 * time.Second, time.Minute}, {time.Minute, 10 * time.Minute}, {10 * time.Minute, time.Hour}, {time.Hour, 48 * time.Hour},
+}
+
+// FlowKind says what happens to the messages of a Flow.
+type FlowKind uint8
+
+// The kinds of flow.
+const (
+	// Stored messages have joined a queue. A delayed one does that when it is due.
+	Stored FlowKind = iota
+	// Delivered messages have been handed to a group, by offset or by lease, repeats included.
+	Delivered
+	// Returned messages have been handed back by a group that failed on them.
+	Returned
+)
+
+// Flow names what is counted. A Stored flow has no group, and one with no topic is the whole broker's.
+type Flow struct {
+	Kind         FlowKind
+	Topic, Group string
+}
+
+// Count is an amount of traffic.
+type Count struct{ Messages, Bytes int64 }
+
+func (c Count) minus(o Count) Count { return Count{c.Messages - o.Messages, c.Bytes - o.Bytes} }
+
+// Window is the traffic of the recent past.
+type Window struct {
+	Count
+	Span time.Duration
+}
+
+// PerSecond turns one of the window's counts into a rate.
+func (w Window) PerSecond(n int64) float64 { return float64(n) / max(w.Span.Seconds(), 1) }
+
+// traffic counts one term's messages. Sends pay nothing for it, since it reads how far each
+// topic has grown, and a pull pays once however many messages it gets.
+type traffic struct {
+	began  time.Time
+	meters sync.Map // Flow to *meter
+	flows  atomic.Int64
+
+	// mu guards the rest, and each meter's past.
+	mu    sync.Mutex
+	ticks [len(tiers)][]time.Time
+	grown map[string]store.Growth
+}
+
+type meter struct {
+	messages, bytes atomic.Int64
+	// past has a sample for each tick at which the count had changed, so an idle flow is small.
+	past [len(tiers)][]sample
+}
+
+type sample struct {
+	atNanos int64
+	Count
+}
+
+func (m *meter) count() Count { return Count{m.messages.Load(), m.bytes.Load()} }
+
+func (m *meter) countAt(tier int, at time.Time) Count {
+	for _, s := range slices.Backward(m.past[tier]) {
+		if s.atNanos <= at.UnixNano() {
+			return s.Count
+		}
+	}
+	return Count{}
+}
+
+// restartTraffic leaves out all that was stored before now.
+func (b *Broker) restartTraffic() {
+	t := &traffic{began: b.env.Clock.Now(), grown: b.store.Growth()}
+	for i := range t.ticks {
+		t.ticks[i] = []time.Time{t.began}
+	}
+	b.traffic.Store(t)
+}
+
+func (t *traffic) find(flow Flow) *meter {
+	found, _ := t.meters.Load(flow)
+	m, _ := found.(*meter)
+	return m
+}
+
+func (t *traffic) add(flow Flow, c Count) {
+	for _, flow := range [...]Flow{{Kind: flow.Kind}, flow} {
+		m := t.find(flow)
+		if m == nil {
+			if flow.Topic != "" && t.flows.Load() >= maxFlows {
+				return
+			}
+			if _, raced := t.meters.LoadOrStore(flow, new(meter)); !raced {
+				t.flows.Add(1)
+			}
+			if m = t.find(flow); m == nil {
+				continue
+			}
+		}
+		m.messages.Add(c.Messages)
+		m.bytes.Add(c.Bytes)
+	}
+}
+
+// CountMessages adds messages to a Delivered or Returned flow. It never blocks.
+func (b *Broker) CountMessages(flow Flow, messages ...store.Stored) {
+	if len(messages) == 0 {
+		return
+	}
+	c := Count{Messages: int64(len(messages))}
+	for i := range messages {
+		m := &messages[i]
+		c.Bytes += int64(len(m.ID) + len(m.Tags) + len(m.Properties) + len(m.Body))
+	}
+	b.traffic.Load().add(flow, c)
+}
+
+// catchUp needs mu. It brings the Stored flows of some topics, or of all, up to date.
+func (t *traffic) catchUp(s *store.Store, topics ...string) {
+	growth := s.Growth(topics...)
+	for topic, now := range growth {
+		before := t.grown[topic]
+		if before.Life != now.Life {
+			before = store.Growth{}
+		}
+		if t.grown[topic] = now; now.Messages > before.Messages {
+			t.add(Flow{Topic: topic}, Count{now.Messages - before.Messages, now.Bytes - before.Bytes})
+		}
+	}
+	if len(topics) == 0 {
+		t.grown = growth
+	}
+}
+
+func (b *Broker) sampleTraffic() error {
+	if !b.leading() {
+		return nil
+	}
+	t, now := b.traffic.Load(), b.env.Clock.Now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.catchUp(b.store)
+	var due []int
+	for i, tier := range tiers {
+		if ticks := t.ticks[i]; now.Truncate(tier.step).After(ticks[len(ticks)-1]) {
+			t.ticks[i] = append(ticks[max(len(ticks)-int(tier.reach/tier.step), 0):], now)
+			due = append(due, i)
+		}
+	}
+	t.meters.Range(func(flow, found any) bool {
+		m, _ := found.(*meter)
+		for _, i := range due {
+			m.sample(i, t.ticks[i][0], now)
+		}
+		if last := len(tiers) - 1; m.count() == m.countAt(last, t.ticks[last][0]) && m.count() != (Count{}) {
+			t.meters.Delete(flow)
+			t.flows.Add(-1)
+		}
+		return true
+	})
+	return nil
+}
+
+func (m *meter) sample(tier int, oldest, now time.Time) {
+	if c := m.count(); c != m.countAt(tier, now) {
+		m.past[tier] = append(m.past[tier], sample{now.UnixNano(), c})
+	}
+	for len(m.past[tier]) > 1 && m.past[tier][1].atNanos <= oldest.UnixNano() {
+		m.past[tier] = m.past[tier][1:]
+	}
+}
+
+// Counts returns what each flow has carried since this member began to lead, and when that
+// was. A flow that is idle for two days is dropped, and starts again at zero.
+func (b *Broker) Counts() (counts map[Flow]Count, since time.Time) {
+	t := b.traffic.Load()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.catchUp(b.store)
+	counts = map[Flow]Count{}
+	t.meters.Range(func(key, found any) bool {
+		flow, _ := key.(Flow)
+		m, _ := found.(*meter)
+		counts[flow] = m.count()
+		return true
+	})
+	return counts, t.began
+}
+
+// Traffic returns what a flow has carried over about each span, of up to two days, or
+// since this member began to lead if that is less.
+func (b *Broker) Traffic(flow Flow, spans ...time.Duration) []Window {
+	t, now := b.traffic.Load(), b.env.Clock.Now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case flow == Flow{}:
+		t.catchUp(b.store)
+	case flow.Kind == Stored:
+		t.catchUp(b.store, flow.Topic)
+	}
+	m, windows := t.find(flow), make([]Window, len(spans))
+	for i, span := range spans {
+		tier := 0
+		for tier < len(tiers)-1 && tiers[tier].reach < span {
+			tier++
+		}
+		miss := func(tick time.Time) time.Duration { return (now.Sub(tick) - span).Abs() }
+		from := slices.MinFunc(t.ticks[tier], func(a, b time.Time) int { return int(miss(a) - miss(b)) })
+		if windows[i].Span = now.Sub(from); m != nil {
+			windows[i].Count = m.count().minus(m.countAt(tier, from))
+		}
+	}
+	return windows
+}
