@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"errors"
 	"maps"
 	"sync"
 	"sync/atomic"
@@ -12,34 +13,46 @@ import (
 	"github.com/millrace/millrace/dataplane/web/api"
 )
 
-// A save comes early once unsaved counts hold maxUnsavedBytes of memory, or once a
-// restart would have to replay maxReplayBytes of frames, about a second's work.
 const (
+	// A save comes early once unsaved counts hold maxUnsavedBytes of memory, or once a
+	// restart would have to replay maxReplayBytes of frames, about a second's work.
 	maxUnsavedBytes = 32 << 20
-	maxReplayBytes  = 256 << 20
+	maxReplayBytes  = 128 << 20
+	// maxJobs are decoded before the tasks take them.
+	maxJobs = 512
+	// maxKeptNodes is the room of a tree that is kept for the next.
+	maxKeptNodes = 128
 )
 
-// analysis counts trees. Memory holds only what was counted since the last save,
-// so it does not grow with the number of reports, and a late tree costs no read.
+// analysis counts trees. The cursor's goroutine decodes and judges them in the order of
+// the log, and has the tasks analyze a few hundred at a time. Memory holds only what was
+// counted since the last save, so it does not grow with the number of reports, and a
+// late tree costs no read.
 type analysis struct {
 	m         *Monitor
 	decode    tree.Decoder
 	published atomic.Pointer[api.Trees]
 
-	// Whoever holds mu sees the store and unsaved add up to the log before state.Position.
-	mu          sync.Mutex
-	state       state
-	savedAt     wal.Address
-	unsaved     *unsaved
-	replayBytes int
-	tree        tree.Tree
-	loggedAt    map[Reason]int64 // when each was last logged
+	// Whoever holds mu sees the store and unsaved add up to the log before state.Position,
+	// and no task running.
+	mu           sync.Mutex
+	settings     *settings
+	state        state
+	savedAt      wal.Address
+	reconfigured bool // since the last save
+	failed       bool
+	unsaved      *unsaved
+	replayBytes  int
+	jobs         []job
+	tasks        []*task
+	place        place            // of the latest tree
+	loggedAt     map[Reason]int64 // when each was last logged
 }
 
-func newAnalysis(m *Monitor, saved state, o Options) *analysis {
+func newAnalysis(m *Monitor, saved state, decode tree.Decoder) *analysis {
 	a := &analysis{
-		m: m, decode: o.Decode, state: saved, savedAt: saved.Position,
-		unsaved:  newUnsaved(m.store, o.ExcludeDomains, m.metrics.overflows.WithLabelValues("domains")),
+		m: m, decode: decode, state: saved, savedAt: saved.Position, jobs: make([]job, 0, maxJobs),
+		unsaved:  newUnsaved(m.store, m.metrics.overflows.WithLabelValues("domains")),
 		loggedAt: map[Reason]int64{},
 	}
 	a.publish()
@@ -57,13 +70,17 @@ func (a *analysis) publish() {
 func (a *analysis) addBlock(b *block, next wal.Address) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if err := b.each(a.addFrame); err != nil {
-		a.unsaved.reset()
-		a.state.Position = a.savedAt
-		return err
+	err := b.each(a.addFrame)
+	for _, reason := range reasons {
+		if frames := b.refused[reason]; frames > 0 && err == nil {
+			j := a.nextJob(analyzer.Outcome{Frames: frames, Arrival: b.unixMilli})
+			err = a.refuse(j, reason)
+		}
 	}
-	for reason, frames := range b.refused {
-		a.state.Trees.Refused[string(reason)] += frames
+	if err := errors.Join(err, a.runJobs()); err != nil {
+		a.unsaved.reset()
+		a.failed = true
+		return err
 	}
 	a.state.Position = next
 	a.publish()
@@ -74,108 +91,143 @@ func (a *analysis) addBlock(b *block, next wal.Address) error {
 func (a *analysis) saveIsDue() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.replayBytes >= maxReplayBytes || a.unsaved.bytes >= maxUnsavedBytes
+	return a.replayBytes >= maxReplayBytes || a.unsaved.bytes.Load() >= maxUnsavedBytes
+}
+
+// nextJob returns a job with an empty tree, which queue must be given next.
+func (a *analysis) nextJob(outcome analyzer.Outcome) *job {
+	j := &a.jobs[:len(a.jobs)+1][len(a.jobs)]
+	j.outcome = outcome
+	j.tree.Reset()
+	return j
 }
 
 func (a *analysis) addFrame(frame []byte, arrival int64) error {
-	t := &a.tree
+	j := a.nextJob(analyzer.Outcome{Frames: 1, Bytes: len(frame), Arrival: arrival, Began: arrival})
+	t := &j.tree
 	if err := a.decode(t, frame, time.UnixMilli(arrival), a.state.Zones); err != nil {
-		a.refuse(decodeReason(err), arrival, err)
-		return nil
+		a.logRefusal(j, decodeReason(err), err)
+		return a.refuse(j, decodeReason(err))
 	}
-	milli, dated := t.UnixMilli()
-	if !dated {
-		milli = arrival
+	if milli, dated := t.UnixMilli(); dated {
+		j.outcome.Began = milli
 	}
-	reason, late := a.m.periods().judge(milli, arrival)
+	at := a.locate(j.outcome.Began)
+	reason, late := a.settings.periods.judge(j.outcome.Began, at.period, arrival)
 	if len(t.Domain) == 0 {
 		reason = NoDomain
-	} else if a.unsaved.excludes(t.Domain) {
-		reason = Excluded
+	} else if a.unsaved.excludes(t.Domain, a.settings.ExcludeDomains) {
+		return a.refuse(j, Excluded)
 	}
 	if reason != accepted {
-		a.refuse(reason, arrival, nil)
-		return nil
+		a.logRefusal(j, reason, nil)
+		return a.refuse(j, reason)
 	}
 	a.state.Trees.Counted++
-	if late {
+	if j.outcome.Late = late; late {
 		a.state.Trees.Late++
 	}
-	return a.addNodes(t, milli, arrival)
+	return a.queue(j, at.span, t.Domain, resident)
 }
 
-// addNodes counts each node in the span of its own time. One whose time would be
-// refused is counted at the root's, so that a tree is never counted in part.
-func (a *analysis) addNodes(t *tree.Tree, rootMilli, arrival int64) error {
-	rootSpan := a.m.periods().spanOf(rootMilli)
-	var span interval
-	var reports []analyzer.Report
-	for i := range t.Nodes {
-		node := &t.Nodes[i]
-		milli := node.UnixMilli
-		if !rootSpan.holds(milli) {
-			if reason, _ := a.m.periods().judge(milli, arrival); reason != accepted {
-				milli = rootMilli
-			}
-		}
-		if !span.holds(milli) {
-			span = a.m.periods().spanOf(milli)
-			var err error
-			if reports, err = a.unsaved.reportsFor(span.start, t.Domain); err != nil {
-				return err
-			}
-		}
-		minute := milli / minuteMillis
-		a.state.Horizon = max(a.state.Horizon, (minute+1)*minuteMillis)
-		for j, report := range reports {
-			if analyzer.All[j].Wants == node.Kind {
-				before := report.Size()
-				report.Add(t, i, minute)
-				a.unsaved.bytes += report.Size() - before
-			}
-		}
+func (a *analysis) locate(milli int64) place {
+	if !a.place.span.holds(milli) {
+		a.place = a.settings.periods.locate(milli)
 	}
-	return nil
+	return a.place
 }
 
-// refuse counts the current tree, and names its sender at most once a minute for
-// each reason.
-func (a *analysis) refuse(reason Reason, arrival int64, cause error) {
-	a.state.Trees.Refused[string(reason)]++
-	if reason == Excluded || arrival < a.loggedAt[reason]+minuteMillis {
+// refuse accounts for frames at the time of their arrival: a clock error under its
+// domain, and the rest under Others.
+func (a *analysis) refuse(j *job, reason Reason) error {
+	o := &j.outcome
+	a.state.Trees.Refused[string(reason)] += o.Frames
+	o.Refusal, o.ClockError = string(reason), reason == TooLate || reason == FromFuture
+	domain := j.tree.Domain
+	if !o.ClockError {
+		domain = []byte(analyzer.Others)
+	}
+	return a.queue(j, a.locate(o.Arrival).span, domain, guest)
+}
+
+// logRefusal names a sender at most once a minute for each reason.
+func (a *analysis) logRefusal(j *job, reason Reason, cause error) {
+	if since := j.outcome.Arrival - a.loggedAt[reason]; max(since, -since) < minuteMillis {
 		return
 	}
-	a.loggedAt[reason] = arrival
+	a.loggedAt[reason] = j.outcome.Arrival
 	log := a.m.env.Log.WithValues("reason", reason,
-		"domain", analyzer.Clean(a.tree.Domain, analyzer.MaxLabelBytes), "ip", analyzer.Clean(a.tree.IP, analyzer.MaxLabelBytes))
+		"domain", analyzer.Clean(j.tree.Domain, analyzer.MaxLabelBytes), "ip", analyzer.Clean(j.tree.IP, analyzer.MaxLabelBytes))
 	if cause != nil {
 		log = log.WithValues("cause", cause.Error())
 	}
 	log.Info("Refusing CAT trees")
 }
 
-// save moves the unsaved counts into the store, and returns the position that it
-// then includes.
-func (a *analysis) save() (wal.Address, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.state.Position == a.savedAt {
-		return a.savedAt, nil
+// queue gives a job to the task of its domain.
+func (a *analysis) queue(j *job, span interval, domain []byte, as standing) (err error) {
+	if j.reports, err = a.unsaved.reportsFor(span.start, domain, as); err != nil {
+		return err
 	}
-	if err := a.m.store.save(a.state, a.unsaved.all()); err != nil {
-		return a.savedAt, err
+	j.span, j.thresholds = span, j.reports.thresholdsUnder(a.settings)
+	t := a.tasks[j.reports.hash%uint64(len(a.tasks))]
+	t.jobs = append(t.jobs, j)
+	if a.jobs = a.jobs[:len(a.jobs)+1]; len(a.jobs) == maxJobs {
+		return a.runJobs()
 	}
-	a.savedAt, a.replayBytes = a.state.Position, 0
-	a.unsaved.reset()
-	return a.savedAt, nil
+	return nil
 }
 
-// snapshot returns all that has been counted of one report over whole spans.
-func (a *analysis) snapshot(spans interval, analyzerIndex int, domain string) *snapshot {
+// runJobs returns once the tasks have analyzed all that was queued.
+func (a *analysis) runJobs() (err error) {
+	var running sync.WaitGroup
+	var own *task
+	for _, t := range a.tasks {
+		switch {
+		case len(t.jobs) == 0:
+		case own == nil:
+			own = t
+		default:
+			running.Go(t.run)
+		}
+	}
+	if own != nil {
+		own.run()
+	}
+	running.Wait()
+	for _, t := range a.tasks {
+		a.state.Horizon, a.state.RefusalHorizon = max(a.state.Horizon, t.horizon), max(a.state.RefusalHorizon, t.refusalHorizon)
+		err = errors.Join(err, t.err)
+	}
+	for i := range a.jobs {
+		j := &a.jobs[i]
+		if j.reports = nil; cap(j.tree.Nodes)+cap(j.tree.Metrics) > maxKeptNodes {
+			j.tree = tree.Tree{}
+		}
+	}
+	a.jobs = a.jobs[:0]
+	return err
+}
+
+// save moves the unsaved counts into the store. It returns the position that the store
+// then includes, and whether it has taken new settings too.
+func (a *analysis) save() (position wal.Address, reconfigured bool, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return &snapshot{
-		spans: spans, analyzer: analyzer.All[analyzerIndex], domain: domain,
-		stored: a.m.store.db.NewSnapshot(), unsaved: a.unsaved.encode(spans, analyzerIndex, domain),
+	if a.failed || a.state.Position == a.savedAt && !a.reconfigured {
+		return a.savedAt, false, nil
 	}
+	if err := a.m.store.save(a.state, a.unsaved.all()); err != nil {
+		return a.savedAt, false, err
+	}
+	reconfigured = a.reconfigured
+	a.savedAt, a.replayBytes, a.reconfigured = a.state.Position, 0, false
+	a.unsaved.reset()
+	return a.savedAt, reconfigured, nil
+}
+
+func (a *analysis) horizon() int64 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.state.Horizon
 }

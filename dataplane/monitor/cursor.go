@@ -51,6 +51,6 @@ func (m *Monitor) saveIfDue() error {
 		}
 	}
 	defer nudge(m.hurry)
-	_, err := m.analysis.save()
+	_, _, err := m.analysis.save()
 	return err
 }

@@ -11,6 +11,9 @@ import (
 // saveEvery bounds the replay after a crash. The log is what makes a tree durable.
 const saveEvery = 15 * time.Second
 
+// expiryStepMillis is how far each round takes expiry on the server's clock alone.
+const expiryStepMillis = 10 * minuteMillis
+
 // keep looks after the store until the monitor stops.
 func (m *Monitor) keep(ticker clockwork.Ticker) error {
 	defer ticker.Stop()
@@ -31,22 +34,28 @@ func (m *Monitor) keep(ticker clockwork.Ticker) error {
 }
 
 func (m *Monitor) keepOnce() error {
+	m.keeping.Lock()
+	defer m.keeping.Unlock()
 	if err := m.checkpoint(m.ctx); err != nil {
 		return err
 	}
-	now := m.env.Clock.Now().UnixMilli()
-	overflowed, err := m.store.foldAll(m.ctx, func(span int64) bool { return m.periods().sealed(span, now) })
+	p, now := m.periods(), m.env.Clock.Now().UnixMilli()
+	overflowed, err := m.store.foldAll(m.ctx, func(i interval) bool { return p.sealed(i, now) })
 	m.metrics.overflows.WithLabelValues("rows").Add(float64(overflowed))
 	if err != nil {
 		return err
 	}
-	return m.store.expire(m.ctx, m.periods().expiredBefore(now))
+	// A clock that has leapt ahead must not take the reports with it. So expiry follows the
+	// trees, whose senders have clocks of their own, and without trees it only creeps up.
+	retention := p.retention.Milliseconds()
+	m.expiry = min(now-retention, max(m.analysis.horizon()-retention, m.expiry+expiryStepMillis))
+	return m.store.expire(m.ctx, p.locate(m.expiry).span.start)
 }
 
 // checkpoint makes the counts so far durable, which frees the log behind them.
 func (m *Monitor) checkpoint(ctx context.Context) error {
-	position, err := m.analysis.save()
-	if err != nil || position == m.flushed.get() {
+	position, reconfigured, err := m.analysis.save()
+	if err != nil || position == m.flushed.get() && !reconfigured {
 		return err
 	}
 	if err := m.store.flush(ctx); err != nil {

@@ -1,10 +1,10 @@
 // Package monitor logs the frames of CAT clients and derives reports from the log:
 //
-//	Append > intake > writer > wal > cursor > analysis > store > Report
+//	Append > intake > writer > wal > cursor > analysis > tasks > store > Report
 //
 // Three goroutines do the work. The writer compresses blocks of frames into the
 // log and keeps it within its room. The cursor reads what has been synced, and
-// counts it in memory. The keeper saves those counts together with the log position
+// has tasks count it in memory. The keeper saves those counts together with the log position
 // that they include, and only what it has flushed may be trimmed from the log. So
 // after a crash, replaying from the saved position counts each tree exactly once.
 package monitor
@@ -64,6 +64,9 @@ type Monitor struct {
 	hurry   chan struct{}
 	queries chan struct{} // a slot for each running query
 
+	keeping sync.Mutex // held for a round
+	expiry  int64      // the moment before which reports are deleted
+
 	// ctx ends with Close or with the first fatal error, which is its cause.
 	ctx       context.Context
 	stop      context.CancelCauseFunc
@@ -118,8 +121,13 @@ func (m *Monitor) resume(o Options) error {
 	if saved.Position < m.log.Start() || saved.Position > m.log.End() {
 		return fmt.Errorf("the reports continue in segment %08x of the log, at a place that it does not hold", saved.Position.Segment())
 	}
-	m.analysis = newAnalysis(m, saved, o)
-	m.analysis.configure(config.Monitor{Period: o.Period, Retention: o.Retention, ExcludeDomains: o.ExcludeDomains, Analysis: o.Analysis})
+	if m.expiry, err = deletedBefore(m.store.db); err != nil {
+		return err
+	}
+	m.analysis = newAnalysis(m, saved, o.Decode)
+	if err := m.analysis.configure(config.Monitor{Period: o.Period, Retention: o.Retention, ExcludeDomains: o.ExcludeDomains, Analysis: o.Analysis}); err != nil {
+		return err
+	}
 	m.synced.advance(m.log.End())
 	m.analyzed.advance(saved.Position)
 	m.flushed.advance(saved.Position)
@@ -151,7 +159,7 @@ func (m *Monitor) Failed() <-chan error { return m.failed }
 
 // Status describes the monitor without waiting for the disk.
 func (m *Monitor) Status() api.MonitorStatus {
-	current := m.periods().periodOf(m.env.Clock.Now().UnixMilli())
+	current := m.periods().locate(m.env.Clock.Now().UnixMilli()).period
 	return api.MonitorStatus{
 		PeriodStart: utc(current.start),
 		PeriodEnd:   utc(current.end),

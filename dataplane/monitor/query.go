@@ -22,12 +22,14 @@ const (
 var (
 	ErrUnknownAnalyzer = errors.New("there is no such analyzer")
 	ErrEmptyRange      = errors.New("from must be before to, and the range must reach into the years 1970 to 9998")
-	ErrAnswerTooLarge  = errors.New("the answer has too many minutes: shorten the range, or select a type, name or machine")
+	ErrAnswerTooLarge  = errors.New("the answer has too many rows or minutes: shorten the range, or select a domain, type, name or machine")
 )
 
 // Query selects a report.
 type Query struct {
-	Analyzer, Domain string
+	Analyzer string
+	// Domain may be empty, for all.
+	Domain string
 	// From and To, which is exclusive, default to the bounds of the current period. If
 	// only To is given, From defaults to the start of the period that leads up to it.
 	From, To time.Time
@@ -57,16 +59,16 @@ func (m *Monitor) Resolve(q Query) (Query, error) {
 // Local answers a query with every tree that was durable here when it was asked, or
 // else marks the result as partial.
 func (m *Monitor) Local(ctx context.Context, q Query) (*Result, error) {
-	index := analyzerIndex(q.Analyzer)
-	if index < 0 {
+	of := analyzer.Named(q.Analyzer)
+	if of == nil {
 		return nil, fmt.Errorf("%w as %.64q: choose from %s", ErrUnknownAnalyzer, q.Analyzer, strings.Join(Analyzers(), ", "))
 	}
-	now := m.env.Clock.Now().UnixMilli()
-	spans, err := m.periods().spansFor(q, now)
+	p, now := m.periods(), m.env.Clock.Now().UnixMilli()
+	spans, err := p.spansFor(q, now)
 	if err != nil {
 		return nil, err
 	}
-	result := newResult(q, &analyzer.All[index], spans, m.periods().sealed(spans.end-1, now))
+	result := newResult(q, of, spans, p.sealed(p.locate(spans.end-1).period, now))
 
 	patient, cancel := context.WithTimeout(ctx, catchUpPatience)
 	defer cancel()
@@ -82,8 +84,11 @@ func (m *Monitor) Local(ctx context.Context, q Query) (*Result, error) {
 		return nil, context.Cause(m.ctx)
 	}
 
-	counts := m.analysis.snapshot(spans, index, q.StoredDomain())
-	result.tables[q.StoredDomain()], err = counts.merge(ctx, q.View)
+	spans.start = max(spans.start, p.expiredBefore(now))
+	counts, err := m.analysis.snapshot(spans, of, q.StoredDomain(), q.View)
+	if err == nil {
+		err = counts.mergeInto(ctx, result)
+	}
 	// A monitor that has failed may have dropped its unsaved counts.
 	return result, errors.Join(err, counts.close(), context.Cause(m.ctx))
 }
@@ -101,14 +106,14 @@ func (p *periods) spansFor(q Query, now int64) (interval, error) {
 	from, to := q.From.UnixMilli(), q.To.UnixMilli()
 	switch {
 	case q.From.IsZero() && q.To.IsZero():
-		return p.periodOf(now), nil
+		return p.locate(now).period, nil
 	case q.From.IsZero():
-		from = p.periodOf(to - 1).start
+		from = p.locate(to - 1).period.start
 	case q.To.IsZero():
-		to = p.periodOf(max(from, now)).end
+		to = p.locate(max(from, now)).period.end
 	}
 	if max(from, 0) >= min(to, lastMilli) {
 		return interval{}, ErrEmptyRange
 	}
-	return interval{start: p.spanOf(from).start, end: p.spanOf(to - 1).end}, nil
+	return interval{start: p.locate(from).span.start, end: p.locate(to - 1).span.end}, nil
 }

@@ -20,7 +20,7 @@ import (
 const resultVersion = 1
 
 // maxAnswerBytes bounds the memory of an answer.
-const maxAnswerBytes = 64 << 20
+const maxAnswerBytes = 96 << 20
 
 var errResult = errors.New("the bytes are not a result that this release can read")
 
@@ -33,21 +33,24 @@ type Result struct {
 	sealed   bool
 	reasons  []string
 	missing  []string
-	tables   map[string]analyzer.Report // by domain
+	tables   map[string]*analyzer.Table // by domain
 	bytes    int
 }
 
 func newResult(q Query, a *analyzer.Analyzer, covered interval, sealed bool) *Result {
-	return &Result{query: q, analyzer: a, covered: covered, sealed: sealed, tables: map[string]analyzer.Report{}}
+	return &Result{query: q, analyzer: a, covered: covered, sealed: sealed, tables: map[string]*analyzer.Table{}}
+}
+
+func (r *Result) table(domain string) *analyzer.Table {
+	if r.tables[domain] == nil {
+		r.tables[domain] = r.analyzer.NewReport(r.query.View)
+	}
+	return r.tables[domain]
 }
 
 // add merges an encoded table of a domain.
 func (r *Result) add(domain string, encoded []byte) error {
-	table := r.tables[domain]
-	if table == nil {
-		table = r.analyzer.New(r.query.View)
-		r.tables[domain] = table
-	}
+	table := r.table(domain)
 	before := table.Size()
 	_, err := table.Merge(encoded)
 	if r.bytes += table.Size() - before; r.bytes > maxAnswerBytes {
@@ -66,7 +69,7 @@ func (r *Result) Encode(dst []byte) []byte {
 	dst = field.AppendBytes(append(dst, sealed), strings.Join(r.reasons, "; "))
 	var table []byte
 	for domain := range r.tables {
-		table = r.tables[domain].Encode(table[:0])
+		table = r.tables[domain].Encode(table[:0], true)
 		dst = field.AppendBytes(field.AppendBytes(dst, domain), table)
 	}
 	return dst
@@ -91,6 +94,7 @@ func (r *Result) Merge(shard string, encoded []byte) error {
 		if in.Failed() {
 			return errResult
 		}
+		r.table(string(domain)).End()
 		if err := r.add(string(domain), table); err != nil {
 			return err
 		}

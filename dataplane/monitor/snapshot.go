@@ -1,6 +1,8 @@
 package monitor
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -11,81 +13,123 @@ import (
 	"github.com/millrace/millrace/dataplane/monitor/analyzer"
 )
 
-// snapshot is one analyzer's counts for one domain as of one position in the log.
+// stretch is the reports of one layer that start in an interval.
+type stretch struct {
+	layer *layer
+	interval
+}
+
+// plan covers whole spans with as few stored reports as a view allows: whole days from
+// their rollups, unless those have been deleted, and the rest span by span.
+func (s schedule) plan(spans interval, view analyzer.View, deletedBefore int64) []stretch {
+	bySpan, byDay := spanTotals, dayTotals
+	if view.ByMinute || view.ByMachine || view.Machine != "" {
+		bySpan, byDay = spanMinutes, dayMachines
+	}
+	days := interval{start: max(spans.start, deletedBefore), end: s.locate(spans.end).day.start}
+	if first := s.locate(days.start).day; first.start < days.start {
+		days.start = first.end
+	}
+	if view.ByMinute || days.start >= days.end {
+		return []stretch{{bySpan, spans}}
+	}
+	return []stretch{{bySpan, interval{spans.start, days.start}}, {byDay, days}, {bySpan, interval{days.end, spans.end}}}
+}
+
+// snapshot is what a query needs of the counts, as of one position in the log.
 type snapshot struct {
-	spans    interval
-	analyzer analyzer.Analyzer
-	domain   string
-	stored   *pebble.Snapshot
-	unsaved  map[int64][]byte // by span
+	plan    []stretch
+	stored  *pebble.Snapshot
+	unsaved map[reportID][]byte
+}
+
+// snapshot takes one analyzer's counts over whole spans, of a domain or of all.
+func (a *analysis) snapshot(spans interval, of *analyzer.Analyzer, domain string, view analyzer.View) (*snapshot, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	s := &snapshot{stored: a.m.store.db.NewSnapshot(), unsaved: map[reportID][]byte{}}
+	deleted, err := deletedBefore(s.stored)
+	s.plan = a.state.Schedule.plan(spans, view, deleted)
+	for _, stretch := range s.plan {
+		for span, r := range a.unsaved.of(domain, stretch.interval) {
+			id := reportID{stretch.layer, span, of, r.domain}
+			if id.layer.daily {
+				id.start = a.state.Schedule.locate(span).day.start
+			}
+			if t := r.table(of); t != nil {
+				s.unsaved[id] = t.Encode(s.unsaved[id], view.ByMinute)
+			}
+		}
+	}
+	return s, err
 }
 
 func (s *snapshot) close() error { return s.stored.Close() }
 
-// merge returns the report that a view makes of the snapshot.
-func (s *snapshot) merge(ctx context.Context, view analyzer.View) (analyzer.Report, error) {
-	report := s.analyzer.New(view)
-	add := func(part []byte) error {
-		_, err := report.Merge(part)
-		if report.Size() > maxAnswerBytes {
-			return ErrAnswerTooLarge
+// mergeInto gives a result each report's parts, in order of arrival.
+func (s *snapshot) mergeInto(ctx context.Context, result *Result) error {
+	var current reportID
+	// turn ends a report with what is unsaved of it, and begins the next.
+	turn := func(next reportID) (err error) {
+		if part, ok := s.unsaved[current]; ok {
+			delete(s.unsaved, current)
+			err = result.add(current.domain, part)
 		}
-		return errors.Join(err, ctx.Err())
-	}
-	return report, s.eachSpan(func(span int64) error {
-		if !view.Filters() {
-			return s.eachPart(span, add)
+		if current = next; next.layer != nil {
+			result.table(next.domain).Begin(next.layer.view)
 		}
-		// Limits come before the filter. Otherwise a name that found no room would be
-		// shown, with only the share of its calls that has yet to be folded.
-		folded, err := s.fold(span)
-		return errors.Join(err, add(folded))
-	})
-}
-
-// fold returns a span's parts as one. Most spans have just one, which is not decoded.
-func (s *snapshot) fold(span int64) ([]byte, error) {
-	var parts int
-	var only []byte
-	err := s.eachPart(span, func(part []byte) error {
-		parts, only = parts+1, append(only[:0], part...)
-		return nil
-	})
-	if err != nil || parts <= 1 {
-		return only, err
+		return cmp.Or(err, ctx.Err())
 	}
-	whole := s.analyzer.New(analyzer.Everything)
-	err = s.eachPart(span, func(part []byte) error {
-		_, err := whole.Merge(part)
+	for _, stretch := range s.plan {
+		of := reportID{layer: stretch.layer, analyzer: result.analyzer, domain: result.query.StoredDomain()}
+		err := s.scan(of, stretch.interval, func(id reportID, part []byte) error {
+			if id != current {
+				if err := turn(id); err != nil {
+					return err
+				}
+			}
+			return result.add(id.domain, part)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if err := turn(reportID{}); err != nil {
 		return err
-	})
-	return whole.Encode(only[:0]), err
-}
-
-// eachSpan visits, in order, the spans that may have parts.
-func (s *snapshot) eachSpan(visit func(span int64) error) error {
-	unsaved := slices.Sorted(maps.Keys(s.unsaved))
-	for rest := s.spans; ; {
-		span, found, err := nextSpan(s.stored, rest)
-		if len(unsaved) > 0 && (!found || unsaved[0] <= span) {
-			span, found, unsaved = unsaved[0], true, unsaved[1:]
-		}
-		if err != nil || !found {
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(s.unsaved), func(a, b reportID) int { return cmp.Compare(a.start, b.start) }) {
+		if err := turn(id); err != nil {
 			return err
 		}
-		if err := visit(span); err != nil {
-			return err
-		}
-		rest.start = span + 1
 	}
+	return turn(reportID{})
 }
 
-// eachPart visits a span's encoded parts in order of arrival. A part is valid during the call.
-func (s *snapshot) eachPart(span int64, visit func(part []byte) error) error {
-	id := reportID{span: span, analyzer: s.analyzer.Name, domain: s.domain}
-	err := id.scanParts(s.stored, func(_, part []byte) error { return visit(part) })
-	if part, ok := s.unsaved[span]; ok && err == nil {
-		return visit(part)
+// scan visits the stored parts of the reports like id that start in an interval. It
+// seeks from one start to the next that exists, so an empty range costs nothing.
+func (s *snapshot) scan(id reportID, starts interval, visit func(id reportID, part []byte) error) (err error) {
+	if starts.start >= starts.end {
+		return nil
 	}
-	return err
+	it, err := s.stored.NewIter(&pebble.IterOptions{LowerBound: timeKey(id.layer.tag, starts.start), UpperBound: timeKey(id.layer.tag, starts.end)})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, it.Close()) }()
+	for it.First(); it.Valid(); it.SeekGE(timeKey(id.layer.tag, id.start+1)) {
+		id.start = timeOfKey(it.Key())
+		prefix, found := id.prefix(), id
+		for it.SeekGE(prefix); it.Valid() && bytes.HasPrefix(it.Key(), prefix); it.Next() {
+			if domain := domainOfKey(it.Key()); string(domain) != found.domain {
+				found.domain = string(domain)
+			}
+			if err := visit(found, it.Value()); err != nil {
+				return err
+			}
+		}
+		if err := it.Error(); err != nil { // which the next seek would clear
+			return id.failure(err)
+		}
+	}
+	return nil
 }

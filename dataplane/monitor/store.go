@@ -20,57 +20,84 @@ import (
 	"github.com/millrace/millrace/dataplane/web/api"
 )
 
-// The store's keys. A span is its start in Unix milliseconds; it and a position are
-// 8 bytes, big-endian. In a report's key, analyzer and domain are led by their length.
+// The store's keys. A start or a span is Unix milliseconds; they and a position are 8
+// bytes, big-endian. In a part's key, analyzer and domain are led by their length.
 //
-//	d | span | domain                        empty: the domain has room in the span
-//	r | span | analyzer | domain | position  one part of a report
-//	s                                        the state, as JSON
+//	d     | span | domain                                empty: the domain has room in the span
+//	layer | start | analyzer | domain | position | span  one part of a report
+//	s                                                    the state, as JSON
+//	x                                                    the start before which reports have been deleted
 //
 // Each save adds a part under its log position, and a report is the merge of its parts.
 const (
 	storeVersion = 1
 
-	domainTag = 'd'
-	reportTag = 'r'
-	stateTag  = 's'
+	domainTag  = 'd'
+	stateTag   = 's'
+	expiredTag = 'x'
+)
+
+// layer is one of the grains at which reports are kept. Each save adds to all of them at
+// once, so they always agree: on today, on late trees and after a crash.
+type layer struct {
+	tag   byte
+	view  analyzer.View
+	daily bool
+}
+
+var (
+	spanMinutes = &layer{tag: 'r', view: analyzer.Everything}
+	spanTotals  = &layer{tag: 'p', view: analyzer.View{ByDetail: true}}
+	dayMachines = &layer{tag: 'm', view: analyzer.View{ByDetail: true, ByMachine: true}, daily: true}
+	dayTotals   = &layer{tag: 'n', view: spanTotals.view, daily: true}
+
+	layers = []*layer{spanMinutes, spanTotals, dayMachines, dayTotals}
 )
 
 // state is saved in the same batch as the counts that it describes.
 type state struct {
 	// Position is where in the log the reports stop.
 	Position wal.Address `json:"position"`
-	// Horizon is the end of the latest minute that is in a report.
-	Horizon  int64      `json:"horizon"`
-	Schedule schedule   `json:"schedule"`
-	Trees    api.Trees  `json:"trees"`
-	Zones    tree.Zones `json:"zones"`
+	// Horizon is the end of the latest minute in which a tree was counted. RefusalHorizon
+	// is that for refused frames, whose times no client's clock has confirmed.
+	Horizon        int64      `json:"horizon"`
+	RefusalHorizon int64      `json:"refusalHorizon"`
+	Schedule       schedule   `json:"schedule"`
+	Trees          api.Trees  `json:"trees"`
+	Zones          tree.Zones `json:"zones"`
 }
 
+// reportID names a stored report: that of a span or a day, by its start.
 type reportID struct {
-	span             int64
-	analyzer, domain string
+	layer    *layer
+	start    int64
+	analyzer *analyzer.Analyzer
+	domain   string
 }
 
-func spanKey(tag byte, span int64) []byte {
-	return binary.BigEndian.AppendUint64([]byte{tag}, uint64(span))
+func timeKey(tag byte, start int64) []byte {
+	return binary.BigEndian.AppendUint64([]byte{tag}, uint64(start))
 }
 
-func spanOfKey(key []byte) int64 { return int64(binary.BigEndian.Uint64(key[1:])) }
+func timeOfKey(key []byte) int64 { return int64(binary.BigEndian.Uint64(key[1:])) }
 
-func domainKey(span int64, domain string) []byte { return append(spanKey(domainTag, span), domain...) }
-
-func (id reportID) partKey(position wal.Address) []byte {
-	key := field.AppendBytes(field.AppendBytes(spanKey(reportTag, id.span), id.analyzer), id.domain)
-	return binary.BigEndian.AppendUint64(key, uint64(position))
-}
-
-// scanParts visits a report's parts, oldest first.
-func (id reportID) scanParts(r pebble.Reader, visit func(key, part []byte) error) error {
-	if err := kv.Scan(r, id.partKey(0), id.partKey(^wal.Address(0)), visit); err != nil {
-		return fmt.Errorf("reading the %s report from %s: %w", id.analyzer, utc(id.span), err)
+// prefix begins the keys of the report's parts, or without a domain, of every domain's.
+func (id reportID) prefix() []byte {
+	key := field.AppendBytes(timeKey(id.layer.tag, id.start), id.analyzer.Name)
+	if id.domain == "" {
+		return key
 	}
-	return nil
+	return field.AppendBytes(key, id.domain)
+}
+
+func domainOfKey(partKey []byte) []byte {
+	r := field.NewReader(partKey[1+8:])
+	r.Bytes()
+	return r.Bytes()
+}
+
+func (id reportID) failure(err error) error {
+	return fmt.Errorf("reading the %s report from %s: %w", id.analyzer.Name, utc(id.start), err)
 }
 
 // store keeps reports in Pebble.
@@ -78,12 +105,12 @@ type store struct {
 	db *pebble.DB
 
 	mu      sync.Mutex
-	growing map[reportID]partSizes // reports with parts to fold, or an open period
+	growing map[reportID]growth // reports with parts to fold, or that are not yet sealed
 }
 
 func openStore(e env.Env, dir string) (*store, error) {
 	db, err := kv.Open(e, dir, storeVersion)
-	return &store{db: db, growing: map[reportID]partSizes{}}, err
+	return &store{db: db, growing: map[reportID]growth{}}, err
 }
 
 func (s *store) close() error { return s.db.Close() }
@@ -99,31 +126,44 @@ func (s *store) loadState() (saved state, err error) {
 	return saved, err
 }
 
-func (s *store) hasDomain(span int64, domain string) (bool, error) {
-	value, err := kv.Get(s.db, domainKey(span, domain))
-	return value != nil, err
-}
-
-func (s *store) countDomains(span int64) (n int, err error) {
-	err = kv.Scan(s.db, spanKey(domainTag, span), spanKey(domainTag, span+1), func(_, _ []byte) error {
-		n++
+func (s *store) eachDomain(span int64, visit func(domain string)) error {
+	from := timeKey(domainTag, span)
+	return kv.Scan(s.db, from, timeKey(domainTag, span+1), func(key, _ []byte) error {
+		visit(string(key[len(from):]))
 		return nil
 	})
-	return n, err
 }
 
 // save adds a part to each report, atomically with the state. It is durable after flush.
-func (s *store) save(st state, reports iter.Seq2[reportID, analyzer.Report]) error {
+func (s *store) save(st state, unsaved iter.Seq2[int64, *reports]) error {
 	batch := s.db.NewBatch()
 	defer batch.Close()
 	part, err := json.Marshal(st)
 	err = errors.Join(err, batch.Set([]byte{stateTag}, part, nil))
-	added := map[reportID]int{}
-	for id, report := range reports {
-		err = errors.Join(err, batch.Set(domainKey(id.span, id.domain), nil, nil))
-		if part = report.Encode(part[:0]); len(part) > 0 {
-			err = errors.Join(err, batch.Set(id.partKey(st.Position), part, nil))
-			added[id] = len(part)
+	added := map[reportID]growth{}
+	for span, r := range unsaved {
+		err = errors.Join(err, batch.Set(append(timeKey(domainTag, span), r.domain...), nil, nil))
+		at := st.Schedule.locate(span)
+		for _, t := range r.tables {
+			set := func(l *layer) {
+				id, sealedWith := reportID{l, span, t.analyzer, r.domain}, at.period
+				if l.daily {
+					id.start, sealedWith = at.day.start, at.day
+				}
+				key := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(id.prefix(), uint64(st.Position)), uint64(span))
+				err = errors.Join(err, batch.Set(key, part, nil))
+				added[id] = added[id].plus(growth{addedBytes: len(part), addedParts: 1, sealedWith: sealedWith})
+			}
+			part = t.Encode(part[:0], true)
+			set(spanMinutes)
+			part = t.Encode(part[:0], false)
+			set(dayMachines)
+			// With limits, this part could deny a name the room that its report has given it.
+			totals := t.analyzer.NewTable(spanTotals.view)
+			_, mergeErr := totals.Merge(part)
+			part, err = totals.Encode(part[:0], false), errors.Join(err, mergeErr)
+			set(spanTotals)
+			set(dayTotals)
 		}
 	}
 	if err == nil {
@@ -149,25 +189,38 @@ func (s *store) flush(ctx context.Context) error {
 	}
 }
 
-// nextSpan returns the first span in the interval that has any report.
-func nextSpan(r pebble.Reader, within interval) (span int64, found bool, err error) {
-	err = kv.Scan(r, spanKey(domainTag, within.start), spanKey(domainTag, within.end), func(key, _ []byte) error {
-		span, found = spanOfKey(key), true
-		return kv.ErrStop
-	})
-	return span, found, err
+// deletedBefore returns the start before which spans and days have been deleted.
+func deletedBefore(r pebble.Reader) (int64, error) {
+	value, err := kv.Get(r, []byte{expiredTag})
+	start := field.NewReader(value)
+	return int64(start.Uvarint()), err
 }
 
-// expire deletes the reports of spans that start before a moment, and frees their room.
+// expire deletes the spans and the days that start before a moment, and frees their room.
 func (s *store) expire(ctx context.Context, before int64) error {
-	if _, found, err := nextSpan(s.db, interval{end: before}); !found {
+	var found bool
+	err := kv.Scan(s.db, timeKey(domainTag, 0), timeKey(domainTag, before), func(_, _ []byte) error {
+		found = true
+		return kv.ErrStop
+	})
+	if !found {
 		return err
 	}
-	// Reports go first, so that a crash in between leaves the rest to be found again.
-	for _, tag := range []byte{reportTag, domainTag} {
-		if err := s.db.DeleteRange(spanKey(tag, 0), spanKey(tag, before), pebble.NoSync); err != nil {
-			return err
+	deleted, err := deletedBefore(s.db)
+	batch := s.db.NewBatch()
+	defer batch.Close()
+	err = errors.Join(err, batch.Set([]byte{expiredTag}, binary.AppendUvarint(nil, uint64(max(deleted, before))), nil),
+		batch.DeleteRange(timeKey(domainTag, 0), timeKey(domainTag, before), nil))
+	for _, l := range layers {
+		err = errors.Join(err, batch.DeleteRange(timeKey(l.tag, 0), timeKey(l.tag, before), nil))
+	}
+	if err == nil {
+		err = batch.Commit(pebble.NoSync)
+	}
+	for _, l := range layers {
+		if err == nil {
+			err = s.db.Compact(ctx, timeKey(l.tag, 0), timeKey(l.tag, before), false)
 		}
 	}
-	return s.db.Compact(ctx, spanKey(reportTag, 0), spanKey(reportTag, before), false)
+	return err
 }

@@ -2,7 +2,12 @@ package monitor
 
 import (
 	"iter"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/millrace/millrace/dataplane/glob"
@@ -12,122 +17,182 @@ import (
 // MaxDomains is how many domains a span has reports for. The rest share analyzer.Others.
 const MaxDomains = 5_000
 
-// What a remembered name and a domain's empty reports take of memory.
+// standing is how many domains a span may have for another to find room.
+type standing int
+
 const (
+	// resident is a domain whose own trees are counted.
+	resident standing = MaxDomains
+	// guest is one that has only been called or refused, and must not crowd those out.
+	guest standing = MaxDomains * 4 / 5
+)
+
+const (
+	// What a remembered name, a domain's reports and an empty table take of memory.
 	nameBytes   = 64 + analyzer.MaxLabelBytes
-	domainBytes = 1 << 10
+	domainBytes = 256
+	tableBytes  = 640
+	// crowdedBytes is reached only within one block, by a huge tree of distinct names.
+	crowdedBytes = 3 * maxUnsavedBytes
 )
 
 // unsaved holds the counts since the last save. Its lookups are by the bytes that a
-// client sent, so that a known domain costs no allocation.
+// client sent, so that a known domain costs no allocation. Tasks may call excludes,
+// reportsFor and add; the rest is for when none runs.
 type unsaved struct {
 	store     *store
-	exclude   glob.Set
 	overflows prometheus.Counter
+	bytes     atomic.Int64
 
+	mu       sync.Mutex
 	spans    map[int64]*unsavedSpan
 	excluded map[string]bool
-	bytes    int
 }
 
 type unsavedSpan struct {
-	// domains counts those in the store too.
-	domains int
-	// Each value has one report for each of analyzer.All.
-	byDomain, bySent map[string][]analyzer.Report
+	// byDomain has nil for a domain that is only in the store.
+	byDomain, bySent map[string]*reports
 }
 
-func newUnsaved(s *store, exclude glob.Set, overflows prometheus.Counter) *unsaved {
-	u := &unsaved{store: s, exclude: exclude, overflows: overflows}
+// reports are one domain's counts in one span.
+type reports struct {
+	domain string
+	hash   uint64
+
+	// Only the cursor's goroutine uses these.
+	thresholds   *analyzer.Thresholds
+	thresholdsOf *settings
+
+	// mu is seldom contended: another task adds here only what it mirrors.
+	mu     sync.Mutex
+	tables []table
+}
+
+type table struct {
+	analyzer *analyzer.Analyzer
+	*analyzer.Table
+}
+
+func newUnsaved(s *store, overflows prometheus.Counter) *unsaved {
+	u := &unsaved{store: s, overflows: overflows}
 	u.reset()
 	return u
 }
 
 func (u *unsaved) reset() {
-	u.spans, u.excluded, u.bytes = map[int64]*unsavedSpan{}, map[string]bool{}, 0
+	u.spans, u.excluded = map[int64]*unsavedSpan{}, map[string]bool{}
+	u.bytes.Store(0)
 }
 
-func (u *unsaved) excludes(sent []byte) bool {
-	if len(u.exclude) == 0 {
+func (u *unsaved) excludes(sent []byte, patterns glob.Set) bool {
+	if len(patterns) == 0 {
 		return false
 	}
 	sent = analyzer.Clip(sent, analyzer.MaxLabelBytes)
+	u.mu.Lock()
+	defer u.mu.Unlock()
 	excluded, known := u.excluded[string(sent)]
 	if !known {
-		excluded = u.exclude.Match(string(sent))
+		excluded = patterns.Match(string(sent))
 		u.excluded[string(sent)] = excluded
-		u.bytes += nameBytes
+		u.bytes.Add(nameBytes)
 	}
 	return excluded
 }
 
 // reportsFor returns the reports in which a domain is counted.
-func (u *unsaved) reportsFor(spanStart int64, sent []byte) ([]analyzer.Report, error) {
-	span := u.spans[spanStart]
-	if span == nil {
-		stored, err := u.store.countDomains(spanStart)
-		if err != nil {
-			return nil, err
-		}
-		span = &unsavedSpan{domains: stored, byDomain: map[string][]analyzer.Report{}, bySent: map[string][]analyzer.Report{}}
-		u.spans[spanStart] = span
-	}
-	sent = analyzer.Clip(sent, analyzer.MaxLabelBytes)
-	if reports, ok := span.bySent[string(sent)]; ok {
-		return reports, nil
-	}
-	domain, err := u.admit(spanStart, span, analyzer.Clean(sent, analyzer.MaxLabelBytes))
+func (u *unsaved) reportsFor(spanStart int64, sent []byte, as standing) (*reports, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	span, err := u.span(spanStart)
 	if err != nil {
 		return nil, err
 	}
-	if span.byDomain[domain] == nil {
-		for _, a := range analyzer.All {
-			span.byDomain[domain] = append(span.byDomain[domain], a.New(analyzer.Everything))
-		}
-		u.bytes += domainBytes
+	sent = analyzer.Clip(sent, analyzer.MaxLabelBytes)
+	if r := span.bySent[string(sent)]; r != nil {
+		return r, nil
 	}
-	span.bySent[string(sent)] = span.byDomain[domain]
-	u.bytes += nameBytes
-	return span.byDomain[domain], nil
-}
-
-// admit returns domain if the span has it or has room for it, and otherwise Others.
-func (u *unsaved) admit(spanStart int64, span *unsavedSpan, domain string) (string, error) {
-	if span.byDomain[domain] != nil {
-		return domain, nil
-	}
-	if stored, err := u.store.hasDomain(spanStart, domain); stored || err != nil {
-		return domain, err
-	}
-	if span.domains >= MaxDomains {
+	domain := analyzer.Clean(sent, analyzer.MaxLabelBytes)
+	_, known := span.byDomain[domain]
+	if known = known || len(span.byDomain) < int(as) || domain == analyzer.Others; !known {
 		u.overflows.Inc()
-		return analyzer.Others, nil
+		domain = analyzer.Others
 	}
-	span.domains++
-	return domain, nil
+	r := span.byDomain[domain]
+	if r == nil {
+		r = &reports{domain: domain, hash: xxhash.Sum64String(domain)}
+		span.byDomain[domain] = r
+		u.bytes.Add(domainBytes)
+	}
+	if known || as == resident { // a guest may yet come back as a resident
+		span.bySent[string(sent)] = r
+		u.bytes.Add(nameBytes)
+	}
+	return r, nil
 }
 
-func (u *unsaved) all() iter.Seq2[reportID, analyzer.Report] {
-	return func(yield func(reportID, analyzer.Report) bool) {
-		for start, span := range u.spans {
-			for domain, reports := range span.byDomain {
-				for i, report := range reports {
-					if !yield(reportID{span: start, analyzer: analyzer.All[i].Name, domain: domain}, report) {
-						return
-					}
+func (u *unsaved) span(start int64) (*unsavedSpan, error) {
+	if span := u.spans[start]; span != nil {
+		return span, nil
+	}
+	span := &unsavedSpan{byDomain: map[string]*reports{}, bySent: map[string]*reports{}}
+	u.spans[start] = span
+	return span, u.store.eachDomain(start, func(domain string) {
+		span.byDomain[domain] = nil
+		u.bytes.Add(int64(64 + len(domain)))
+	})
+}
+
+func (u *unsaved) add(r *reports, a *analyzer.Analyzer, e *analyzer.Entry) {
+	r.mu.Lock()
+	var grown int
+	t := r.table(a)
+	if t == nil {
+		t, grown = a.NewTable(analyzer.Everything), tableBytes
+		r.tables = append(r.tables, table{a, t})
+	}
+	grown += t.Add(e, u.bytes.Load() >= crowdedBytes)
+	r.mu.Unlock()
+	if grown != 0 {
+		u.bytes.Add(int64(grown))
+	}
+}
+
+func (r *reports) table(a *analyzer.Analyzer) *analyzer.Table {
+	for _, t := range r.tables {
+		if t.analyzer == a {
+			return t.Table
+		}
+	}
+	return nil
+}
+
+func (r *reports) thresholdsUnder(s *settings) *analyzer.Thresholds {
+	if r.thresholdsOf != s {
+		r.thresholds, r.thresholdsOf = analyzer.ThresholdsFor(r.domain, s.Thresholds), s
+	}
+	return r.thresholds
+}
+
+// all yields the reports with the start of their span, in the order of the spans.
+func (u *unsaved) all() iter.Seq2[int64, *reports] { return u.of("", interval{end: 2 * lastMilli}) }
+
+// of is like all, for the spans that start in an interval, and one domain unless that is empty.
+func (u *unsaved) of(domain string, spans interval) iter.Seq2[int64, *reports] {
+	return func(yield func(int64, *reports) bool) {
+		for _, start := range slices.Sorted(maps.Keys(u.spans)) {
+			if !spans.holds(start) {
+				continue
+			}
+			chosen := u.spans[start].byDomain
+			if domain != "" {
+				chosen = map[string]*reports{domain: chosen[domain]}
+			}
+			for _, r := range chosen {
+				if r != nil && !yield(start, r) {
+					return
 				}
 			}
 		}
 	}
-}
-
-// encode returns one analyzer's counts for a domain, by the start of their span.
-func (u *unsaved) encode(spans interval, analyzerIndex int, domain string) map[int64][]byte {
-	encoded := map[int64][]byte{}
-	for start, span := range u.spans {
-		if reports := span.byDomain[domain]; reports != nil && spans.holds(start) {
-			encoded[start] = reports[analyzerIndex].Encode(nil)
-		}
-	}
-	return encoded
 }

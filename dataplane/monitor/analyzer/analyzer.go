@@ -1,56 +1,109 @@
-// Package analyzer turns the nodes of trees into reports that merge. It knows
-// nothing of periods, domains or disks: the monitor keeps one Report for each.
+// Package analyzer turns trees into tables that merge. An Analyzer only says what to
+// count; the Table behind it gives every one the same limits, views and encoding. The
+// package knows nothing of periods or disks: the monitor keeps a Table for each
+// analyzer, domain and span of time.
 package analyzer
 
 import (
-	"errors"
+	"slices"
 
 	"github.com/millrace/millrace/dataplane/monitor/tree"
-	"github.com/millrace/millrace/dataplane/web/api"
 )
 
-// All lists the analyzers.
-var All = []Analyzer{Transaction, Event}
+// All lists the analyzers, as config.Analyzers names them.
+var All = []*Analyzer{Transaction, Event, Problem, Heartbeat, Business, Cross, Dependency, Matrix, Storage, Top, State}
+
+// Named returns the analyzer of that name, or nil.
+func Named(name string) *Analyzer {
+	if i := slices.IndexFunc(All, func(a *Analyzer) bool { return a.Name == name }); i >= 0 {
+		return All[i]
+	}
+	return nil
+}
 
 // Analyzer is one kind of report.
 type Analyzer struct {
-	// Name is its name in the API and on disk.
+	// Name is its name in the configuration, in the API and on disk.
 	Name string
-	// Wants is the kind of node that its reports are given.
-	Wants tree.Kind
-	// New returns an empty report that keeps as much as the view asks for.
-	New func(View) Report
+	// Wants selects the trees that it is given: those with any of these.
+	Wants Class
+	// Keeps is what its rows hold beside counts.
+	Keeps Keeps
+	// Global is set if its report is worth asking of all domains at once.
+	Global bool
+	// Analyze calls in.Count for each thing that it finds, and keeps nothing.
+	Analyze func(in *Input)
 }
 
-// Report is filled either by Add or by Merge. It is for one goroutine at a time.
-type Report interface {
-	// Add counts a node under a minute since the Unix epoch, in full detail, and keeps
-	// no reference to t. It applies no limit: the caller watches Size.
-	Add(t *tree.Tree, node int, minute int64)
-	// Merge adds an encoded report, and returns how many of its entries a limit sent
-	// to Others. Room goes to whatever came first, so the outcome does not depend on
-	// how a stream of trees was cut into reports.
-	Merge(encoded []byte) (overflowed int, err error)
-	// Encode appends the report to dst.
-	Encode(dst []byte) []byte
-	// Size estimates the bytes held in what no limit bounds.
-	Size() int
-	// Rows returns the report as the API shows it.
-	Rows() []api.Row
+// Keeps is a set of the optional parts of a row.
+type Keeps uint8
+
+// The optional parts. Percentiles needs Durations, and the labels of entries are
+// either Statuses or ThreadGroups.
+const (
+	Durations Keeps = 1 << iota
+	Percentiles
+	Values
+	Samples
+	Statuses
+	ThreadGroups
+)
+
+// Key says which row an entry counts in. Type, Name and Peer tell rows apart in every
+// view, and Detail and Machine only on request.
+type Key struct{ Type, Name, Peer, Detail, Machine []byte }
+
+// Entry is something to count.
+type Entry struct {
+	Key
+	// Domain, if not nil, sends the entry to another domain's report.
+	Domain    []byte
+	UnixMilli int64
+	tree.Calls
+	// Untimed is set if the calls have no known duration.
+	Untimed bool
+	// Slow is how many of the calls reached a threshold.
+	Slow uint64
+	// Value is the total of whatever the analyzer keeps as Values.
+	Value float64
+	// Label is tallied, Labelled times.
+	Label    []byte
+	Labelled uint64
+
+	id string // of the tree, if that is a sample of the calls
 }
 
-// View says what a merged report keeps.
+// View says what a merged table keeps.
 type View struct {
-	// Type, Name and Machine, where not empty, leave out all others.
-	Type, Name, Machine string
-	ByMachine, ByMinute bool
+	// These, where not empty, leave out all others.
+	Type, Name, Peer, Detail, Machine string
+	// These split rows, or add to them.
+	ByDetail, ByMachine, ByMinute, ByDuration bool
+	// TypesOnly makes one row of all names and peers of a type.
+	TypesOnly bool
 }
 
-// Filters reports whether the view leaves anything out.
-func (v View) Filters() bool { return v.Type != "" || v.Name != "" || v.Machine != "" }
+// Everything is the view that loses nothing.
+var Everything = View{ByDetail: true, ByMachine: true, ByMinute: true}
 
-// Everything is the view in which reports are stored.
-var Everything = View{ByMachine: true, ByMinute: true}
+func (v *View) filters() bool {
+	return v.Type != "" || v.Name != "" || v.Peer != "" || v.Detail != "" || v.Machine != ""
+}
 
-// ErrEncoding is returned by Merge for bytes that Encode did not write.
-var ErrEncoding = errors.New("a report's encoding is damaged")
+func (v *View) selects(k *Key) bool {
+	is := func(filter string, value []byte) bool { return filter == "" || filter == string(value) }
+	return is(v.Type, k.Type) && is(v.Name, k.Name) && is(v.Peer, k.Peer) && is(v.Detail, k.Detail) && is(v.Machine, k.Machine)
+}
+
+// project drops the parts of a key that the view does not tell apart.
+func (v *View) project(k *Key) {
+	if v.TypesOnly {
+		k.Name, k.Peer = nil, nil
+	}
+	if !v.ByDetail {
+		k.Detail = nil
+	}
+	if !v.ByMachine {
+		k.Machine = nil
+	}
+}

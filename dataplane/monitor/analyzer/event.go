@@ -1,10 +1,9 @@
 package analyzer
 
-import "github.com/millrace/millrace/dataplane/monitor/tree"
-
-// Event counts events and their failures by type, name, machine and minute.
-var Event = Analyzer{
-	Name:  "event",
-	Wants: tree.Event,
-	New:   func(view View) Report { return newTable(view, false) },
+// Event counts events by type and name.
+var Event = &Analyzer{
+	Name:    "event",
+	Wants:   Events,
+	Keeps:   Samples | Statuses,
+	Analyze: byTypeAndName(Events),
 }

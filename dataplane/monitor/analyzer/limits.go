@@ -1,84 +1,94 @@
 package analyzer
 
-import (
-	"strings"
-	"unicode/utf8"
-)
-
-// Others stands for the types, names, machines or domains past a limit.
+// Others stands for whatever is past a limit.
 const Others = "OTHERS"
+
+var others = []byte(Others)
 
 // The limits of one merged report.
 const (
-	MaxTypes        = 500
+	MaxTypes = 500
+	// MaxNames and MaxNamesPerType count a name once for each of its peers.
 	MaxNames        = 10_000
 	MaxNamesPerType = 5_000
 	MaxMachines     = 2_000
-	// MaxCells bounds the pairs of a name and a machine.
+	// MaxCells bounds the rows that names are split into, by machine and detail.
 	MaxCells = 30_000
+	// MaxStatuses bounds the labels of a row, and maxLabels those of all rows.
+	MaxStatuses = 100
+	maxLabels   = 100_000
 )
-
-// The lengths at which text is cut.
-const (
-	// MaxLabelBytes applies to a domain, a type and a machine.
-	MaxLabelBytes = 128
-	MaxNameBytes  = 512
-)
-
-// Clip returns as much of raw as can affect Clean.
-func Clip(raw []byte, maxBytes int) []byte { return raw[:min(len(raw), maxBytes+utf8.UTFMax)] }
-
-// Clean returns a client's text as valid UTF-8 of at most maxBytes.
-func Clean(raw []byte, maxBytes int) string {
-	const ellipsis = "…"
-	text := strings.ToValidUTF8(string(Clip(raw, maxBytes)), "\uFFFD")
-	if len(text) <= maxBytes {
-		return text
-	}
-	return strings.ToValidUTF8(text[:maxBytes-len(ellipsis)], "") + ellipsis
-}
 
 // admission hands out a report's room in order of arrival. Others takes none, so
 // merging a report that is already within the limits changes nothing.
 type admission struct {
-	namesByType map[string]map[string]bool
-	names       int
-	machines    map[string]bool
-	cells       int
+	view                   View
+	namesByType            map[string]int
+	names, machines, cells set
+	key                    []byte
 }
 
-func newAdmission() admission {
-	return admission{namesByType: map[string]map[string]bool{}, machines: map[string]bool{}}
+type set map[string]struct{}
+
+// take reports whether the set has a key, or has room for it and now has it.
+func (s set) take(key []byte, limit int) bool {
+	_, has := s[string(key)]
+	if !has && len(s) < limit {
+		s[string(key)], has = struct{}{}, true
+	}
+	return has
 }
 
-// admitName returns the type and name to count under.
-func (a *admission) admitName(typ, name string) (string, string) {
-	names, known := a.namesByType[typ]
+func newAdmission(view View) *admission {
+	return &admission{view: view, namesByType: map[string]int{}, names: set{}, machines: set{}, cells: set{}}
+}
+
+// admit changes a key to the one to count under, and reports whether it found room as it was.
+func (a *admission) admit(k *Key) bool {
+	a.view.project(k)
+	named, split := a.admitName(k), a.admitCell(k)
+	return named && split
+}
+
+func (a *admission) admitName(k *Key) bool {
+	a.key = k.encodeName(a.key[:0])
+	if a.names.take(a.key, 0) {
+		return true
+	}
+	rest := string(k.Name) == Others && len(k.Peer) == 0
+	names, known := a.namesByType[string(k.Type)]
 	switch {
-	case known || typ == Others && name == Others:
+	case known || rest && string(k.Type) == Others:
 	case len(a.namesByType) == MaxTypes:
-		return Others, Others
+		k.Type, k.Name, k.Peer = others, others, nil
+		return false
 	default:
-		names = map[string]bool{}
-		a.namesByType[typ] = names
+		a.namesByType[string(k.Type)] = 0
 	}
-	if name == Others || names[name] {
-		return typ, name
+	if rest {
+		return true
 	}
-	if len(names) == MaxNamesPerType || a.names == MaxNames {
-		return typ, Others
+	if names == MaxNamesPerType || !a.names.take(a.key, MaxNames) {
+		k.Name, k.Peer = others, nil
+		return false
 	}
-	names[name] = true
-	a.names++
-	return typ, name
+	a.namesByType[string(k.Type)]++
+	return true
 }
 
-// admitCell returns the machine under which to make a new cell.
-func (a *admission) admitCell(machine string) string {
-	if machine == Others || a.cells == MaxCells || !a.machines[machine] && len(a.machines) == MaxMachines {
-		return Others
+func (a *admission) admitCell(k *Key) (found bool) {
+	takesRoom := func(text []byte) bool { return len(text) > 0 && string(text) != Others }
+	if found = !takesRoom(k.Machine) || a.machines.take(k.Machine, MaxMachines); !found {
+		k.Machine = others
 	}
-	a.machines[machine] = true
-	a.cells++
-	return machine
+	if a.key = k.encode(a.key[:0]); !takesRoom(k.Machine) && !takesRoom(k.Detail) || a.cells.take(a.key, MaxCells) {
+		return found
+	}
+	if len(k.Machine) > 0 {
+		k.Machine = others
+	}
+	if len(k.Detail) > 0 {
+		k.Detail = others
+	}
+	return false
 }

@@ -2,158 +2,158 @@ package analyzer
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/millrace/millrace/dataplane/monitor/field"
-	"github.com/millrace/millrace/dataplane/monitor/tree"
 	"github.com/millrace/millrace/dataplane/web/api"
 )
 
-// What a cell and each of its minutes take of memory, with their share of slack.
 const (
-	cellBytes   = 256
-	minuteBytes = 48
+	// cellBytes is what an empty cell takes of memory, with its place in the table.
+	cellBytes = 512
+	// shownCellBytes allows for a usual sketch and samples, and shownMinuteFactor for what
+	// encoded minutes grow to as rows.
+	shownCellBytes    = 1200
+	shownMinuteFactor = 8
 )
 
-// table is a Report of calls by type, name and machine.
-type table struct {
-	view  View
-	timed bool
+// ErrEncoding is returned by Merge for bytes that Encode did not write.
+var ErrEncoding = errors.New("a report's encoding is damaged")
 
-	cells     []*cell // in order of first appearance, which decides who gets room
-	byKey     map[string]*cell
-	admission admission
-	size      int
-	key       []byte // of the latest find
+// Table is one analyzer's counts. It is filled either by Add or by Merge, and is for
+// one goroutine at a time.
+type Table struct {
+	analyzer *Analyzer
+	view     View
+
+	cells  []*cell // in order of first appearance, which decides who gets room
+	byKey  map[string]*cell
+	room   *admission // nil in a table without limits
+	source *admission // of the stored report that is being filtered
+	labels int
+	size   int
+
+	key, part []byte
+	minutes   []minute
 }
 
-func newTable(view View, timed bool) *table {
-	return &table{view: view, timed: timed, byKey: map[string]*cell{}, admission: newAdmission()}
+// NewTable returns an empty table without limits, whose owner watches its size.
+func (a *Analyzer) NewTable(view View) *Table {
+	return &Table{analyzer: a, view: view, byKey: map[string]*cell{}}
 }
 
-func find[T string | []byte](t *table, typ, name, machine T) *cell {
-	t.key = append(field.AppendBytes(field.AppendBytes(t.key[:0], typ), name), machine...)
+// NewReport returns an empty table that keeps within the limits as it merges. Room goes
+// to whatever came first, so the outcome does not depend on how a stream of trees was
+// cut into tables.
+func (a *Analyzer) NewReport(view View) *Table {
+	t := a.NewTable(view)
+	t.room = newAdmission(view)
+	return t
+}
+
+func (t *Table) find(k *Key) *cell {
+	t.key = k.encode(t.key[:0])
 	return t.byKey[string(t.key)]
 }
 
 // insert makes the cell that the latest find missed.
-func (t *table) insert(typ, name, machine string) *cell {
-	c := &cell{typ: typ, name: name, machine: machine}
-	if t.timed {
-		c.latency = newLatency()
-	}
-	t.cells = append(t.cells, c)
-	t.byKey[string(t.key)] = c
+func (t *Table) insert() *cell {
+	c := newCell(string(t.key))
+	t.cells, t.byKey[c.key] = append(t.cells, c), c
 	return c
 }
 
-func (t *table) Add(tr *tree.Tree, node int, minute int64) {
-	calls := tr.Calls(node)
-	if calls.Count == 0 {
-		return
+// Add counts an entry in full detail, and returns by how many bytes the table may have
+// grown. If memory is crowded, an entry that needs a new cell counts under Others.
+func (t *Table) Add(e *Entry, crowded bool) (grown int) {
+	if e.Count == 0 && e.Value == 0 {
+		return 0
 	}
-	n := &tr.Nodes[node]
-	c := find(t, Clip(n.Type, MaxLabelBytes), Clip(n.Name, MaxNameBytes), Clip(tr.IP, MaxLabelBytes))
+	k := e.clipped()
+	c := t.find(&k)
+	if c == nil && crowded {
+		if k = (Key{Type: k.Type, Name: others, Machine: others}); len(t.cells) >= MaxCells {
+			k.Type = others
+		}
+		c = t.find(&k)
+	}
 	if c == nil {
-		c = t.insert(Clean(n.Type, MaxLabelBytes), Clean(n.Name, MaxNameBytes), Clean(tr.IP, MaxLabelBytes))
-		t.size += cellBytes + emptySketchBytes + 2*len(t.key)
+		// It is found by what the client sent, and stored under what that means.
+		c, grown = t.insert(), cellBytes+len(t.key)
+		if !k.isClean() {
+			c.key, grown = string(k.cleaned().encode(nil)), grown+len(t.key)
+		}
 	}
-	more := counts{calls: calls.Count, failures: calls.Failures, micros: calls.Micros}
-	c.total.add(more)
-	if c.addToMinute(minute, more) {
-		t.size += minuteBytes
-	}
-	if t.timed {
-		t.size += c.latency.add(calls)
-	}
+	return grown + c.add(e, t.analyzer.Keeps)
 }
 
-// Encode appends the cells in order. Numbers are varints, and the other fields
-// are led by their length:
-//
-//	cell     type | name | machine | counts | minutes | latency, empty for events
-//	counts   calls | failures | microseconds
-//	minutes  for each: minutes since the one before, or since the epoch | counts
-func (t *table) Encode(dst []byte) []byte {
-	var part []byte
+// Encode appends the cells in order. Tables that follow each other read as one.
+func (t *Table) Encode(dst []byte, withMinutes bool) []byte {
 	for _, c := range t.cells {
-		dst = field.AppendBytes(field.AppendBytes(field.AppendBytes(dst, c.typ), c.name), c.machine)
-		part = c.encodeMinutes(part[:0])
-		dst = field.AppendBytes(c.total.encode(dst), part)
-		if part = part[:0]; t.timed {
-			part = c.latency.encode(part)
-		}
-		dst = field.AppendBytes(dst, part)
+		dst = c.encode(dst, t, withMinutes)
 	}
 	return dst
 }
 
-func (t *table) Merge(encoded []byte) (overflowed int, err error) {
-	for r := field.NewReader(encoded); r.More() && err == nil; {
-		typ, name, machine := r.Bytes(), r.Bytes(), r.Bytes()
-		total, minutes, latency := readCounts(&r), r.Bytes(), r.Bytes()
-		if r.Failed() || total.calls == 0 {
+// Begin says that what is merged next are the parts of one report, stored in that view.
+// Its limits then come before the table's filters. Otherwise a name that found no room
+// would be shown, with only the share of its calls that has yet to be folded.
+func (t *Table) Begin(stored View) {
+	if t.view.filters() {
+		t.source = newAdmission(stored)
+	}
+}
+
+// End says that whatever else is merged has been through the table's view already.
+func (t *Table) End() {
+	v := &t.view
+	t.source, v.Type, v.Name, v.Peer, v.Detail, v.Machine = nil, "", "", "", "", ""
+}
+
+// Merge adds an encoded table, and returns how many of its cells a limit sent to Others.
+func (t *Table) Merge(encoded []byte) (overflowed int, err error) {
+	var from encodedCell
+	for r := field.NewReader(encoded); r.More(); {
+		if !from.read(&r) {
 			return overflowed, ErrEncoding
 		}
-		if !selects(t.view.Type, typ) || !selects(t.view.Name, name) || !selects(t.view.Machine, machine) {
+		k := &from.key
+		if t.source != nil {
+			t.source.admit(k)
+		}
+		if !t.view.selects(k) {
 			continue
 		}
-		if !t.view.ByMachine {
-			machine = nil
+		t.view.project(k)
+		c := t.find(k)
+		if c == nil && t.room != nil && !t.room.admit(k) {
+			c, overflowed = t.find(k), overflowed+1
 		}
-		c := find(t, typ, name, machine)
 		if c == nil {
-			c = t.admit(string(typ), string(name), string(machine))
-			if c.name != string(name) || c.typ != string(typ) || c.machine != string(machine) {
-				overflowed++
-			}
+			c = t.insert()
+			t.size += shownCellBytes + len(t.key)
 		}
-		err = t.mergeCell(c, total, minutes, latency)
-	}
-	return overflowed, err
-}
-
-func selects(filter string, value []byte) bool { return filter == "" || filter == string(value) }
-
-// admit returns the cell for a key that has none: a new one, or one of Others.
-func (t *table) admit(typ, name, machine string) *cell {
-	typ, name = t.admission.admitName(typ, name)
-	c := find(t, typ, name, machine)
-	if c == nil && t.view.ByMachine {
-		machine = t.admission.admitCell(machine)
-		c = find(t, typ, name, machine)
-	}
-	if c == nil {
-		c = t.insert(typ, name, machine)
-	}
-	return c
-}
-
-func (t *table) mergeCell(c *cell, total counts, minutes, latency []byte) error {
-	c.total.add(total)
-	if t.view.ByMinute {
-		before := len(c.minutes)
-		if err := c.mergeMinutes(minutes); err != nil {
-			return err
+		if !c.merge(&from, t) {
+			return overflowed, ErrEncoding
 		}
-		t.size += (len(c.minutes) - before) * minuteBytes
 	}
-	if t.timed {
-		return c.latency.merge(latency)
-	}
-	return nil
+	return overflowed, nil
 }
 
-func (t *table) Size() int { return t.size }
+// Size estimates the bytes that a merged table and its rows take.
+func (t *Table) Size() int { return t.size }
 
-func (t *table) Rows() []api.Row {
+// Rows returns a merged table as the API shows it.
+func (t *Table) Rows() []api.Row {
 	rows := make([]api.Row, len(t.cells))
 	for i, c := range t.cells {
-		rows[i] = c.row()
+		rows[i] = c.row(t)
 	}
 	slices.SortFunc(rows, func(a, b api.Row) int {
-		return cmp.Or(strings.Compare(a.Type, b.Type), strings.Compare(a.Name, b.Name), strings.Compare(a.Machine, b.Machine))
+		return cmp.Or(strings.Compare(a.Type, b.Type), strings.Compare(a.Name, b.Name), strings.Compare(a.Peer, b.Peer),
+			strings.Compare(a.Detail, b.Detail), strings.Compare(a.Machine, b.Machine))
 	})
 	return rows
 }

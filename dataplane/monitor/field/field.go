@@ -5,6 +5,8 @@ package field
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
+	"math/bits"
 )
 
 // Cut splits text at the first separator. Without one, after is empty.
@@ -16,6 +18,12 @@ func Cut(text []byte, separator byte) (before, after []byte) {
 // AppendBytes appends b, led by its length.
 func AppendBytes[T string | []byte](dst []byte, b T) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
+}
+
+// AppendFloat appends a number's IEEE 754 bits as a varint. Their bytes are reversed,
+// which makes a round number short.
+func AppendFloat(dst []byte, v float64) []byte {
+	return binary.AppendUvarint(dst, bits.ReverseBytes64(math.Float64bits(v)))
 }
 
 // Reader takes fields from the front of a buffer. After a field that is cut short
@@ -64,6 +72,9 @@ func (r *Reader) Uvarint() uint64 {
 	r.next += n
 	return v
 }
+
+// Float reads what AppendFloat wrote.
+func (r *Reader) Float() float64 { return math.Float64frombits(bits.ReverseBytes64(r.Uvarint())) }
 
 // Bytes reads a length and that many bytes.
 func (r *Reader) Bytes() []byte {

@@ -2,6 +2,8 @@ package tree
 
 import (
 	"iter"
+	"math"
+	"math/bits"
 
 	"github.com/millrace/millrace/dataplane/monitor/field"
 )
@@ -19,6 +21,7 @@ type Calls struct {
 	Count, Failures uint64
 	// Micros is the total duration.
 	Micros uint64
+	Batch  bool
 
 	histogram []byte
 }
@@ -26,6 +29,9 @@ type Calls struct {
 // Calls returns what node i adds to a report, which may be nothing.
 func (t *Tree) Calls(i int) Calls {
 	n := &t.Nodes[i]
+	if n.Continued {
+		return Calls{}
+	}
 	if len(n.Data) > 0 && n.Data[0] == '@' {
 		if batch, ok := parseBatch(n.Kind, n.Data[1:]); ok {
 			return batch
@@ -35,13 +41,9 @@ func (t *Tree) Calls(i int) Calls {
 	if n.Failed() {
 		calls.Failures = 1
 	}
-	// A client cuts a long tree into parts. Each repeats the root, and its last
-	// child says whether it is the final part, where the root counts.
-	if last := &t.Nodes[len(t.Nodes)-1]; i == 0 && last.Parent == 0 {
-		if last.Is(Event, "RemoteCall", "Next") && !n.Failed() {
-			return Calls{}
-		}
-		if total, ok := parseCount(last.Data); ok && last.Is(Event, "TruncatedTransaction", "TotalDuration") {
+	// Some clients restart the root's clock in each part of a tree, and end the last with the total.
+	if last := &t.Nodes[len(t.Nodes)-1]; i == 0 && last.Parent == 0 && last.Is(Event, "TruncatedTransaction", "TotalDuration") {
+		if total, ok := parseCount(last.Data); ok {
 			calls.Micros = min(total, MaxMicros)
 		}
 	}
@@ -61,7 +63,7 @@ func parseBatch(kind Kind, data []byte) (Calls, bool) {
 		return Calls{}, false
 	}
 	// Clients update the two numbers without a common lock.
-	calls := Calls{Count: count, Failures: min(failures, count)}
+	calls := Calls{Count: count, Failures: min(failures, count), Batch: true}
 	if kind != Transaction {
 		return calls, len(rest) == 0
 	}
@@ -78,7 +80,8 @@ func parseBatch(kind Kind, data []byte) (Calls, bool) {
 func (c Calls) Durations() iter.Seq2[uint64, uint64] {
 	return func(yield func(micros, count uint64) bool) {
 		left := c.Count
-		for rest := c.histogram; len(rest) > 0; {
+		// The sum of a single call says more than its bucket.
+		for rest := c.histogram; len(rest) > 0 && c.Count > 1; {
 			var pair []byte
 			pair, rest = field.Cut(rest, '|')
 			millisText, countText := field.Cut(pair, ',')
@@ -95,6 +98,26 @@ func (c Calls) Durations() iter.Seq2[uint64, uint64] {
 			yield(c.MeanMicros(), left)
 		}
 	}
+}
+
+// Lasting returns those of the calls that Durations has yielded together.
+func (c Calls) Lasting(micros, count uint64) Calls {
+	if high, total := bits.Mul64(micros, count); high == 0 {
+		return Calls{Count: count, Micros: total, Batch: c.Batch}
+	}
+	return Calls{Count: count, Micros: math.MaxUint64, Batch: c.Batch}
+}
+
+// Extremes returns the shortest and the longest duration. Count must not be zero.
+func (c Calls) Extremes() (shortest, longest uint64) {
+	// A batch's buckets are rounded, but its mean lies between the true extremes.
+	shortest, longest = c.MeanMicros(), c.MeanMicros()
+	if c.Count > 1 {
+		for micros := range c.Durations() {
+			shortest, longest = min(shortest, micros), max(longest, micros)
+		}
+	}
+	return shortest, longest
 }
 
 // MeanMicros returns the mean duration. Count must not be zero.

@@ -39,7 +39,9 @@ func TestCalls(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			calls := (&Tree{Nodes: test.nodes}).Calls(0)
+			tree := &Tree{Nodes: test.nodes}
+			tree.MarkContinued()
+			calls := tree.Calls(0)
 			require.Equal(t, []uint64{test.count, test.failures, test.micros}, []uint64{calls.Count, calls.Failures, calls.Micros})
 			require.Equal(t, test.durations, maps.Collect(calls.Durations()))
 		})

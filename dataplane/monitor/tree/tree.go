@@ -41,6 +41,8 @@ const NoParent = -1
 // Node is one record of a tree.
 type Node struct {
 	Kind Kind
+	// Continued is set in a transaction that goes on, and counts, in the tree's next part.
+	Continued bool
 	// Parent is an index into Tree.Nodes.
 	Parent int32
 	// UnixMilli is when the node began, by the sender's clock.

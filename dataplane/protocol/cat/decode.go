@@ -79,6 +79,7 @@ func finish(t *tree.Tree) error {
 	if !t.Closed() {
 		return errUnclosed
 	}
+	t.MarkContinued()
 	for i := range t.Nodes {
 		if n := &t.Nodes[i]; n.Kind == tree.MetricRecord {
 			if metric, ok := parseMetricRecord(n); ok {

@@ -1,0 +1,72 @@
+package analyzer
+
+import (
+	"strings"
+	"unicode/utf8"
+
+	"github.com/millrace/millrace/dataplane/monitor/field"
+)
+
+// The lengths at which text is cut.
+const (
+	// MaxLabelBytes applies to a domain, a type, a machine and a status.
+	MaxLabelBytes = 128
+	// MaxNameBytes applies to a name, a peer and a detail.
+	MaxNameBytes = 512
+)
+
+// Clip returns as much of raw as can affect Clean.
+func Clip(raw []byte, maxBytes int) []byte { return raw[:min(len(raw), maxBytes+utf8.UTFMax)] }
+
+// Clean returns a client's text as valid UTF-8 of at most maxBytes.
+func Clean(raw []byte, maxBytes int) string {
+	const ellipsis = "…"
+	text := strings.ToValidUTF8(string(Clip(raw, maxBytes)), "\uFFFD")
+	if len(text) <= maxBytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxBytes-len(ellipsis)], "") + ellipsis
+}
+
+func (k *Key) each(change func(text []byte, maxBytes int) []byte) Key {
+	return Key{
+		change(k.Type, MaxLabelBytes), change(k.Name, MaxNameBytes), change(k.Peer, MaxNameBytes),
+		change(k.Detail, MaxNameBytes), change(k.Machine, MaxLabelBytes),
+	}
+}
+
+func (k *Key) clipped() Key {
+	if len(k.Type)+len(k.Name)+len(k.Peer)+len(k.Detail)+len(k.Machine) <= MaxLabelBytes {
+		return *k
+	}
+	return k.each(Clip)
+}
+
+func (k *Key) isClean() bool {
+	clean := true
+	k.each(func(text []byte, maxBytes int) []byte {
+		clean = clean && len(text) <= maxBytes && utf8.Valid(text)
+		return nil
+	})
+	return clean
+}
+
+func (k *Key) cleaned() *Key {
+	clean := k.each(func(text []byte, maxBytes int) []byte { return []byte(Clean(text, maxBytes)) })
+	return &clean
+}
+
+// encode appends type, name, peer, detail and machine, each led by its length.
+func (k *Key) encode(dst []byte) []byte {
+	return field.AppendBytes(field.AppendBytes(k.encodeName(dst), k.Detail), k.Machine)
+}
+
+func (k *Key) encodeName(dst []byte) []byte {
+	return field.AppendBytes(field.AppendBytes(field.AppendBytes(dst, k.Type), k.Name), k.Peer)
+}
+
+func (k *Key) decode(encoded []byte) bool {
+	r := field.NewReader(encoded)
+	k.Type, k.Name, k.Peer, k.Detail, k.Machine = r.Bytes(), r.Bytes(), r.Bytes(), r.Bytes(), r.Bytes()
+	return !r.Failed()
+}

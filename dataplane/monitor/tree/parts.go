@@ -1,0 +1,70 @@
+package tree
+
+// A client cuts a long tree into parts. Each part but the last ends in the event
+// RemoteCall/Next, and holds a copy of every transaction that was open at the cut:
+//
+//	root, status 0
+//	├─ ...
+//	├─ open, status 0
+//	│  ├─ ...
+//	│  └─ open, status 0
+//	└─ RemoteCall/Next
+//
+// Nothing marks the copies below the root. But an unfinished transaction has no duration,
+// so the client makes one up from its last child, and that gives it away.
+
+// MarkContinued sets Continued in the nodes of a whole tree.
+func (t *Tree) MarkContinued() {
+	last := len(t.Nodes) - 1
+	if last < 1 || t.Nodes[last].Parent != 0 || !t.Nodes[last].Is(Event, "RemoteCall", "Next") || t.Nodes[0].Failed() {
+		return
+	}
+	t.Nodes[0].Continued = true
+	// The transactions that end just before the event, from the innermost.
+	var chain []int32
+	for i := int32(last - 1); i > 0; i = t.Nodes[i].Parent {
+		chain = append(chain, i)
+	}
+	for depth := len(chain) - 1; depth >= 0; depth-- {
+		i := chain[depth]
+		var lastChild *Node
+		if depth > 0 {
+			lastChild = &t.Nodes[chain[depth-1]]
+		}
+		if !t.Nodes[i].looksOpen(lastChild) || t.timedInMillis() && !t.looksShort(i, int32(last)) {
+			return
+		}
+		t.Nodes[i].Continued = true
+	}
+}
+
+func (n *Node) looksOpen(lastChild *Node) bool {
+	if n.Kind != Transaction || n.Failed() || len(n.Data) > 0 && n.Data[0] == '@' {
+		return false
+	}
+	if lastChild == nil {
+		return n.Micros == 0
+	}
+	// Some clients add the child's own duration, which is -1 in Java while it is open.
+	added := n.Micros - (lastChild.UnixMilli-n.UnixMilli)*1000
+	return added == 0 || lastChild.Kind == Transaction && (added == -1 || added == lastChild.Micros)
+}
+
+// timedInMillis reports whether the tree is from the C client, in which a quick
+// transaction that has finished looks just like an open one.
+func (t *Tree) timedInMillis() bool {
+	return string(t.ThreadGroup) == "cat" && string(t.ThreadName) == "cat"
+}
+
+// looksShort reports whether transaction i, whose descendants reach up to end, has fewer
+// of them than the sibling before it, if that is its like, or else has any.
+func (t *Tree) looksShort(i, end int32) bool {
+	n, sibling := &t.Nodes[i], i-1
+	for sibling > n.Parent && t.Nodes[sibling].Parent != n.Parent {
+		sibling--
+	}
+	if sibling > n.Parent && t.Nodes[sibling].Is(Transaction, string(n.Type), string(n.Name)) {
+		return end-i < i-sibling
+	}
+	return end-i > 1
+}
