@@ -107,6 +107,12 @@ func (c Caller) Reports(domain string) error {
 	return c.check(u, glob.Set(u.Reports).Match(domain), &toReadReports, domain)
 }
 
+// AnyReports checks the right to read some domain's reports. It guards answers that span domains.
+func (c Caller) AnyReports() error {
+	u := c.user()
+	return c.check(u, len(u.Reports) > 0, &toReadReports, "*")
+}
+
 // Administer checks the right to inspect and change the server as a whole.
 func (c Caller) Administer() error {
 	switch {

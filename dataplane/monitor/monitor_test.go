@@ -84,7 +84,7 @@ func TestASendersZoneOutlivesARestart(t *testing.T) {
 		send(noon.Add(10 * time.Minute))
 		requireMinutes := func() {
 			minutes := h.transactions(noon, time.Time{}, analyzer.View{ByMinute: true}).Rows[0].Minutes
-			require.Equal(t, []api.Minute{{Start: noon, Count: 1, SumMs: 1}, {Start: noon.Add(10 * time.Minute), Count: 1, SumMs: 1}}, minutes)
+			require.Equal(t, []api.Minute{{Start: noon, Count: 1, SumMs: 1, MeanMs: 1, MaxMs: 1}, {Start: noon.Add(10 * time.Minute), Count: 1, SumMs: 1, MeanMs: 1, MaxMs: 1}}, minutes)
 		}
 		requireMinutes()
 		h.cutPower(0, 0)
@@ -97,7 +97,7 @@ func TestAFilterShowsNoShareOfANamePastTheLimit(t *testing.T) {
 	h := newHarness(t)
 	send := func(n int) {
 		tree := call(noon)
-		tree.Root.Name = fmt.Sprint("/", n)
+		tree.Root.Name = fmt.Sprint("/p", n)
 		h.send(tree)
 	}
 	for n := range analyzer.MaxNamesPerType + 1 {
@@ -110,9 +110,9 @@ func TestAFilterShowsNoShareOfANamePastTheLimit(t *testing.T) {
 	h.settle()
 
 	rows := func(name string) []api.Row { return h.transactions(noon, time.Time{}, analyzer.View{Name: name}).Rows }
-	require.Empty(t, rows(fmt.Sprint("/", analyzer.MaxNamesPerType)))
+	require.Empty(t, rows(fmt.Sprint("/p", analyzer.MaxNamesPerType)))
 	require.EqualValues(t, 2, rows(analyzer.Others)[0].Count)
-	require.EqualValues(t, 2, rows("/0")[0].Count)
+	require.EqualValues(t, 2, rows("/p0")[0].Count)
 }
 
 func TestAHalfReplayedAnswerSaysSo(t *testing.T) {
@@ -167,7 +167,7 @@ func TestAFloodOfNamesKeepsTotalsAndEarlierNamesExact(t *testing.T) {
 	for n := range flood {
 		tree := call(noon)
 		if n%1000 != 0 {
-			tree.Root.Name = fmt.Sprint("/item/", n)
+			tree.Root.Name = fmt.Sprint("/item-", n)
 		}
 		h.send(tree)
 	}

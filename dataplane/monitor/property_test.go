@@ -115,7 +115,7 @@ func drawNode(t *rapid.T, near time.Time, depth int) cattest.Node {
 func requireNaiveCounts(h *harness, history []arrived) {
 	want := countNaively(history)
 	got := map[naiveKey]naiveCounts{}
-	for _, name := range monitor.Analyzers() {
+	for _, name := range []string{"transaction", "event"} {
 		for _, domain := range []string{"shop", "pay", "test-1"} {
 			for _, row := range h.query(monitor.Query{Analyzer: name, Domain: domain, From: time.Unix(0, 0), To: noon.AddDate(1, 0, 0), View: analyzer.Everything}).Rows {
 				var count uint64

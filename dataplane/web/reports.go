@@ -5,111 +5,94 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
-	"strings"
-	"time"
+	"slices"
 
 	"github.com/millrace/millrace/dataplane/monitor"
+	"github.com/millrace/millrace/dataplane/monitor/analyzer"
+	"github.com/millrace/millrace/dataplane/web/api"
 )
 
-func (s *Server) serveReport(w http.ResponseWriter, r *http.Request) {
-	if s.opts.Monitor == nil {
-		writeError(w, http.StatusNotFound, errors.New("this server is only a broker, and has no reports"))
-		return
+// withMonitor keeps a handler from a server that is only a broker, and bounds its time.
+func (s *Server) withMonitor(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if s.opts.Monitor == nil {
+			writeError(w, http.StatusNotFound, errors.New("this server is only a broker, and has no reports"))
+			return
+		}
+		ctx, cancel := context.WithTimeout(r.Context(), queryTimeout)
+		defer cancel()
+		next(w, r.WithContext(ctx))
 	}
-	query, err := parseQuery(r)
+}
+
+func (s *Server) serveReport(w http.ResponseWriter, r *http.Request) {
+	q, err := s.parseReportQuery(r)
 	if err != nil {
 		writeError(w, http.StatusBadRequest, err)
-		return
-	}
-	if refused(w, r, callerOf(r).Reports(query.StoredDomain())) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(r.Context(), queryTimeout)
-	defer cancel()
-	switch report, err := s.opts.Report(ctx, query); {
-	case err == nil:
+	} else if report, ok := s.report(w, r, q); ok {
 		writeJSON(w, http.StatusOK, report)
+	}
+}
+
+func (s *Server) serveDomains(w http.ResponseWriter, r *http.Request) {
+	q := monitor.Query{Analyzer: analyzer.State.Name, View: analyzer.View{ByMachine: true, TypesOnly: true}}
+	if err := s.parseQuery(r, &q, nil); err != nil {
+		writeError(w, http.StatusBadRequest, err)
+	} else if state, ok := s.report(w, r, q); ok {
+		writeJSON(w, http.StatusOK, api.Domains{Coverage: state.Coverage, Domains: domainsOf(state.Rows)})
+	}
+}
+
+// domainsOf sums up a state report by type and machine.
+func domainsOf(rows []api.Row) []api.Domain {
+	domains := []api.Domain{}
+	for _, row := range rows {
+		if row.Type == analyzer.StateRefused {
+			continue
+		}
+		if len(domains) == 0 || domains[len(domains)-1].Name != row.Domain {
+			domains = append(domains, api.Domain{Name: row.Domain})
+		}
+		d := &domains[len(domains)-1]
+		if row.Type == analyzer.StateClock {
+			d.ClockErrors += row.Count
+		} else {
+			d.Trees += row.Count
+		}
+		if i, found := slices.BinarySearch(d.Machines, row.Machine); !found {
+			d.Machines = slices.Insert(d.Machines, i, row.Machine)
+		}
+	}
+	return domains
+}
+
+// report returns as much of a report as the caller may read, or else answers with an error.
+func (s *Server) report(w http.ResponseWriter, r *http.Request, q monitor.Query) (report api.Report, ok bool) {
+	caller := callerOf(r)
+	denied := caller.AnyReports()
+	if q.Domain != "" {
+		denied = caller.Reports(q.StoredDomain())
+	}
+	if refused(w, r, denied) {
+		return report, false
+	}
+	report, err := s.opts.Report(r.Context(), q)
+	switch {
+	case err == nil:
+		if q.Domain == "" {
+			report.Rows = slices.DeleteFunc(report.Rows, func(row api.Row) bool { return caller.Reports(row.Domain) != nil })
+		}
 	case errors.Is(err, monitor.ErrUnknownAnalyzer):
 		writeError(w, http.StatusNotFound, err)
 	case errors.Is(err, monitor.ErrEmptyRange), errors.Is(err, monitor.ErrAnswerTooLarge):
 		writeError(w, http.StatusBadRequest, err)
 	case errors.Is(err, monitor.ErrClosed):
 		writeError(w, http.StatusServiceUnavailable, monitor.ErrClosed)
-	case ctx.Err() != nil:
+	case r.Context().Err() != nil:
 		writeError(w, http.StatusServiceUnavailable, fmt.Errorf("the report took over %s: try again, or shorten the range", queryTimeout))
 	default:
 		s.log.Error(err, "A report could not be read")
 		writeError(w, http.StatusInternalServerError, errors.New("the report could not be read: the server's log has the cause"))
 	}
-}
-
-// parseQuery refuses what it does not know, because a mistyped parameter would
-// otherwise give a plausible answer to another question.
-func parseQuery(r *http.Request) (monitor.Query, error) {
-	q := monitor.Query{Analyzer: strings.ToLower(r.PathValue("analyzer"))}
-	params, err := url.ParseQuery(r.URL.RawQuery)
-	if err != nil {
-		return q, fmt.Errorf("the query is not URL-encoded: %w", err)
-	}
-	for name, values := range params {
-		if len(values) > 1 && name != "by" {
-			return q, fmt.Errorf("%.64q is given more than once", name)
-		}
-		switch value := values[0]; name {
-		case "domain":
-			q.Domain = value
-		case "from":
-			q.From, err = parseTime(name, value)
-		case "to":
-			q.To, err = parseTime(name, value)
-		case "type":
-			q.View.Type = value
-		case "name":
-			q.View.Name = value
-		case "machine":
-			q.View.Machine = value
-		case "by":
-			err = parseBy(&q, strings.Join(values, ","))
-		default:
-			err = fmt.Errorf("there is no parameter %.64q: choose from domain, from, to, type, name, machine and by", name)
-		}
-		if err != nil {
-			return q, err
-		}
-	}
-	if q.Domain == "" {
-		return q, errors.New("domain is required: it is the application name that the CAT client was given")
-	}
-	return q, nil
-}
-
-func parseTime(name, value string) (time.Time, error) {
-	if value == "" {
-		return time.Time{}, nil
-	}
-	// The "+" of a zone offset arrives as a space unless it was escaped.
-	t, err := time.Parse(time.RFC3339, strings.ToUpper(strings.ReplaceAll(value, " ", "+")))
-	if err != nil {
-		return t, fmt.Errorf("%s is %.64q, not an RFC 3339 time such as 2027-01-02T10:00:00Z", name, value)
-	}
-	if t.IsZero() { // which a Query would take for no time at all
-		t = t.Add(time.Millisecond)
-	}
-	return t, nil
-}
-
-func parseBy(q *monitor.Query, list string) error {
-	for by := range strings.SplitSeq(list, ",") {
-		switch strings.ToLower(strings.TrimSpace(by)) {
-		case "machine":
-			q.View.ByMachine = true
-		case "minute":
-			q.View.ByMinute = true
-		case "":
-		default:
-			return fmt.Errorf("by is %.64q, not machine or minute", by)
-		}
-	}
-	return nil
+	return report, err == nil
 }

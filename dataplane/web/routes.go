@@ -21,7 +21,8 @@ func (s *Server) routes() http.Handler {
 	data.HandleFunc("/api/v1/status", func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, http.StatusOK, s.opts.Status())
 	})
-	data.HandleFunc("/api/v1/reports/{analyzer}", s.serveReport)
+	data.HandleFunc("/api/v1/reports/{analyzer}", s.withMonitor(s.serveReport))
+	data.HandleFunc("/api/v1/domains", s.withMonitor(s.serveDomains))
 	data.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		writeError(w, http.StatusNotFound, fmt.Errorf("there is no endpoint %.256q: / lists them", r.URL.Path))
 	})
@@ -31,6 +32,9 @@ func (s *Server) routes() http.Handler {
 	mux.HandleFunc("GET /{$}", s.serveIndex)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", s.serveReady)
+	for path := range catReports {
+		mux.Handle(path, s.guard(s.withMonitor(s.serveCATReport)))
+	}
 	if s.opts.Metrics != nil {
 		mux.Handle("GET /metrics", promhttp.HandlerFor(s.opts.Metrics, promhttp.HandlerOpts{}))
 	}
@@ -79,6 +83,7 @@ func (s *Server) serveIndex(w http.ResponseWriter, _ *http.Request) {
 	}
 	paths = append(paths, "/api/v1/status")
 	if s.opts.Monitor != nil {
+		paths = append(paths, "/api/v1/domains")
 		for _, name := range monitor.Analyzers() {
 			paths = append(paths, "/api/v1/reports/"+name+"?domain=&from=&to=")
 		}
@@ -88,12 +93,16 @@ func (s *Server) serveIndex(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprintf(w, "Millrace\n\n%s\n", strings.Join(paths, "\n"))
 }
 
-func writeJSON[T api.Status | api.Report | api.Error](w http.ResponseWriter, code int, body T) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Cache-Control", "no-store")
+func writeJSON[T api.Status | api.Report | api.Domains | api.Error](w http.ResponseWriter, code int, body T) {
+	setDataHeaders(w, "application/json")
 	w.WriteHeader(code)
 	_ = json.NewEncoder(w).Encode(body) // fails only if the caller has gone
+}
+
+func setDataHeaders(w http.ResponseWriter, contentType string) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
 }
 
 func writeError(w http.ResponseWriter, code int, err error) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/jonboulle/clockwork"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
@@ -59,9 +60,10 @@ type Options struct {
 
 // Server serves HTTP.
 type Server struct {
-	opts Options
-	log  logr.Logger
-	http *http.Server
+	opts  Options
+	log   logr.Logger
+	clock clockwork.Clock
+	http  *http.Server
 
 	conns        atomic.Int64
 	refusedConns prometheus.Counter
@@ -79,8 +81,9 @@ func New(e env.Env, opts Options) *Server {
 	}
 	metrics := promauto.With(e.Metrics)
 	s := &Server{
-		opts: opts,
-		log:  e.Log,
+		opts:  opts,
+		log:   e.Log,
+		clock: e.Clock,
 		refusedConns: metrics.NewCounter(prometheus.CounterOpts{
 			Name: "millrace_http_refused_connections_total", Help: "Connections closed because too many were open.",
 		}),

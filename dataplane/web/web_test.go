@@ -133,8 +133,9 @@ func TestRowsOnTheWire(t *testing.T) {
 		return string(report.Rows)
 	}
 	require.JSONEq(t, `[{"type":"URL","name":"/shop/page-0","count":1,"failures":0,
-		"sumMs":5,"minMs":5,"meanMs":5,"maxMs":5,"p50Ms":5,"p90Ms":5,"p95Ms":5,"p99Ms":5,"p999Ms":5,"p9999Ms":5,"stdMs":0}]`, rows(shop+"&type=URL"))
-	require.JSONEq(t, `[{"type":"SQL.Method","name":"select","count":3,"failures":0}]`, rows("/api/v1/reports/event?domain=shop&name=select"))
+		"sumMs":5,"minMs":5,"meanMs":5,"maxMs":5,"p50Ms":5,"p90Ms":5,"p95Ms":5,"p99Ms":5,"p999Ms":5,"p9999Ms":5,"stdMs":0,
+"samples":{"slowest":"shop-7f000001-499692-1","succeeded":"shop-7f000001-499692-1"}}]`, rows(shop+"&type=URL"))
+	require.JSONEq(t, `[{"type":"SQL.Method","name":"select","count":3,"failures":0,"samples":{"succeeded":"shop-7f000001-499692-1"}}]`, rows("/api/v1/reports/event?domain=shop&name=select"))
 }
 
 func TestReportsBeyondLoopbackAreClosedUnlessOpened(t *testing.T) {

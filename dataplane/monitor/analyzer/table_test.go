@@ -21,18 +21,18 @@ type call struct {
 }
 
 func encode(calls ...call) []byte {
-	report := Transaction.New(Everything)
+	table := Transaction.NewTable(Everything)
 	for _, c := range calls {
-		report.Add(&tree.Tree{
-			Header: tree.Header{IP: []byte(c.machine)},
-			Nodes:  []tree.Node{{Parent: tree.NoParent, Type: []byte(c.typ), Name: []byte(c.name), Status: []byte("0"), Micros: c.micros}},
-		}, 0, c.minute)
+		table.Add(&Entry{
+			Key:       Key{Type: []byte(c.typ), Name: []byte(c.name), Machine: []byte(c.machine)},
+			UnixMilli: c.minute * 60_000, Calls: tree.Calls{Count: 1, Micros: uint64(c.micros)},
+		}, false)
 	}
-	return report.Encode(nil)
+	return table.Encode(nil, true)
 }
 
-func merge(t require.TestingT, view View, parts ...[]byte) Report {
-	report := Transaction.New(view)
+func merge(t require.TestingT, view View, parts ...[]byte) *Table {
+	report := Transaction.NewReport(view)
 	for _, part := range parts {
 		_, err := report.Merge(part)
 		require.NoError(t, err)
@@ -76,9 +76,10 @@ func TestViews(t *testing.T) {
 	}
 	require.Equal(t, []string{"q  8", "/  7"}, describe(View{}))
 	require.Equal(t, []string{"/ a 5", "/ b 2"}, describe(View{Type: "URL", ByMachine: true}))
+	require.Equal(t, []string{"  8", "  7"}, describe(View{TypesOnly: true}))
 	require.Equal(t, []string{"/  2"}, describe(View{Machine: "b"}))
 	require.Equal(t,
-		[]api.Minute{{Start: time.Unix(300, 0).UTC(), Count: 1, SumMs: 4}, {Start: time.Unix(420, 0).UTC(), Count: 2, SumMs: 3}},
+		[]api.Minute{{Start: time.Unix(300, 0).UTC(), Count: 1, SumMs: 4, MeanMs: 4, MaxMs: 4}, {Start: time.Unix(420, 0).UTC(), Count: 2, SumMs: 3, MeanMs: 1.5, MaxMs: 2}},
 		merge(t, View{Name: "/", ByMinute: true}, stored).Rows()[0].Minutes)
 }
 
@@ -112,7 +113,7 @@ func TestLimitsKeepTotalsHoweverTheStreamIsCut(t *testing.T) {
 
 			var folded []byte
 			for chunk := range slices.Chunk(calls, len(calls)/3+1) {
-				folded = merge(t, Everything, folded, encode(chunk...)).Encode(nil)
+				folded = merge(t, Everything, folded, encode(chunk...)).Encode(nil, true)
 			}
 			require.Equal(t, rows, merge(t, Everything, folded).Rows())
 		})
@@ -131,9 +132,10 @@ func TestClean(t *testing.T) {
 
 func TestStoredFormat(t *testing.T) {
 	stored := encode(call{"URL", "/", "a", 7, 100})
-	require.Equal(t, "\x03URL\x01/\x01a"+"\x01\x00d"+"\x04\x07\x01\x00d"+"\x06dd\x09\x01\x84\x04", string(stored))
+	const key, counts, spread = "\x0a\x03URL\x01/\x00\x00\x01a", "\x31\x01dd", "\x05\x00\x90\x4ed\x01"
+	require.Equal(t, key+counts+"e"+"\x00"+spread+"\x00\x00"+"\x05\x07"+counts, string(stored))
 	for n := 1; n < len(stored); n++ {
-		_, err := Transaction.New(Everything).Merge(stored[:n])
+		_, err := Transaction.NewReport(Everything).Merge(stored[:n])
 		require.ErrorIs(t, err, ErrEncoding)
 	}
 }

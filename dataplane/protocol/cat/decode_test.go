@@ -2,6 +2,7 @@ package cat_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -130,22 +131,28 @@ func fuzzFormat(f *testing.F, magic string) {
 		if cat.Decode(&tr, append([]byte(magic), body...), noon, tree.Zones{}) != nil {
 			return
 		}
-		for _, a := range analyzer.All {
-			counted, merged := a.New(analyzer.Everything), a.New(analyzer.View{})
-			var want, got uint64
-			for i, n := range tr.Nodes {
-				require.Less(t, int(n.Parent), i)
-				if n.Kind == a.Wants {
-					counted.Add(&tr, i, 1)
-					want += tr.Calls(i).Count
-				}
+		want := map[*analyzer.Analyzer]uint64{}
+		for i, n := range tr.Nodes {
+			require.Less(t, int(n.Parent), i)
+			if a, ok := map[tree.Kind]*analyzer.Analyzer{tree.Transaction: analyzer.Transaction, tree.Event: analyzer.Event}[n.Kind]; ok {
+				want[a] += tr.Calls(i).Count
 			}
-			_, err := merged.Merge(counted.Encode(nil))
+		}
+		for _, a := range analyzer.All {
+			counted, merged := a.NewTable(analyzer.Everything), a.NewReport(analyzer.View{ByMinute: true, ByDuration: true})
+			in := analyzer.Input{Tree: &tr, Thresholds: analyzer.ThresholdsFor("", nil), Sink: func(_ *analyzer.Analyzer, e *analyzer.Entry) { counted.Add(e, false) }}
+			in.Run([]*analyzer.Analyzer{a})
+			_, err := merged.Merge(counted.Encode(nil, true))
 			require.NoError(t, err)
+			_, err = json.Marshal(merged.Rows())
+			require.NoError(t, err, "every number is finite")
+			var got uint64
 			for _, row := range merged.Rows() {
 				got += row.Count
 			}
-			require.Equal(t, want, got)
+			if want, checked := want[a]; checked {
+				require.Equal(t, want, got)
+			}
 		}
 	})
 }

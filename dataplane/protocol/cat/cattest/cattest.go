@@ -10,8 +10,9 @@ import (
 	"github.com/millrace/millrace/dataplane/monitor/field"
 )
 
-// Node is a transaction, or an event if Event is set.
+// Node is a transaction, unless it is said to be something else.
 type Node struct {
+	Heartbeat, Metric        bool
 	Event                    bool
 	At                       time.Time
 	Type, Name, Status, Data string
@@ -32,8 +33,16 @@ func (t Tree) NT1() []byte {
 }
 
 func (n Node) appendTo(b []byte) []byte {
-	if n.Event {
-		return appendStrings(binary.AppendUvarint(append(b, 'E'), uint64(n.At.UnixMilli())), n.Type, n.Name, n.Status, n.Data)
+	leaf := func(tag byte) []byte {
+		return appendStrings(binary.AppendUvarint(append(b, tag), uint64(n.At.UnixMilli())), n.Type, n.Name, n.Status, n.Data)
+	}
+	switch {
+	case n.Event:
+		return leaf('E')
+	case n.Heartbeat:
+		return leaf('H')
+	case n.Metric:
+		return leaf('M')
 	}
 	b = appendStrings(binary.AppendUvarint(append(b, 't'), uint64(n.At.UnixMilli())), n.Type, n.Name)
 	for _, child := range n.Children {
