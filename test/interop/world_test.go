@@ -1,6 +1,7 @@
 package interop
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -33,6 +34,8 @@ type world struct {
 	t            *testing.T
 	host         string
 	topic, group string
+	// nameServerPort is set if the system has chosen it.
+	nameServerPort string
 	// server is nil under -apache.
 	server *server.Server
 	ledger ledger
@@ -94,7 +97,7 @@ func (w *world) restart(signal os.Signal) {
 	require.NoError(w.t, w.server.Start(w.t.Context()))
 }
 
-func (w *world) nameServer() string { return w.host + server.NameServerPort }
+func (w *world) nameServer() string { return w.host + cmp.Or(w.nameServerPort, server.NameServerPort) }
 
 // dial opens a bare connection for the rest of the test.
 func (w *world) dial(port string) *remoting.Conn {

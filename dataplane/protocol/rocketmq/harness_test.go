@@ -75,6 +75,8 @@ type conn struct {
 	*remoting.Peer[struct{}]
 	t      *testing.T
 	header remoting.HeaderType
+	// key, if set, signs each request, with itself twice as the secret.
+	key string
 	// notices takes the group of each notice to rebalance.
 	notices chan string
 }
@@ -139,6 +141,9 @@ func (c *conn) start(r request) <-chan *remoting.Command {
 		if value != nil {
 			command.Fields = append(command.Fields, remoting.String(key, fmt.Sprint(value)))
 		}
+	}
+	if c.key != "" {
+		wire.Sign(command, c.key, c.key+c.key)
 	}
 	replies := make(chan *remoting.Command, 1)
 	require.NoError(c.t, c.CallAsync(command, patience, func(reply *remoting.Command, err error) {

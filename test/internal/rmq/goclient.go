@@ -35,6 +35,10 @@ func (Go) Producer(options ProducerOptions) (Producer, error) {
 		producer.WithNsResolver(primitive.NewPassthroughResolver([]string{options.NameServer})),
 		producer.WithGroupName("producers"),
 		producer.WithInstanceName(rand.Text()),
+		producer.WithCredentials(options.Security.credentials()),
+	}
+	if options.Security.TLS {
+		settings = append(settings, producer.WithTls(true))
 	}
 	if !options.OwnTimeout {
 		settings = append(settings, producer.WithSendMsgTimeout(SendTimeout))
@@ -44,6 +48,10 @@ func (Go) Producer(options ProducerOptions) (Producer, error) {
 		return nil, err
 	}
 	return goProducer{p}, p.Start()
+}
+
+func (s Security) credentials() primitive.Credentials {
+	return primitive.Credentials{AccessKey: s.Key, SecretKey: s.Secret, SecurityToken: s.Token}
 }
 
 type goProducer struct{ producer rocketmq.Producer }
@@ -106,7 +114,11 @@ func (Go) Consumer(options ConsumerOptions, listener Listener) (Consumer, error)
 		consumer.WithNsResolver(primitive.NewPassthroughResolver([]string{options.NameServer})),
 		consumer.WithGroupName(options.Group),
 		consumer.WithInstance(rand.Text()),
+		consumer.WithCredentials(options.Security.credentials()),
 		consumer.WithConsumeFromWhere(goStarts[cmp.Or(options.From, FromFirst)]),
+	}
+	if options.Security.TLS {
+		settings = append(settings, consumer.WithTls(true))
 	}
 	if options.Broadcast {
 		settings = append(settings, consumer.WithConsumerModel(consumer.BroadCasting))

@@ -51,10 +51,20 @@ const (
 	FromTimestamp Start = "CONSUME_FROM_TIMESTAMP"
 )
 
+// Security is a client's ACL credentials, if it has any, and whether it uses TLS.
+type Security struct {
+	Key    string `json:"key,omitempty"`
+	Secret string `json:"secret,omitempty"`
+	Token  string `json:"token,omitempty"`
+	// TLS, in the Go client, holds from then on for the whole process.
+	TLS bool `json:"tls"`
+}
+
 // ProducerOptions configure a producer.
 type ProducerOptions struct {
 	// NameServer is ip:port. The Go client takes a DNS name only as http://name:port.
-	NameServer string `json:"nameServer"`
+	NameServer string   `json:"nameServer"`
+	Security   Security `json:"security"`
 	// VIP uses the broker's VIP port. The Go client has no such channel.
 	VIP bool `json:"vip"`
 	// OwnTimeout keeps the client's 3 s for a send, in place of SendTimeout.
@@ -63,9 +73,10 @@ type ProducerOptions struct {
 
 // ConsumerOptions configure a consumer.
 type ConsumerOptions struct {
-	NameServer string `json:"nameServer"`
-	Group      string `json:"group"`
-	Topic      string `json:"topic"`
+	NameServer string   `json:"nameServer"`
+	Security   Security `json:"security"`
+	Group      string   `json:"group"`
+	Topic      string   `json:"topic"`
 	// Tags is an expression such as "a || b". Empty matches everything.
 	Tags      string `json:"tags,omitempty"`
 	Broadcast bool   `json:"broadcast"`

@@ -5,11 +5,12 @@ import org.apache.rocketmq.client.consumer.DefaultLitePullConsumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
+import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
 import org.apache.rocketmq.common.UtilAll;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 
 final class Consumers {
-    record Options(String nameServer, String group, String topic, String tags, boolean broadcast, String from,
+    record Options(String nameServer, Clients.Security security, String group, String topic, String tags, boolean broadcast, String from,
             String timestamp, int retryLevel, int maxRetries, boolean litePull) {
         String expression() {
             return tags == null ? "*" : tags;
@@ -30,8 +31,8 @@ final class Consumers {
     }
 
     private static AutoCloseable push(Options options, Predicate<Messages.Delivery> listener) throws Exception {
-        var consumer = new DefaultMQPushConsumer(options.group());
-        Clients.configure(consumer, options.nameServer());
+        var consumer = new DefaultMQPushConsumer(options.group(), options.security().hook(), new AllocateMessageQueueAveragely());
+        Clients.configure(consumer, options.nameServer(), options.security());
         consumer.setConsumeFromWhere(options.start());
         if (options.timestamp() != null) {
             consumer.setConsumeTimestamp(options.clientTimestamp());
@@ -54,8 +55,8 @@ final class Consumers {
     }
 
     private static AutoCloseable litePull(Options options, Predicate<Messages.Delivery> listener) throws Exception {
-        var consumer = new DefaultLitePullConsumer(options.group());
-        Clients.configure(consumer, options.nameServer());
+        var consumer = new DefaultLitePullConsumer(options.group(), options.security().hook());
+        Clients.configure(consumer, options.nameServer(), options.security());
         consumer.setConsumeFromWhere(options.start());
         if (options.timestamp() != null) {
             consumer.setConsumeTimestamp(options.clientTimestamp());

@@ -7,12 +7,13 @@ import org.apache.rocketmq.client.producer.SendStatus;
 import org.apache.rocketmq.common.message.Message;
 
 final class Producer implements AutoCloseable {
-    record Options(String nameServer, boolean vip, boolean ownTimeout) {}
+    record Options(String nameServer, Clients.Security security, boolean vip, boolean ownTimeout) {}
 
-    private final DefaultMQProducer producer = new DefaultMQProducer("producers");
+    private final DefaultMQProducer producer;
 
     Producer(Options options) throws Exception {
-        Clients.configure(producer, options.nameServer());
+        producer = new DefaultMQProducer("producers", options.security().hook());
+        Clients.configure(producer, options.nameServer(), options.security());
         producer.setVipChannelEnabled(options.vip());
         if (!options.ownTimeout()) {
             producer.setSendMsgTimeout(Clients.TIMEOUT_MILLIS);

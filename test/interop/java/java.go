@@ -34,9 +34,14 @@ var sources embed.FS
 // Build compiles the driver against a release of the client, into the new
 // directory dir, and returns its class path.
 func Build(dir, version string) (string, error) {
-	return maven.Build(dir, sources,
-		maven.Artifact{Group: "org.apache.rocketmq", Name: "rocketmq-client", Version: version},
-		maven.Artifact{Group: "com.google.code.gson", Name: "gson", Version: "2.13.2"})
+	artifacts := []maven.Artifact{
+		{Group: "org.apache.rocketmq", Name: "rocketmq-client", Version: version},
+		{Group: "com.google.code.gson", Name: "gson", Version: "2.13.2"},
+	}
+	if version == Release4 { // 5.x has signing in the client itself
+		artifacts = append(artifacts, maven.Artifact{Group: "org.apache.rocketmq", Name: "rocketmq-acl", Version: version})
+	}
+	return maven.Build(dir, sources, artifacts...)
 }
 
 // command and event are described in Driver.java.

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/hmac"
 	"crypto/sha1" //nolint:gosec // RocketMQ's clients fix the algorithm.
 	"encoding/base64"
@@ -67,14 +68,17 @@ func (v *Verifier) prepare(request *remoting.Command, secret string) {
 			v.order = append(v.order, uint8(i))
 		}
 	}
-	slices.SortFunc(v.order, func(a, b uint8) int { return bytes.Compare(fields[a].Key, fields[b].Key) })
+	slices.SortFunc(v.order, func(a, b uint8) int { return cmp.Or(bytes.Compare(fields[a].Key, fields[b].Key), cmp.Compare(a, b)) })
 }
 
 // signature is valid until the next call.
 func (v *Verifier) signature(request *remoting.Command, omit string) []byte {
 	v.mac.Reset()
-	for _, i := range v.order {
-		if f := request.Fields[i]; string(f.Key) != signatureField && string(f.Key) != omit {
+	for n, i := range v.order {
+		f := request.Fields[i]
+		// Java's binary header has some fields twice. The last is what is read, and so what counts.
+		repeated := n+1 < len(v.order) && bytes.Equal(f.Key, request.Fields[v.order[n+1]].Key)
+		if !repeated && string(f.Key) != signatureField && string(f.Key) != omit {
 			v.mac.Write(f.Value)
 		}
 	}
