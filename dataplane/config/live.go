@@ -8,6 +8,7 @@ import (
 // Fixed returns c without the settings that a running server takes up.
 func (c Config) Fixed() Config {
 	c.Access, c.TLS = Access{}, TLS{}
+	c.Monitor.Period, c.Monitor.Retention, c.Monitor.ExcludeDomains, c.Monitor.Analysis = Period{}, MonitorRetention{}, nil, Analysis{}
 	return c
 }
 

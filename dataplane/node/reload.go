@@ -116,7 +116,7 @@ func (n *Node) applyAccess(s settings) (err error) {
 }
 
 // Reload applies what can change in a running server, and reads the users and the certificate
-// again. After an error nothing has changed.
+// again. After a fault in any of them nothing has changed.
 func (n *Node) Reload(c config.Config) error {
 	s, err := n.readSettings(c)
 	if err != nil {
@@ -134,6 +134,11 @@ func (n *Node) apply(s settings) error {
 	}
 	if err := n.applyAccess(s); err != nil {
 		return err
+	}
+	if n.monitor != nil && s.config.Monitor.Enabled {
+		if err := n.monitor.Configure(s.config.Monitor); err != nil {
+			return err
+		}
 	}
 	n.env.Log.Info("Reloaded the configuration", "changed", config.ChangedKeys(before.config, s.config), "users", len(s.users))
 	if waiting := config.ChangedKeys(n.config.Fixed(), s.config.Fixed()); len(waiting) > 0 {

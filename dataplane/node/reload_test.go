@@ -34,8 +34,8 @@ func newCertificate(t *testing.T) (own pki.Pair, ca []byte, trust *tls.Config) {
 	return own, authority.Cert, trust
 }
 
-// statusOf returns 0 if there is no answer. Without trust it uses plain HTTP.
-func statusOf(n *node.Node, trust *tls.Config, key, secret, path string) int {
+// httpCode returns 0 if there is no answer. Without trust it uses plain HTTP.
+func httpCode(n *node.Node, trust *tls.Config, key, secret, path string) int {
 	scheme := "https://"
 	if trust == nil {
 		scheme = "http://"
@@ -106,29 +106,31 @@ func TestChangedFilesApplyAndBadOnesDoNot(t *testing.T) {
 		require.NotContains(t, log.String(), "secret-")
 		log.Reset()
 	}
-	require.Equal(t, 200, statusOf(n, trustFirst, "reader", "secret-1", shopReport))
+	require.Equal(t, 200, httpCode(n, trustFirst, "reader", "secret-1", shopReport))
 
 	change("users", fmt.Sprintf(users, "secret-2"), "Reloaded")
-	require.Equal(t, 401, statusOf(n, nil, "reader", "secret-1", shopReport))
+	require.Equal(t, 401, httpCode(n, nil, "reader", "secret-1", shopReport))
 	change("users", fmt.Sprintf(users, "*secret-3"), "must be in quotes")
 	change("users", "", "lists no users")
-	require.Equal(t, 200, statusOf(n, nil, "reader", "secret-2", shopReport))
+	require.Equal(t, 200, httpCode(n, nil, "reader", "secret-2", shopReport))
 	_, metrics := get(t, n, "/metrics")
 	require.Contains(t, string(metrics), "millrace_config_refused 1")
 
 	change("users", fmt.Sprintf(users, "secret-4"), "Reloaded")
 	change("cert", string(second.Cert), "does not match")
-	require.Equal(t, 200, statusOf(n, trustFirst, "reader", "secret-4", shopReport))
+	require.Equal(t, 200, httpCode(n, trustFirst, "reader", "secret-4", shopReport))
 	change("key", string(second.Key), "Reloaded")
-	require.Equal(t, 200, statusOf(n, trustSecond, "reader", "secret-4", shopReport))
-	require.Zero(t, statusOf(n, trustFirst, "reader", "secret-4", shopReport))
+	require.Equal(t, 200, httpCode(n, trustSecond, "reader", "secret-4", shopReport))
+	require.Zero(t, httpCode(n, trustFirst, "reader", "secret-4", shopReport))
 
+	change("config", "monitor: {period: {duration: 7m}}", "whole minutes that divide a day")
+	change("config", "monitor: {period: {duration: 5m}}", `"changed"=["monitor.period.duration"]`)
 	change("config", "acess: {}", "unknown key")
 	change("config", "{access: {anonymous: {reports: [shop]}}, tls: {mode: Required}, name: other}", `need a restart" "keys"=["name"]`)
-	require.Equal(t, 200, statusOf(n, trustSecond, "", "", shopReport))
-	require.Equal(t, 403, statusOf(n, nil, "", "", shopReport))
+	require.Equal(t, 200, httpCode(n, trustSecond, "", "", shopReport))
+	require.Equal(t, 403, httpCode(n, nil, "", "", shopReport))
 	for _, path := range []string{"/readyz", "/cat/s/router?domain=shop&ip=10.0.0.1&op=json"} {
-		require.Equal(t, 200, statusOf(n, nil, "", "", path))
+		require.Equal(t, 200, httpCode(n, nil, "", "", path))
 	}
 }
 
@@ -141,7 +143,7 @@ func administratorOf(t *testing.T, n *node.Node) string {
 	require.EqualValues(t, 0o600, info.Mode())
 	admin, err := config.ReadCredentials(file)
 	require.NoError(t, err)
-	require.Equal(t, 200, statusOf(n, nil, admin.Key, string(admin.Secret), shopReport))
+	require.Equal(t, 200, httpCode(n, nil, admin.Key, string(admin.Secret), shopReport))
 	return string(admin.Secret)
 }
 
@@ -170,5 +172,5 @@ func TestAServerWithoutUsersMakesAnAdministrator(t *testing.T) {
 	n := start(t, env.System(), c)
 	c.Access.Users = []config.User{{Key: "own", Secret: "secret-1"}}
 	require.NoError(t, n.Reload(c))
-	require.Equal(t, 401, statusOf(n, nil, "admin", secret, shopReport), "it ends when there are users")
+	require.Equal(t, 401, httpCode(n, nil, "admin", secret, shopReport), "it ends when there are users")
 }

@@ -73,7 +73,7 @@ func TestOneConnectionServesSeveralUsers(t *testing.T) {
 	for _, r := range requestsOn("t", owner.record("t", 0).Locator) {
 		owner.ok(r)
 		c.expect(wire.NoPermission, r)
-		c.expect(wire.NoPermission, r.with(fields{"AccessKey": "owner"}))
+		c.expect(wire.NoPermission, request{r.code, fields{"AccessKey": "owner"}, r.body}.with(r.fields))
 	}
 	for _, r := range []request{
 		heartbeat("b", pushConsumer("t", "")), pull("t", 0), commit("t", 0), onQueue(wire.GetConsumerListByGroup, ""), sendBack(1),
@@ -116,7 +116,7 @@ func TestAWaitingPullEndsWithItsUsersRights(t *testing.T) {
 func TestOnlyAConsumersCopyUsesTheReserve(t *testing.T) {
 	s := newServer(t)
 	s.dial().ok(send("t", "a"))
-	s.setAvailable(12 << 20)
+	s.setAvailable(20 << 20)
 	s.restart()
 	c, copied := s.dial(), send("%RETRY%g", "a", "RETRY_TOPIC", "t")
 	require.Contains(t, string(c.expect(wire.ServiceNotAvailable, copied).Remark), "disk is full")
