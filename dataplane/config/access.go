@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// minSecretBytes is the shortest secret that RocketMQ's own ACL takes.
-const minSecretBytes = 7
+// MinSecretBytes is the shortest secret that RocketMQ's own ACL takes.
+const MinSecretBytes = 7
 
 // Access says who may use a server that listens beyond loopback. In a pattern,
 // "*" stands for any run of characters.
@@ -24,7 +24,9 @@ type Access struct {
 // User is a key, its secret, and what the two allow.
 type User struct {
 	Key    string `yaml:"key"`
-	Secret Secret `yaml:"secret"`
+	Secret Secret `yaml:"secret,omitempty"`
+	// SecretFile names a file that holds the secret, in place of Secret.
+	SecretFile string `yaml:"secretFile,omitempty"`
 	// Send holds topics.
 	Send    []string `yaml:"send,omitempty"`
 	Consume Scope    `yaml:"consume,omitempty"`
@@ -44,6 +46,11 @@ type Scope struct {
 
 // Secret is text that only YAML reveals.
 type Secret string
+
+// SecretIn returns the secret in a file, without what editors and echo add to it.
+func SecretIn(file []byte) Secret {
+	return Secret(strings.TrimSpace(strings.TrimPrefix(string(file), "\ufeff")))
+}
 
 func (Secret) String() string { return "[secret]" }
 
@@ -84,7 +91,8 @@ func (a *Access) Validate() error {
 			}
 		}
 		require(!seen[u.Key], "is listed twice")
-		require(len(u.Secret) >= minSecretBytes, fmt.Sprintf("needs a secret of at least %d characters", minSecretBytes))
+		require(len(u.Secret) >= MinSecretBytes || u.SecretFile != "", fmt.Sprintf("needs a secret of at least %d characters", MinSecretBytes))
+		require(u.Secret == "" || u.SecretFile == "", "has both a secret and a secretFile")
 		require(strings.TrimSpace(string(u.Secret)) == string(u.Secret), "has a secret that begins or ends with a space or a line break")
 		require((len(u.Consume.Topics) == 0) == (len(u.Consume.Groups) == 0), "needs both consume.topics and consume.groups, or neither")
 		patterns := slices.Concat(u.Send, u.Consume.Topics, u.Consume.Groups, u.Administer.Topics, u.Administer.Groups)

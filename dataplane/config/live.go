@@ -25,11 +25,12 @@ func changedKeys(path string, a, b reflect.Value) (keys []string) {
 		return []string{path}
 	}
 	for i := range a.NumField() {
-		key, _, _ := strings.Cut(a.Type().Field(i).Tag.Get("yaml"), ",")
-		if key == "" {
+		tag, tagged := a.Type().Field(i).Tag.Lookup("yaml")
+		if !tagged {
 			return []string{path}
 		}
-		keys = append(keys, changedKeys(strings.TrimPrefix(path+"."+key, "."), a.Field(i), b.Field(i))...)
+		key, _, _ := strings.Cut(tag, ",") // empty if the field is inline
+		keys = append(keys, changedKeys(strings.Trim(path+"."+key, "."), a.Field(i), b.Field(i))...)
 	}
 	return keys
 }

@@ -45,7 +45,7 @@ var (
 var shapes = map[string]string{
 	"Access":      "access has users, usersFile and anonymous",
 	"UsersFile":   "the file has version, and users, which is a list",
-	"User":        "users is a list, and each has key, secret, send, consume, reports, administer and administrator",
+	"User":        "users is a list, and each has key, secret, secretFile, send, consume, reports, administer and administrator",
 	"Scope":       "consume and administer have topics and groups",
 	"Secret":      "a secret is text, in quotes if it holds punctuation",
 	"Credentials": "the file has key and secret",

@@ -78,21 +78,27 @@ func (n *Node) readSettings(c config.Config) (s settings, err error) {
 }
 
 func (n *Node) readUsers(a config.Access) ([]config.User, error) {
-	if a.UsersFile == "" {
-		return a.Users, nil
+	var listed []config.User
+	if a.UsersFile != "" {
+		content, err := n.env.ReadFile(a.UsersFile)
+		if err != nil {
+			return nil, fmt.Errorf("reading the users file: %w", err)
+		}
+		if listed, err = config.ReadUsers(bytes.NewReader(content)); err != nil {
+			return nil, fmt.Errorf("%s: %w", a.UsersFile, err)
+		}
 	}
-	content, err := n.env.ReadFile(a.UsersFile)
-	if err != nil {
-		return nil, fmt.Errorf("reading the users file: %w", err)
+	a.Users = slices.Concat(listed, a.Users)
+	for i := range a.Users {
+		if u := &a.Users[i]; u.SecretFile != "" && u.Secret == "" {
+			content, err := n.env.ReadFile(u.SecretFile)
+			if err != nil {
+				return nil, fmt.Errorf("reading the secret of user %.130q: %w", u.Key, err)
+			}
+			u.Secret, u.SecretFile = config.SecretIn(content), ""
+		}
 	}
-	listed, err := config.ReadUsers(bytes.NewReader(content))
-	if a.Users = slices.Concat(listed, a.Users); err == nil {
-		err = a.Validate()
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", a.UsersFile, err)
-	}
-	return a.Users, nil
+	return a.Users, a.Validate()
 }
 
 // applyAccess changes both users and certificates, or neither.

@@ -116,7 +116,8 @@ func TestChangedFilesApplyAndBadOnesDoNot(t *testing.T) {
 	_, metrics := get(t, n, "/metrics")
 	require.Contains(t, string(metrics), "millrace_config_refused 1")
 
-	change("users", fmt.Sprintf(users, "secret-4"), "Reloaded")
+	change("users", "users: [{key: reader, reports: [shop], secretFile: "+at("secret")+"}]", "reading the secret of user")
+	change("secret", "secret-4\r\n", "Reloaded")
 	change("cert", string(second.Cert), "does not match")
 	require.Equal(t, 200, httpCode(n, trustFirst, "reader", "secret-4", shopReport))
 	change("key", string(second.Key), "Reloaded")
