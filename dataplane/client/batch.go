@@ -1,6 +1,7 @@
 package client
 
 import (
+	"sync"
 	"time"
 
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
@@ -10,56 +11,100 @@ import (
 const (
 	maxBatchBytes    = 1 << 20
 	maxBatchMessages = 4096
+	// maxDelayedBatch is lower, since each such message is a call of its own.
+	maxDelayedBatch = 512
 )
 
-// batch is messages for one queue that go out in one request.
+// manner is how messages travel.
+type manner uint8
+
+const (
+	confirmed manner = iota
+	delayed
+	oneWay
+)
+
+// batch is messages for one queue that go out together.
 type batch struct {
 	items    []byte
 	messages []pending
 	// weight is the batch's share of the producer's buffer.
 	weight int64
-	single bool
 	// ordered is set if any message has an order key.
 	ordered bool
+	// doom is the failure of a batch ahead of this one.
+	doom error
+	// settled is made by a Flush that waits for the batch.
+	settled chan struct{}
 }
 
 type pending struct {
-	id   string
-	done func(Receipt, error)
+	number uint64
+	done   func(Receipt, error)
+	// start is where the message begins in items.
+	start int
+	// The sender fills in the outcome.
+	queue  *Queue
+	offset int64
+	err    error
 }
 
-func (b *batch) fits(item *wire.BatchItem) bool {
-	return !b.single && len(b.messages) < maxBatchMessages && len(b.items)+item.Size() <= maxBatchBytes
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+func (b *batch) recycle() {
+	clear(b.messages)
+	*b = batch{items: b.items[:0], messages: b.messages[:0]}
+	batches.Put(b)
+}
+
+func (b *batch) fits(item *wire.BatchItem, how manner) bool {
+	limit := maxBatchMessages
+	if how == delayed {
+		limit = maxDelayedBatch
+	}
+	return b.doom == nil && len(b.messages) < limit && len(b.items)+item.Size() <= maxBatchBytes
 }
 
 func (b *batch) add(item *wire.BatchItem, weight int64, m pending) {
+	m.start = len(b.items)
 	b.items = wire.AppendBatchItem(b.items, item)
 	b.messages = append(b.messages, m)
 	b.weight += weight
 }
 
-// request is a plain send if the batch has one message: only that form can carry
-// a delay, or a body of the full size.
-func (b *batch) request(q Queue, group string, now time.Time) *remoting.Command {
-	request := &remoting.Command{Fields: remoting.Fields{
+func (b *batch) fail(err error) {
+	for i := range b.messages {
+		b.messages[i].err = err
+	}
+}
+
+// sendFields are what all requests for a batch have in common.
+func sendFields(q Queue, group string, bornAt time.Time) remoting.Fields {
+	return remoting.Fields{
 		remoting.String("a", group),
 		remoting.String("b", q.Topic),
 		remoting.String("c", wire.AutoCreateTopic),
 		remoting.Int("d", newTopicQueues),
 		remoting.Int("e", q.ID),
 		remoting.Int("f", 0), // sysFlag
-		remoting.Int("g", now.UnixMilli()),
+		remoting.Int("g", bornAt.UnixMilli()),
 		remoting.Int("h", 0), // the application's flag
 		remoting.String("n", q.Broker),
-	}}
-	if len(b.messages) > 1 {
-		request.Code, request.Body = wire.SendBatchMessage, b.items
-		request.Fields = append(request.Fields, remoting.String("m", "true"))
-		return request
 	}
+}
+
+// request sends the whole batch.
+func (b *batch) request(fields remoting.Fields) *remoting.Command {
+	if len(b.messages) == 1 {
+		return b.requestFor(&b.messages[0], fields)
+	}
+	return &remoting.Command{Code: wire.SendBatchMessage, Header: remoting.Binary, Body: b.items, Fields: append(fields, remoting.String("m", "true"))}
+}
+
+// requestFor sends one message. Only this form can carry a delay, or a body of the full size.
+func (b *batch) requestFor(m *pending, fields remoting.Fields) *remoting.Command {
 	var item wire.BatchItem
-	_, _ = item.Decode(b.items) // add wrote it.
-	request.Code, request.Body = wire.SendMessageV2, item.Body
-	request.Fields = append(request.Fields, remoting.String("i", string(item.Properties)))
-	return request
+	_, _ = item.Decode(b.items[m.start:]) // add wrote it.
+	fields = append(fields[:len(fields):len(fields)], remoting.Field{Key: []byte("i"), Value: item.Properties})
+	return &remoting.Command{Code: wire.SendMessageV2, Header: remoting.Binary, Body: item.Body, Fields: fields}
 }

@@ -1,18 +1,18 @@
-// Package client sends messages to Millrace and reads them back, over RocketMQ's
-// protocol.
 package client
 
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"math"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/jonboulle/clockwork"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
@@ -20,24 +20,27 @@ import (
 	"github.com/millrace/millrace/dataplane/transport"
 )
 
-// ErrClosed is returned by a Producer or a Reader after Close.
+// ErrClosed is returned by any of this package's clients after Close.
 var ErrClosed = errors.New("the client is closed")
 
-const (
-	dialTimeout   = 5 * time.Second
-	minRetryDelay = 20 * time.Millisecond
-	maxRetryDelay = time.Second
-)
+const dialTimeout = 5 * time.Second
 
 // Config says how to reach the server. Only Server is required.
 type Config struct {
 	// Server is the name server's host:port.
 	Server string
+	// Fallbacks are asked while Server cannot be reached: other members of its group, or other groups.
+	Fallbacks []string
+	// Key and Secret are a user's credentials, with which every request is signed.
+	Key, Secret string
+	// TLS, if set, encrypts every connection. Without a ServerName, each is checked against the host dialled.
+	TLS *tls.Config
 	// Timeout bounds the wait for one reply. The default is 30 s.
 	Timeout time.Duration
-	// RetryFor is how long a send or a commit is tried again after a failure that
-	// may pass, such as a restart. The default is 10 s.
+	// RetryFor is how long a request is tried again after a failure that may pass,
+	// such as a restart. The default is 10 s.
 	RetryFor time.Duration
+	Hooks    Hooks
 	// Dial and Clock default to the real ones.
 	Dial  remoting.DialFunc
 	Clock clockwork.Clock
@@ -49,6 +52,8 @@ type peer = remoting.Peer[struct{}]
 type cluster struct {
 	Config
 	endpoint *remoting.Endpoint[struct{}]
+	// dials and lookUps keep a crowd of callers from each doing the same.
+	dials, lookUps singleflight.Group
 
 	mu     sync.Mutex
 	peers  map[string]*peer
@@ -60,14 +65,21 @@ func newCluster(cfg Config) *cluster {
 	cfg.Timeout = cmp.Or(cfg.Timeout, 30*time.Second)
 	cfg.RetryFor = cmp.Or(cfg.RetryFor, 10*time.Second)
 	if cfg.Dial == nil {
-		cfg.Dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
+		cfg.Dial = new(net.Dialer).DialContext
 	}
 	if cfg.Clock == nil {
 		cfg.Clock = clockwork.NewRealClock()
 	}
+	var opts remoting.Options[struct{}]
+	if cfg.Key != "" {
+		opts.CallHooks = []remoting.Hook[struct{}]{{Before: func(_ *peer, request *remoting.Command) error {
+			wire.Sign(request, cfg.Key, cfg.Secret)
+			return nil
+		}}}
+	}
 	return &cluster{
 		Config:   cfg,
-		endpoint: remoting.NewEndpoint(env.Env{Clock: cfg.Clock}, remoting.Options[struct{}]{}),
+		endpoint: remoting.NewEndpoint(env.Env{Clock: cfg.Clock}, opts),
 		peers:    make(map[string]*peer),
 		routes:   make(map[string]*route),
 	}
@@ -95,11 +107,46 @@ func (c *cluster) connect(ctx context.Context, address string) (*peer, error) {
 	if isOpen(p) {
 		return p, nil
 	}
-	p, err := c.endpoint.Dial(ctx, c.Dial, address)
-	if err != nil {
-		return nil, err
-	}
+	return share(ctx, &c.dials, address, func(ctx context.Context) (*peer, error) {
+		p, err := c.endpoint.Dial(ctx, c.dial, address)
+		if err != nil {
+			return nil, err
+		}
+		return c.adopt(address, p)
+	})
+}
 
+// share gives overlapping callers with one key the result of one call of do, which none of them can cancel.
+func share[T any](ctx context.Context, calls *singleflight.Group, key string, do func(context.Context) (*T, error)) (*T, error) {
+	select {
+	case result := <-calls.DoChan(key, func() (any, error) { return do(context.WithoutCancel(ctx)) }):
+		value, _ := result.Val.(*T)
+		return value, result.Err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (c *cluster) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	socket, err := c.Dial(ctx, network, address)
+	if err != nil || c.TLS == nil {
+		return socket, err
+	}
+	settings := c.TLS.Clone()
+	if settings.ServerName == "" {
+		settings.ServerName, _, _ = net.SplitHostPort(address) // It has just been dialled.
+	}
+	secure := tls.Client(socket, settings)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		socket.Close()
+		return nil, fmt.Errorf("TLS handshake with %s: %w", address, err)
+	}
+	return secure, nil
+}
+
+func (c *cluster) adopt(address string, p *peer) (*peer, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if rival := c.peers[address]; c.closed || isOpen(rival) {
@@ -113,21 +160,34 @@ func (c *cluster) connect(ctx context.Context, address string) (*peer, error) {
 	return p, nil
 }
 
-// call returns the reply along with its Err. The server may hold the request for wait.
-func (c *cluster) call(ctx context.Context, address string, request *remoting.Command, wait time.Duration) (*remoting.Command, error) {
-	p, err := c.connect(ctx, address)
-	if err != nil {
-		return nil, err
+// callPeer returns the reply along with its Err. The server may hold the request for wait.
+func (c *cluster) callPeer(ctx context.Context, p *peer, request *remoting.Command, wait time.Duration) (*remoting.Command, error) {
+	if request.Code <= math.MaxInt16 { // all that a binary header has room for
+		request.Header = remoting.Binary
 	}
-	request.Header = remoting.Binary
+	began := c.Clock.Now()
 	reply, err := p.Call(ctx, request, wait+c.Timeout)
+	return reply, c.verdict(p, request, began, reply, err)
+}
+
+// verdict returns the error with which a call has ended, be it the reply's.
+func (c *cluster) verdict(p *peer, request *remoting.Command, began time.Time, reply *remoting.Command, err error) error {
 	if errors.Is(err, remoting.ErrTimeout) {
 		p.Close(transport.ReasonStalled) // The other end may be gone without a word.
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", address, err)
+		err = fmt.Errorf("%s: %w", p.RemoteAddr(), err)
+	} else {
+		err = reply.Err()
 	}
-	return reply, reply.Err()
+	if c.Hooks.Request != nil {
+		ended := Request{Server: p.RemoteAddr(), Code: request.Code, Took: c.Clock.Since(began), Err: err}
+		if foundNothing(err) {
+			ended.Err = nil
+		}
+		c.Hooks.Request(ended)
+	}
+	return err
 }
 
 func (c *cluster) close() {
@@ -137,36 +197,4 @@ func (c *cluster) close() {
 	for _, p := range c.peers {
 		p.Close(transport.ReasonShutdown)
 	}
-}
-
-// retry repeats attempt while it fails for a reason that may pass, for RetryFor.
-func (c *cluster) retry(ctx context.Context, attempt func() error) error {
-	deadline := c.Clock.Now().Add(c.RetryFor)
-	for delay := minRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
-		err := attempt()
-		if !mayPass(err) || c.Clock.Now().After(deadline) || !c.sleep(ctx, delay) {
-			return err
-		}
-	}
-}
-
-// sleep reports whether ctx is still live after d.
-func (c *cluster) sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-c.Clock.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-func mayPass(err error) bool {
-	_, network := errors.AsType[*net.OpError](err)
-	return network || errors.Is(err, remoting.ErrClosed) || errors.Is(err, remoting.ErrTimeout) ||
-		isResult(err, remoting.SystemError, remoting.SystemBusy, wire.ServiceNotAvailable, wire.FlowControl)
-}
-
-func isResult(err error, results ...remoting.Result) bool {
-	e, ok := errors.AsType[*remoting.Error](err)
-	return ok && slices.Contains(results, e.Result)
 }

@@ -38,6 +38,9 @@ func edgeAt(t time.Time) edge {
 }
 
 func (r *Reader) startOffset(ctx context.Context, q Queue, start edge) (int64, error) {
+	if offset, given := r.opts.Offsets[q]; given {
+		return offset, nil
+	}
 	if r.opts.Group == "" {
 		return r.queryOffset(ctx, q, start.code, start.fields...)
 	}

@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -27,34 +27,52 @@ type ProducerOptions struct {
 // Producer sends messages to any topic, and creates one that does not exist. It is
 // safe for concurrent use.
 //
-// Each queue has one request in flight, so that a retry cannot reorder it. What
-// arrives meanwhile goes out as the next batch.
+// Each queue has one batch in flight, so that a retry cannot reorder it. What
+// arrives meanwhile goes out as the next batch, and nothing waits for a timer.
 type Producer struct {
-	cluster *cluster
-	opts    ProducerOptions
-	room    *semaphore.Weighted
-	// An ID is the random prefix and the message's number.
+	cluster  *cluster
+	opts     ProducerOptions
+	room     *semaphore.Weighted
 	idPrefix uint64
 	count    atomic.Uint64
 	senders  sync.WaitGroup
 
 	mu sync.Mutex
-	// waiting has an entry, possibly empty, for each queue whose sender runs.
-	waiting    map[Queue][]*batch
+	// lanes has an entry for each sender that runs.
+	lanes map[laneKey]*lane
+	// avoided counts the reasons to keep away from each broker group.
+	avoided map[string]int
+	// unheard are the connections that have carried one-way sends since the last Flush, with a topic of theirs.
+	unheard    map[*peer]string
 	unreported error
 	closed     bool
+}
+
+type laneKey struct {
+	Queue
+	how manner
+}
+
+// lane is the batches of one sender.
+type lane struct {
+	inFlight *batch
+	waiting  []*batch
 }
 
 // NewProducer returns a producer, which connects on first use.
 func NewProducer(cfg Config, opts ProducerOptions) *Producer {
 	opts.Group = cmp.Or(opts.Group, "millrace")
-	opts.MaxBufferedBytes = cmp.Or(opts.MaxBufferedBytes, 16<<20)
+	if opts.MaxBufferedBytes <= 0 {
+		opts.MaxBufferedBytes = 16 << 20
+	}
 	return &Producer{
 		cluster:  newCluster(cfg),
 		opts:     opts,
 		room:     semaphore.NewWeighted(opts.MaxBufferedBytes),
 		idPrefix: rand.Uint64(),
-		waiting:  make(map[Queue][]*batch),
+		lanes:    make(map[laneKey]*lane),
+		avoided:  make(map[string]int),
+		unheard:  make(map[*peer]string),
 	}
 }
 
@@ -78,20 +96,58 @@ func (p *Producer) Send(ctx context.Context, m Message) (Receipt, error) {
 }
 
 // SendAsync queues m, and waits only for a route and for room. Unless it returns an
-// error, done is later called once, in the order of m's queue, which it holds up
-// until it returns. If done is nil, Close reports a failure.
+// error, done is later called once, in the order of m's queue. It holds that queue up, so
+// it must not wait for the producer. If done is nil, Flush or Close reports a failure.
 //
 // When a send fails for good, so do those queued behind it.
 func (p *Producer) SendAsync(ctx context.Context, m Message, done func(Receipt, error)) error {
+	return p.submit(ctx, &m, confirmed, done)
+}
+
+// SendOneWay is SendAsync for a message that may be lost: the server does not answer,
+// so nobody learns of a refusal, and nothing that has been written is tried again.
+func (p *Producer) SendOneWay(ctx context.Context, m Message) error {
+	return p.submit(ctx, &m, oneWay, nil)
+}
+
+func (p *Producer) submit(ctx context.Context, m *Message, how manner, done func(Receipt, error)) error {
+	hook := p.cluster.Hooks.Send
+	if hook == nil {
+		return p.enqueue(ctx, m, how, done)
+	}
+	own := *m
+	own.Properties = make(map[string]string, len(m.Properties))
+	maps.Copy(own.Properties, m.Properties)
+	ended := hook(ctx, &own)
+	if ended == nil {
+		return p.enqueue(ctx, &own, how, done)
+	}
+	err := p.enqueue(ctx, &own, how, func(r Receipt, err error) {
+		ended(r, err)
+		p.report(done, r, err)
+	})
+	if err != nil {
+		ended(Receipt{}, err)
+	}
+	return err
+}
+
+func (p *Producer) enqueue(ctx context.Context, m *Message, how manner, done func(Receipt, error)) error {
 	number := p.count.Add(1)
-	id := fmt.Sprintf("%016X%016X", p.idPrefix, number)
-	properties, err := m.properties(id)
+	id := newMessageID(p.idPrefix, number)
+	properties, err := m.appendProperties(make(wire.Properties, 0, 256), id[:])
 	if err != nil {
 		return err
 	}
-	q, err := p.chooseQueue(ctx, &m, p.idPrefix+number)
+	r, err := p.cluster.route(ctx, m.Topic, true)
 	if err != nil {
 		return err
+	}
+	if len(r.writable) == 0 {
+		return fmt.Errorf("topic %q has no queue that takes sends", m.Topic)
+	}
+	if m.delayed() { // even a one-way message, which can no more be part of a batch
+		how = delayed
 	}
 	item := wire.BatchItem{Body: m.Body, Properties: properties}
 	// A message larger than the whole buffer goes through alone.
@@ -110,127 +166,96 @@ func (p *Producer) SendAsync(ctx context.Context, m Message, done func(Receipt, 
 		p.room.Release(weight)
 		return err
 	}
-	batches, running := p.waiting[q]
-	if len(batches) == 0 || m.delayed() || !batches[len(batches)-1].fits(&item) {
-		batches = append(batches, &batch{single: m.delayed()})
-		p.waiting[q] = batches
-	}
-	last := batches[len(batches)-1]
-	last.add(&item, weight, pending{id, done})
-	last.ordered = last.ordered || m.OrderKey != ""
-	if !running {
-		p.senders.Go(func() { p.drain(q) })
-	}
+	b := p.openBatch(laneKey{p.choose(r.writable, m.OrderKey, p.idPrefix+number), how}, &item)
+	b.add(&item, weight, pending{number: number, done: done})
+	b.ordered = b.ordered || m.OrderKey != ""
 	return nil
 }
 
-func (p *Producer) chooseQueue(ctx context.Context, m *Message, turn uint64) (Queue, error) {
-	r, err := p.cluster.route(ctx, m.Topic, true)
-	if err != nil {
-		return Queue{}, err
+// choose needs p.mu.
+func (p *Producer) choose(queues []Queue, orderKey string, turn uint64) Queue {
+	if orderKey != "" {
+		return queues[crc32.ChecksumIEEE([]byte(orderKey))%uint32(len(queues))]
 	}
-	if len(r.writable) == 0 {
-		return Queue{}, fmt.Errorf("topic %q has no queue that takes sends", m.Topic)
+	q := queues[turn%uint64(len(queues))]
+	// Random draws spread an avoided group's share over all the others.
+	for draws := 0; p.avoided[q.Broker] > 0 && draws < 16; draws++ {
+		q = queues[rand.IntN(len(queues))]
 	}
-	if m.OrderKey != "" {
-		turn = uint64(crc32.ChecksumIEEE([]byte(m.OrderKey)))
-	}
-	return r.writable[turn%uint64(len(r.writable))], nil
+	return q
 }
 
-// drain sends the batches of q until none is left.
-func (p *Producer) drain(q Queue) {
-	for b := p.next(q); b != nil; b = p.next(q) {
-		to, offset, err := p.send(q, b)
-		p.settle(to, b, offset, err)
-		if err != nil {
-			for _, behind := range p.takeAll(q) {
-				p.settle(q, behind, 0, err)
-			}
+// openBatch returns the batch that item goes into, and sees to it that a sender runs. It needs p.mu.
+func (p *Producer) openBatch(key laneKey, item *wire.BatchItem) *batch {
+	l := p.lanes[key]
+	if l == nil {
+		l = new(lane)
+		p.lanes[key] = l
+		p.startSender(key, l)
+	}
+	if n := len(l.waiting); n == 0 || !l.waiting[n-1].fits(item, key.how) {
+		b, _ := batches.Get().(*batch)
+		l.waiting = append(l.waiting, b)
+	}
+	return l.waiting[len(l.waiting)-1]
+}
+
+func (p *Producer) report(done func(Receipt, error), r Receipt, err error) {
+	if done != nil {
+		done(r, err)
+	} else if err != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.unreported = cmp.Or(p.unreported, err)
+	}
+}
+
+// Flush waits until every message that was queued before it is confirmed or has failed, and the server has
+// read the one-way ones. It returns the first failure since the last Flush that had no done function to tell.
+func (p *Producer) Flush(ctx context.Context) error {
+	for _, settled := range p.watchLastBatches() {
+		select {
+		case <-settled:
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
+	p.mu.Lock()
+	unheard, err := p.unheard, p.unreported
+	p.unheard, p.unreported = make(map[*peer]string), nil
+	p.mu.Unlock()
+	// A server reads in order, so any answer will do. Without one, one-way messages are lost as they may be.
+	for connection, topic := range unheard {
+		_, _ = p.cluster.callPeer(ctx, connection, routeQuery(topic), 0)
+	}
+	return cmp.Or(err, ctx.Err())
 }
 
-func (p *Producer) next(q Queue) *batch {
+func (p *Producer) watchLastBatches() (settled []chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	batches := p.waiting[q]
-	if len(batches) == 0 {
-		delete(p.waiting, q)
-		return nil
-	}
-	b := batches[0]
-	batches[0], p.waiting[q] = nil, batches[1:]
-	return b
-}
-
-func (p *Producer) takeAll(q Queue) []*batch {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	batches := p.waiting[q]
-	p.waiting[q] = nil
-	return batches
-}
-
-// send returns the queue that took the batch, and the offset of its first message.
-func (p *Producer) send(q Queue, b *batch) (_ Queue, offset int64, err error) {
-	ctx := context.Background() // A batch outlives the calls that filled it.
-	bornAt, failed := p.cluster.Clock.Now(), false
-	err = p.cluster.retry(ctx, func() error {
-		if failed {
-			q = p.detour(ctx, q, b)
+	for _, l := range p.lanes {
+		last := l.inFlight
+		if n := len(l.waiting); n > 0 {
+			last = l.waiting[n-1]
 		}
-		reply, err := p.cluster.callBroker(ctx, q, b.request(q, p.opts.Group, bornAt), 0)
-		if failed = err != nil; failed {
-			return err
+		if last == nil {
+			continue
 		}
-		fields := reply.Fields.Reader()
-		offset = fields.Int64("queueOffset")
-		return fields.Err()
-	})
-	return q, offset, err
-}
-
-// detour returns the queue for a batch's next attempt: one on another broker group, if there is
-// one. An ordered batch keeps its queue for as long as the route offers that.
-func (p *Producer) detour(ctx context.Context, q Queue, b *batch) Queue {
-	r, err := p.cluster.route(ctx, q.Topic, true)
-	if err != nil || b.ordered && slices.Contains(r.writable, q) {
-		return q
-	}
-	others := slices.DeleteFunc(slices.Clone(r.writable), func(other Queue) bool { return other.Broker == q.Broker })
-	if len(others) == 0 {
-		return q
-	}
-	if b.ordered {
-		return others[int(q.ID)%len(others)] // as do the batches behind it
-	}
-	return others[rand.IntN(len(others))]
-}
-
-func (p *Producer) settle(q Queue, b *batch, offset int64, err error) {
-	p.room.Release(b.weight)
-	for i, m := range b.messages {
-		switch {
-		case m.done != nil && err == nil:
-			m.done(Receipt{ID: m.id, Queue: q, Offset: offset + int64(i)}, nil)
-		case m.done != nil:
-			m.done(Receipt{}, err)
-		case err != nil:
-			p.mu.Lock()
-			p.unreported = cmp.Or(p.unreported, err)
-			p.mu.Unlock()
+		if last.settled == nil {
+			last.settled = make(chan struct{})
 		}
+		settled = append(settled, last.settled)
 	}
+	return settled
 }
 
-// Close waits until every queued message is confirmed or has failed, and disconnects.
-// It returns the first failure that had no done function to tell.
+// Close refuses further sends, flushes and disconnects. It returns what Flush does.
 func (p *Producer) Close() error {
 	p.mu.Lock()
 	p.closed = true
 	p.mu.Unlock()
 	p.senders.Wait()
-	p.cluster.close()
-	return p.unreported
+	defer p.cluster.close()
+	return p.Flush(context.Background())
 }

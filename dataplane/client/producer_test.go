@@ -136,8 +136,60 @@ func TestInvalidMessagesNeedNoServer(t *testing.T) {
 		"the limit is 4194304": {Body: make([]byte, wire.MaxBodyBytes+1)},
 		"contains a space":     {Body: body, Keys: []string{"two words"}},
 		`"TAGS" contains`:      {Body: body, Tag: "a\x02DELAY\x011"},
-		"the limit is 32767":   {Body: body, Properties: map[string]string{"k": strings.Repeat("v", 32767)}},
+		"the limit is 32255":   {Body: body, Properties: map[string]string{"k": strings.Repeat("v", 32255)}},
+		"both Delay and":       {Body: body, Delay: time.Second, DeliverAt: time.Now()},
 	} {
 		require.ErrorContains(t, p.SendAsync(t.Context(), m, nil), want)
 	}
+}
+
+func TestOneWaySendsHaveArrivedByClose(t *testing.T) {
+	r := newRig(t)
+	want := numbers(5000)
+	for _, body := range want {
+		require.NoError(t, r.producer.SendOneWay(t.Context(), message(body)))
+	}
+	require.NoError(t, r.producer.Close())
+	r.expect(r.reader(client.ReaderOptions{FromStart: true}), want...)
+}
+
+func TestDelayedSendsComeLaterAndFailAlone(t *testing.T) {
+	r := newRig(t)
+	const delay = 300 * time.Millisecond
+	due, want := time.Now().Add(delay), numbers(2000)
+	var refusal error
+	for i, body := range want {
+		m := message(body)
+		if m.OrderKey = "one batch"; i%2 == 0 {
+			m.Delay = delay
+		} else {
+			m.DeliverAt = due
+		}
+		require.NoError(t, r.producer.SendAsync(t.Context(), m, nil))
+		if i == 1000 {
+			m.Delay = 3 * 365 * 24 * time.Hour
+			require.NoError(t, r.producer.SendAsync(t.Context(), m, func(_ client.Receipt, err error) { refusal = err }))
+		}
+	}
+	require.NoError(t, r.producer.Flush(t.Context()))
+	require.ErrorContains(t, refusal, "result 13")
+
+	reader := r.reader(client.ReaderOptions{FromStart: true})
+	all := r.read(reader, 1)
+	require.False(t, time.Now().Before(due))
+	requireSame(t, want, r.bodies(append(all, r.read(reader, len(want)-len(all))...)))
+}
+
+func TestFlushWaitsForConfirmation(t *testing.T) {
+	release := make(chan struct{})
+	s := newScripted(t, func(int) error { <-release; return nil })
+	p := client.NewProducer(s.config, client.ProducerOptions{})
+	defer p.Close()
+	require.NoError(t, p.SendAsync(t.Context(), message("a"), nil))
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	require.ErrorIs(t, p.Flush(ctx), context.DeadlineExceeded)
+	close(release)
+	require.NoError(t, p.Flush(t.Context()))
+	require.Equal(t, []string{"a"}, s.bodies())
 }

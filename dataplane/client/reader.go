@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -29,9 +30,13 @@ type ReaderOptions struct {
 	// join the group to share out its queues: it reads them all. Without a group the server
 	// keeps nothing for the reader.
 	Group string
-	// FromStart begins at the oldest stored message, not at the end, wherever the
-	// group has no offset.
+	// Offsets gives the first offset to read in some of the queues. It overrides the group's.
+	Offsets map[Queue]int64
+	// In a queue that has no offset either way, reading begins at the end, unless FromStart chooses
+	// the oldest stored message, or Since the first one stored at or after a time.
 	FromStart bool
+	Since     time.Time
+	Filter    Filter
 	// Notice, if set, is told of trouble that the reader rides out: a topic that is
 	// not there yet, a lost connection, messages that expired unread. Calls do not overlap.
 	Notice func(error)
@@ -41,6 +46,7 @@ type ReaderOptions struct {
 type Reader struct {
 	cluster *cluster
 	opts    ReaderOptions
+	*notifier
 
 	batches chan []Delivery
 	// life ends at Close, or at the first failure that cannot pass.
@@ -53,22 +59,20 @@ type Reader struct {
 	starts    map[Queue]edge
 	// committing keeps a renewal from undoing a Commit.
 	committing sync.Mutex
-
-	mu      sync.Mutex
-	trouble map[Queue]bool // the queues whose last pull failed
 }
 
 // NewReader fixes where reading starts, so that no message sent after it returns is
 // missed. A topic that does not exist yet is awaited, and read from its start.
 // From then on the reader outlasts restarts of the server. ctx bounds only this call.
 func NewReader(ctx context.Context, cfg Config, opts ReaderOptions) (*Reader, error) {
+	opts.Offsets = maps.Clone(opts.Offsets)
 	r := &Reader{
 		cluster:   newCluster(cfg),
 		opts:      opts,
 		batches:   make(chan []Delivery),
 		following: make(map[Queue]context.CancelFunc),
 		starts:    make(map[Queue]edge),
-		trouble:   make(map[Queue]bool),
+		notifier:  newNotifier(opts.Notice),
 	}
 	r.life, r.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	if err := r.followNewQueues(ctx, opts.FromStart); isResult(err, wire.TopicNotExist) {
@@ -127,7 +131,9 @@ func (r *Reader) followNewQueues(ctx context.Context, fromStart bool) (outage er
 			continue
 		}
 		start, late := r.starts[q]
-		if !fromStart {
+		if !r.opts.Since.IsZero() {
+			start = edgeAt(r.opts.Since)
+		} else if !fromStart {
 			start, r.starts[q] = edge{code: wire.GetMaxOffset}, edgeAt(now)
 		} else if !late {
 			start = edge{code: wire.GetMinOffset}
@@ -203,6 +209,7 @@ func (r *Reader) follow(ctx context.Context, q Queue, offset int64) {
 }
 
 func (r *Reader) pull(ctx context.Context, q Queue, offset int64) (batch []Delivery, next int64, err error) {
+	language, expression := r.opts.Filter.onWire()
 	reply, err := r.cluster.callBroker(ctx, q, &remoting.Command{Code: wire.PullMessage, Fields: append(q.fields(),
 		remoting.String("consumerGroup", cmp.Or(r.opts.Group, anonymousGroup)),
 		remoting.Int("queueOffset", offset),
@@ -211,11 +218,11 @@ func (r *Reader) pull(ctx context.Context, q Queue, offset int64) (batch []Deliv
 		remoting.Int("sysFlag", wire.PullMayWait|wire.PullSubscription),
 		remoting.Int("commitOffset", 0),
 		remoting.Int("suspendTimeoutMillis", pullWait.Milliseconds()),
-		remoting.String("subscription", "*"),
-		remoting.String("expressionType", wire.ExpressionTag),
+		remoting.String("subscription", expression),
+		remoting.String("expressionType", language),
 		remoting.Int("subVersion", 0),
 	)}, pullWait)
-	if err != nil && (reply == nil || !isResult(err, wire.PullNotFound, wire.PullRetryImmediately, wire.PullOffsetMoved)) {
+	if err != nil && (reply == nil || !foundNothing(err) && !isResult(err, wire.PullOffsetMoved)) {
 		return nil, 0, err
 	}
 	fields := reply.Fields.Reader()
@@ -227,41 +234,4 @@ func (r *Reader) pull(ctx context.Context, q Queue, offset int64) (batch []Deliv
 	}
 	batch, err = deliveries(q, reply.Body)
 	return batch, next, err
-}
-
-func deliveries(q Queue, records []byte) (batch []Delivery, err error) {
-	for len(records) > 0 {
-		var record wire.Record
-		if records, err = record.Decode(records); err != nil {
-			return nil, err
-		}
-		batch = append(batch, Delivery{
-			Queue: q, Offset: record.QueueOffset, Stored: time.UnixMilli(record.StoreMillis),
-			body: record.Body, sysFlag: record.SysFlag, properties: record.Properties,
-		})
-	}
-	return batch, nil
-}
-
-// noteHealth gives one notice for an outage, however many queues and retries it hits.
-func (r *Reader) noteHealth(q Queue, err error) {
-	r.mu.Lock()
-	first := err != nil && len(r.trouble) == 0
-	if err != nil {
-		r.trouble[q] = true
-	} else {
-		delete(r.trouble, q)
-	}
-	r.mu.Unlock()
-	if first {
-		r.notice(fmt.Errorf("%w; trying again", err))
-	}
-}
-
-func (r *Reader) notice(err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.opts.Notice != nil {
-		r.opts.Notice(err)
-	}
 }

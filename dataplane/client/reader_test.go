@@ -3,6 +3,7 @@ package client_test
 import (
 	"bytes"
 	"context"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -68,7 +69,7 @@ func (r *rig) bodies(all []client.Delivery) (bodies []string) {
 }
 
 func (r *rig) expect(reader *client.Reader, want ...string) {
-	require.ElementsMatch(r.t, want, r.bodies(r.read(reader, len(want))))
+	requireSame(r.t, want, r.bodies(r.read(reader, len(want))))
 }
 
 func TestMessageArrivesWhole(t *testing.T) {
@@ -152,4 +153,30 @@ func TestBothOutlastARestart(t *testing.T) {
 	require.NoError(t, r.producer.SendAsync(t.Context(), message("b"), nil))
 	r.server.Resume()
 	r.expect(reader, "b")
+}
+
+func TestReaderStartsAtOffsetsAndFilters(t *testing.T) {
+	r := newRig(t)
+	var receipts []client.Receipt
+	for i, tag := range []string{"x", "x", "y", "z"} {
+		receipt, err := r.producer.Send(t.Context(), client.Message{Topic: "t", Body: []byte(strconv.Itoa(i)), Tag: tag, OrderKey: "k"})
+		require.NoError(t, err)
+		receipts = append(receipts, receipt)
+	}
+	from := map[client.Queue]int64{receipts[1].Queue: receipts[1].Offset}
+	r.expect(r.reader(client.ReaderOptions{Offsets: from, Filter: client.Tags("x", "z")}), "1", "3")
+	r.expect(r.reader(client.ReaderOptions{Since: time.Now().Add(-time.Hour)}), numbers(4)...)
+}
+
+func numbers(n int) (all []string) {
+	for i := range n {
+		all = append(all, strconv.Itoa(i))
+	}
+	return all
+}
+
+// requireSame is require.ElementsMatch, in less than quadratic time.
+func requireSame(t *testing.T, want, got []string) {
+	t.Helper()
+	require.Equal(t, slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got)))
 }

@@ -54,7 +54,10 @@ func (c *cluster) route(ctx context.Context, topic string, create bool) (*route,
 	if cached != nil && c.Clock.Since(cached.fetched) < routeLifetime {
 		return cached, nil
 	}
+	return share(ctx, &c.lookUps, topic, func(ctx context.Context) (*route, error) { return c.lookUp(ctx, topic, create, cached) })
+}
 
+func (c *cluster) lookUp(ctx context.Context, topic string, create bool, cached *route) (*route, error) {
 	answer, source, err := c.findRoute(ctx, topic, cached)
 	if create && isResult(err, wire.TopicNotExist) {
 		if model, modelErr := c.queryRoute(ctx, source, wire.AutoCreateTopic); modelErr == nil {
@@ -82,12 +85,16 @@ func (c *cluster) route(ctx context.Context, topic string, create bool) (*route,
 	return &fresh, nil
 }
 
-// findRoute turns to the other groups of a cluster, which each answer for all of it. It stays with
-// the one that answered last, so that a name server that is down costs one timeout and no more.
+// findRoute turns to the fallbacks and to the other groups of a cluster, which each answer for all of it. It stays
+// with the one that answered last, so that a name server that is down costs one timeout and no more.
 func (c *cluster) findRoute(ctx context.Context, topic string, last *route) (answer wire.Route, source string, err error) {
-	sources := []string{c.Server}
-	if last != nil && last.clustered {
-		sources = slices.AppendSeq([]string{last.source, c.Server}, maps.Values(last.addresses))
+	nameServers := append([]string{c.Server}, c.Fallbacks...)
+	sources := nameServers
+	if last != nil {
+		sources = append([]string{last.source}, nameServers...)
+		if last.clustered {
+			sources = slices.AppendSeq(sources, maps.Values(last.addresses))
+		}
 	}
 	var verdict error
 	for i, address := range sources {
@@ -97,19 +104,26 @@ func (c *cluster) findRoute(ctx context.Context, topic string, last *route) (ans
 		if answer, err = c.queryRoute(ctx, address, topic); err == nil {
 			return answer, address, nil
 		}
-		// Only the name server is believed when it refuses: another address may have changed hands.
-		if address == c.Server {
+		// Only a name server is believed when it refuses: another address may have changed hands.
+		if slices.Contains(nameServers, address) {
 			if verdict = err; !mayPass(err) {
-				break
+				return wire.Route{}, address, err
 			}
 		}
 	}
 	return wire.Route{}, c.Server, verdict
 }
 
+func routeQuery(topic string) *remoting.Command {
+	return &remoting.Command{Code: wire.GetRouteInfoByTopic, Fields: remoting.Fields{remoting.String("topic", topic)}}
+}
+
 func (c *cluster) queryRoute(ctx context.Context, address, topic string) (wire.Route, error) {
-	query := &remoting.Command{Code: wire.GetRouteInfoByTopic, Fields: remoting.Fields{remoting.String("topic", topic)}}
-	reply, err := c.call(ctx, address, query, 0)
+	p, err := c.connect(ctx, address)
+	if err != nil {
+		return wire.Route{}, err
+	}
+	reply, err := c.callPeer(ctx, p, routeQuery(topic), 0)
 	if err != nil {
 		return wire.Route{}, err
 	}
@@ -136,21 +150,42 @@ func newRoute(topic string, answer wire.Route) route {
 	return r
 }
 
-// callBroker is call for the broker that holds q.
-func (c *cluster) callBroker(ctx context.Context, q Queue, request *remoting.Command, wait time.Duration) (*remoting.Command, error) {
-	r, err := c.route(ctx, q.Topic, request.Code == wire.SendMessageV2 || request.Code == wire.SendBatchMessage)
+// brokers returns the names of the groups that have readable queues, in order.
+func (r *route) brokers() (names []string) {
+	for _, q := range r.readable {
+		names = append(names, q.Broker)
+	}
+	return slices.Compact(names)
+}
+
+// withBroker runs do on the connection to the broker group that holds q.
+func (c *cluster) withBroker(ctx context.Context, q Queue, create bool, do func(*peer) error) (err error) {
+	r, err := c.route(ctx, q.Topic, create)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var reply *remoting.Command
-	if address := r.addresses[q.Broker]; address != "" {
-		reply, err = c.call(ctx, address, request, wait)
-	} else {
-		err = remoting.Errorf(wire.ServiceNotAvailable, "the route of topic %q has no address for broker %q", q.Topic, q.Broker)
+	defer func() {
+		if mayPass(err) {
+			c.expireRoute(q.Topic)
+		}
+	}()
+	address := r.addresses[q.Broker]
+	if address == "" {
+		return remoting.Errorf(wire.ServiceNotAvailable, "the route of topic %q has no address for broker %q", q.Topic, q.Broker)
 	}
-	if mayPass(err) {
-		c.expireRoute(q.Topic)
+	p, err := c.connect(ctx, address)
+	if err != nil {
+		return err
 	}
+	return do(p)
+}
+
+// callBroker is callPeer for the broker group that holds q.
+func (c *cluster) callBroker(ctx context.Context, q Queue, request *remoting.Command, wait time.Duration) (reply *remoting.Command, err error) {
+	err = c.withBroker(ctx, q, false, func(p *peer) (err error) {
+		reply, err = c.callPeer(ctx, p, request, wait)
+		return err
+	})
 	return reply, err
 }
 

@@ -34,16 +34,21 @@ The command succeeds only once the server has confirmed every message.`,
 	message := client.Message{OrderKey: "millrace send"}
 	cmd.Flags().StringVar(&message.Tag, "tag", "", "the tag that consumers filter by")
 	cmd.Flags().StringArrayVar(&message.Keys, "key", nil, "a key of the message; may be repeated")
+	cmd.Flags().DurationVar(&message.Delay, "delay", 0, "deliver this much later, such as 90s or 48h")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		message.Topic = args[0]
-		producer := client.NewProducer(client.Config{Server: server.String()}, client.ProducerOptions{})
+		cfg, err := server.clientConfig()
+		if err != nil {
+			return err
+		}
+		producer := client.NewProducer(cfg, client.ProducerOptions{})
 		if len(args) == 1 {
 			return sendLines(cmd.Context(), producer, server, message, cmd.InOrStdin())
 		}
 		defer producer.Close()
 		message.Body = []byte(args[1])
-		_, err := producer.Send(cmd.Context(), message)
+		_, err = producer.Send(cmd.Context(), message)
 		return server.explain(err)
 	}
 	return cmd

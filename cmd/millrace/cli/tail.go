@@ -34,7 +34,11 @@ With --group, start where that group stopped, and commit what is printed.`,
 		if !cmd.Flags().Changed("count") {
 			*count = math.MaxUint64
 		}
-		reader, err := client.NewReader(cmd.Context(), client.Config{Server: server.String()}, opts)
+		cfg, err := server.clientConfig()
+		if err != nil {
+			return err
+		}
+		reader, err := client.NewReader(cmd.Context(), cfg, opts)
 		if err == nil {
 			defer reader.Close()
 			err = tail(cmd, reader, *count)
