@@ -8,7 +8,7 @@ import (
 	"github.com/millrace/millrace/dataplane/broker/store"
 )
 
-// Limits on pulls under way, parked ones included.
+// Limits on pulls under way, by offset or by lease, parked ones included.
 const (
 	maxActorPulls = 10_000
 	maxGroupPulls = 100_000
@@ -18,34 +18,47 @@ const (
 // ErrTooManyPulls refuses one more.
 var ErrTooManyPulls = fmt.Errorf("too many pulls are waiting: the limits are %d for a group on a topic, %d for a group and %d in all", maxActorPulls, maxGroupPulls, maxPulls)
 
-type actorKey struct {
-	topic, group string
+// task is one turn's work: a read of about MaxPullBytes at most.
+type task interface {
+	run(*worker)
 }
 
-// actor serves one group's pulls on one topic, one at a time. It exists while it has any.
+// worker is the memory that a goroutine of the pool lends to each task.
+type worker struct {
+	page     store.Page
+	delivery store.Delivery
+	// refusing tells the task to answer with ErrStopping.
+	refusing bool
+}
+
+// actor runs one group's tasks on one topic, one at a time. It exists while it has any pulls.
 type actor struct {
-	key     actorKey
-	mailbox []*job
-	jobs    int
+	key     store.Reading
+	mailbox []task
+	pulls   int
 	// scheduled is true while it is runnable or running.
 	scheduled bool
+	// dealer is nil until it gets a pull by lease.
+	dealer *dealer
 }
 
-// actors runs actors on a small pool. They take turns of one pull each, so a group
+// actors runs actors on a small pool. They take turns of one task each, so a group
 // with many consumers, or one that reads the disk, gets no more than any other.
-// A parked pull costs a timer and no goroutine.
+// A pull that waits costs a timer and no goroutine.
 type actors struct {
 	*Broker
 	workers sync.WaitGroup
 
-	mu        sync.Mutex
-	work      sync.Cond
-	idle      sync.Cond
-	byKey     map[actorKey]*actor
-	runnable  []*actor
-	parked    map[store.QueueName]map[*job]struct{}
-	jobs      int
-	groupJobs map[string]int
+	mu       sync.Mutex
+	work     sync.Cond
+	idle     sync.Cond
+	byKey    map[store.Reading]*actor
+	runnable []*actor
+	// parked has the jobs that wait for a queue, and dealers those that deal from a topic.
+	parked     map[store.QueueName]map[*job]struct{}
+	dealers    map[string]map[*dealer]struct{}
+	pulls      int
+	groupPulls map[string]int
 	// While releasing is above 0 no pull waits. Once refusing is set each gets ErrStopping,
 	// and once stopped is set the workers leave.
 	releasing         int
@@ -53,7 +66,10 @@ type actors struct {
 }
 
 func newActors(b *Broker) *actors {
-	a := &actors{Broker: b, groupJobs: map[string]int{}, byKey: map[actorKey]*actor{}, parked: map[store.QueueName]map[*job]struct{}{}}
+	a := &actors{
+		Broker: b, groupPulls: map[string]int{}, byKey: map[store.Reading]*actor{},
+		parked: map[store.QueueName]map[*job]struct{}{}, dealers: map[string]map[*dealer]struct{}{},
+	}
 	a.work.L, a.idle.L = &a.mu, &a.mu
 	return a
 }
@@ -61,7 +77,7 @@ func newActors(b *Broker) *actors {
 func (a *actors) start() {
 	// More workers than cores, since some wait for the disk.
 	for range min(4*runtime.GOMAXPROCS(0), 32) {
-		a.workers.Go(a.run)
+		a.workers.Go(func() { a.run(true) })
 	}
 }
 
@@ -75,7 +91,12 @@ func (a *actors) release() {
 			a.unpark(j)
 		}
 	}
-	for a.jobs > 0 {
+	for _, dealers := range a.dealers {
+		for d := range dealers {
+			d.stir()
+		}
+	}
+	for a.pulls > 0 {
 		a.idle.Wait()
 	}
 	a.releasing--
@@ -89,6 +110,9 @@ func (a *actors) refuse() {
 
 func (a *actors) stop() {
 	a.refuse()
+	if a.opts.stepped {
+		return // no worker would answer
+	}
 	a.release()
 	a.mu.Lock()
 	a.stopped = true
@@ -97,68 +121,67 @@ func (a *actors) stop() {
 	a.workers.Wait()
 }
 
-func (a *actors) post(j *job) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	key := actorKey{topic: j.From.Topic, group: j.Group}
-	switch j.actor = a.byKey[key]; {
+// admit counts a new pull, and returns its actor. It needs mu.
+func (a *actors) admit(key store.Reading) (*actor, error) {
+	to := a.byKey[key]
+	switch {
 	case a.refusing:
-		return ErrStopping
-	case a.jobs >= maxPulls || a.groupJobs[j.Group] >= maxGroupPulls || j.actor != nil && j.actor.jobs >= maxActorPulls:
+		return nil, ErrStopping
+	case a.pulls >= maxPulls || a.groupPulls[key.Group] >= maxGroupPulls || to != nil && to.pulls >= maxActorPulls:
 		a.metrics.refusedPulls.Inc()
-		return ErrTooManyPulls
-	case j.actor == nil:
-		j.actor = &actor{key: key}
-		a.byKey[key] = j.actor
+		return nil, ErrTooManyPulls
+	case to == nil:
+		to = &actor{key: key}
+		a.byKey[key] = to
 	}
-	a.jobs++
-	a.groupJobs[j.Group]++
-	j.actor.jobs++
-	a.enqueue(j)
-	return nil
+	a.pulls++
+	a.groupPulls[key.Group]++
+	to.pulls++
+	return to, nil
 }
 
 // enqueue needs mu.
-func (a *actors) enqueue(j *job) {
-	j.actor.mailbox = append(j.actor.mailbox, j)
-	if !j.actor.scheduled {
-		j.actor.scheduled = true
-		a.runnable = append(a.runnable, j.actor)
+func (a *actors) enqueue(to *actor, t task) {
+	to.mailbox = append(to.mailbox, t)
+	if !to.scheduled {
+		to.scheduled = true
+		a.runnable = append(a.runnable, to)
 		a.work.Signal()
 	}
 }
 
-func (a *actors) answer(j *job, page *store.Page, err error) {
-	j.Receiver.Receive(page, err)
+// finish follows the answer to a job.
+func (a *actors) finish(j *job) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if j.deadline != nil {
 		j.deadline.Stop()
 	}
-	if a.jobs--; a.jobs == 0 {
+	key := j.actor.key
+	if a.pulls--; a.pulls == 0 {
 		a.idle.Broadcast()
 	}
-	if a.groupJobs[j.Group]--; a.groupJobs[j.Group] == 0 {
-		delete(a.groupJobs, j.Group)
+	if a.groupPulls[key.Group]--; a.groupPulls[key.Group] == 0 {
+		delete(a.groupPulls, key.Group)
 	}
-	if j.actor.jobs--; j.actor.jobs == 0 {
-		delete(a.byKey, j.actor.key)
-	}
-}
-
-func (a *actors) run() {
-	var page store.Page
-	for j, refusing := a.next(nil); j != nil; j, refusing = a.next(j.actor) {
-		if refusing {
-			a.answer(j, nil, ErrStopping)
-		} else {
-			a.serve(j, &page)
+	if j.actor.pulls--; j.actor.pulls == 0 {
+		delete(a.byKey, key)
+		if j.actor.dealer != nil {
+			j.actor.dealer.retire()
 		}
 	}
 }
 
-// next ends the turn of previous, and waits for the next job. It returns nil when there will be none.
-func (a *actors) next(previous *actor) (_ *job, refusing bool) {
+// run takes turns until the pool stops or, unless it may wait, until there is none to take.
+func (a *actors) run(mayWait bool) {
+	var w worker
+	for turn, t := a.next(nil, &w, mayWait); t != nil; turn, t = a.next(turn, &w, mayWait) {
+		t.run(&w)
+	}
+}
+
+// next ends the turn of previous, and begins the next.
+func (a *actors) next(previous *actor, w *worker, mayWait bool) (*actor, task) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if previous != nil {
@@ -167,22 +190,44 @@ func (a *actors) next(previous *actor) (_ *job, refusing bool) {
 		}
 	}
 	for len(a.runnable) == 0 {
-		if a.stopped {
-			return nil, true
+		if a.stopped || !mayWait {
+			return nil, nil
 		}
 		a.work.Wait()
 	}
-	return shift(&shift(&a.runnable).mailbox), a.refusing
+	w.refusing = a.refusing
+	turn := shift(&a.runnable)
+	return turn, shift(&turn.mailbox)
 }
 
-func shift[T any](queue *[]*T) *T {
+func shift[T any](queue *[]T) T {
 	first := (*queue)[0]
-	(*queue)[0], *queue = nil, (*queue)[1:]
+	clear((*queue)[:1])
+	*queue = (*queue)[1:]
 	return first
+}
+
+// wake runs the pulls that an entry may have given something.
+func (a *actors) wake(effects *store.Effects) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, queue := range effects.Grown {
+		for j := range a.parked[queue] {
+			a.unpark(j)
+		}
+		for d := range a.dealers[queue.Topic] {
+			d.stir()
+		}
+	}
+	for _, key := range effects.Freed {
+		if to := a.byKey[key]; to != nil && to.dealer != nil {
+			to.dealer.stir()
+		}
+	}
 }
 
 func (a *actors) count() int {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.jobs
+	return a.pulls
 }

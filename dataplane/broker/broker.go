@@ -6,7 +6,7 @@
 // A Host is a server's part in a broker group, and hands out a Broker while it leads.
 // The commit loop is the goroutine that takes the replica's turns.
 // Beside the commit loop and the actors, chores run on timers: checkpoints, measuring
-// the disk and the traffic, retention, and firing delayed messages.
+// the disk and the traffic, retention, firing delayed messages, and the roll call of consumers.
 package broker
 
 import (
@@ -68,6 +68,8 @@ func (b *Broker) start() {
 	b.repeat(ctx, "fire delayed messages", timerInterval, nil, b.fireTimers)
 	b.repeat(ctx, "delete the delayed messages of deleted topics", janitorInterval, nil, b.sweepTimers)
 	b.repeat(ctx, "sample the traffic", tiers[0].step, nil, b.sampleTraffic)
+	roll := &rollCall{Broker: b}
+	b.repeat(ctx, "take back silent consumers' messages", roll.interval(), nil, roll.take)
 }
 
 // Settle returns once every record submitted so far, and every pull, has been answered.

@@ -71,7 +71,7 @@ func (c *committer) Apply(entry replica.Entry) error {
 		c.metrics.countOutcomes(c.effects.Outcomes)
 		c.answer(p, c.effects.Outcomes)
 	}
-	c.actors.wake(c.effects.Grown)
+	c.actors.wake(&c.effects)
 	if segment := entry.Record.Segment(); segment != c.segment {
 		c.segment = segment
 		c.room.changed.raise()

@@ -64,9 +64,7 @@ func (b *Broker) Subscribe(subscriptions []store.Subscribe, topics []store.Creat
 	return b.write(records...)
 }
 
-func (b *Broker) stale(s store.Subscription) bool {
-	return b.nowMillis()-s.SeenAt >= b.seenInterval().Milliseconds()/2
-}
+func (b *Broker) stale(s store.Subscription) bool { return s.SeenAt < b.staleBefore() }
 
 // TopicsOf returns the topics to which a group subscribes. The caller must not change the list.
 func (b *Broker) TopicsOf(group string) []string { return b.store.TopicsOf(group) }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -26,6 +27,9 @@ type Options struct {
 	Retention time.Duration
 	// MaxDiskBytes bounds the broker's files. Zero leaves the volume as the bound.
 	MaxDiskBytes int64
+	// ConsumerTimeout is how long a named consumer may be silent before its messages go to
+	// others. Zero means DefaultConsumerTimeout.
+	ConsumerTimeout time.Duration
 	// Group places the server in its group. Start fills in the seed and the log's sizes.
 	Group    replica.Config
 	Observer Observer
@@ -69,6 +73,7 @@ type Host struct {
 // Start recovers the broker in dir, or starts one; the caller has locked dir. A lone
 // server has been announced as leading when it returns.
 func Start(e env.Env, dir string, opts Options) (h *Host, err error) {
+	opts.ConsumerTimeout = cmp.Or(opts.ConsumerTimeout, DefaultConsumerTimeout)
 	h = &Host{shared: shared{env: e, opts: opts, metrics: newMetrics(e.Metrics)}, changed: newSignal(), failed: make(chan error, 1)}
 	if h.room, err = newRoom(e, dir, opts.MaxDiskBytes); err != nil {
 		return nil, err

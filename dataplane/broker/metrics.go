@@ -13,7 +13,7 @@ import (
 type metrics struct {
 	stored, pulled             prometheus.Counter
 	expiredByAge, expiredEarly prometheus.Counter
-	refusedPulls               prometheus.Counter
+	refusedPulls, evicted      prometheus.Counter
 	refused                    *prometheus.CounterVec
 	commitSeconds              prometheus.Histogram
 }
@@ -32,6 +32,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		expiredEarly: expired.WithLabelValues("room"),
 		refused:      with.NewCounterVec(prometheus.CounterOpts(opts("refused_writes_total", "Sends, commits and subscriptions refused.")), []string{"reason"}),
 		refusedPulls: with.NewCounter(prometheus.CounterOpts(opts("refused_pulls_total", "Pulls refused because too many were waiting."))),
+		evicted:      with.NewCounter(prometheus.CounterOpts(opts("evicted_consumers_total", "Times that a silent consumer's messages went to the others."))),
 		commitSeconds: with.NewHistogram(prometheus.HistogramOpts{
 			Name:    "millrace_broker_commit_duration_seconds",
 			Help:    "Time to write, sync and apply one group commit.",
@@ -75,6 +76,10 @@ var refusalReasons = []struct {
 	{store.ErrTooManyTopics, "topic_limit"},
 	{store.ErrTooManySubscriptions, "subscription_limit"},
 	{store.ErrTooManyMembers, "member_limit"},
+	{store.ErrTooManyConsumers, "consumer_limit"},
+	{store.ErrTooManyFilters, "filter_limit"},
+	{store.ErrLeaseLost, "lease_lost"},
+	{store.ErrNoDeadLetter, "no_dead_letter"},
 }
 
 func (m *metrics) countRefusal(err error) {

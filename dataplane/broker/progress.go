@@ -145,7 +145,8 @@ func (b *Broker) aim(group string, queue store.QueueName, target Target) (store.
 func (b *Broker) Reset(plan store.Reset) error { return b.write(plan) }
 
 // divert answers or holds a pull that an administrator's change concerns, and reports whether it did.
-func (a *actors) divert(j *job, page *store.Page) bool {
+func (j *pulling) divert(page *store.Page) bool {
+	a := j.actors
 	cursor, err := a.store.AdmitPull(j.Group, j.From)
 	switch {
 	case err != nil:
@@ -154,7 +155,7 @@ func (a *actors) divert(j *job, page *store.Page) bool {
 	case j.Offset == cursor.Offset:
 		// The next pull will be further on, and must find the reset gone.
 		taken := store.ResetTaken{Group: j.Group, Queue: j.From, Offset: j.Offset}
-		if err = a.intake.add(taken, waiter{confirmer: behindBarrier{a, j}}, maxPendingBytes); err == nil {
+		if err = a.intake.add(taken, waiter{confirmer: j}, maxPendingBytes); err == nil {
 			a.Flush()
 			return true
 		}
@@ -162,6 +163,6 @@ func (a *actors) divert(j *job, page *store.Page) bool {
 		page.Messages, page.Next, page.Reset = page.Messages[:0], cursor.Offset, true
 		page.Bounds, err = a.store.Bounds(j.From)
 	}
-	a.answer(j, page, err)
+	j.answer(page, err)
 	return true
 }

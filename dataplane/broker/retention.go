@@ -24,40 +24,43 @@ const (
 // seenInterval is how stale a group's last sighting may get before it is logged again.
 func (b *Broker) seenInterval() time.Duration { return b.opts.Retention / 16 }
 
+// staleBefore is when a sighting must have been logged, in Unix milliseconds, not to be logged again.
+func (b *Broker) staleBefore() int64 { return b.nowMillis() - b.seenInterval().Milliseconds()/2 + 1 }
+
 // janitor deletes what has expired and, when room is short, what has been consumed.
 type janitor struct {
 	*Broker
-	// Wall-clock times, in Unix milliseconds.
-	lastRun, nextPass, graceEnds int64
-	term                         uint64
-	vacated                      wal.Address
+	watch
+	// nextPass is in Unix milliseconds.
+	nextPass int64
+	vacated  wal.Address
 }
 
 func newJanitor(b *Broker) *janitor { return &janitor{Broker: b} }
 
 func (j *janitor) tidy() error {
 	now := j.nowMillis()
-	term := j.view.Load().Term
-	if leap := max(now-j.lastRun, j.lastRun-now); leap > time.Minute.Milliseconds() || term != j.term {
-		j.nextPass, j.graceEnds = now, now+min(j.opts.Retention, returnGrace).Milliseconds()
+	if j.lapsed(j.Broker, now) {
+		j.nextPass = now
 	}
-	j.lastRun, j.term = now, term
 	if vacated := j.store.Vacated(); vacated != j.vacated {
 		j.vacated, j.nextPass = vacated, now
 	}
 	horizon := j.horizon(now)
 	var err error
 	if now >= j.nextPass {
-		j.nextPass = now + min(j.seenInterval(), time.Minute).Milliseconds()
+		j.nextPass = now + j.passInterval().Milliseconds()
 		_, err = j.expire(horizon)
 	}
 	// Segments that cannot be freed are all the more reason for the steps after.
 	return errors.Join(err, j.makeRoom(horizon), j.findCrowding(horizon))
 }
 
+func (j *janitor) passInterval() time.Duration { return min(j.seenInterval(), time.Minute) }
+
 func (j *janitor) horizon(now int64) store.Horizon {
 	h := store.Horizon{StoredBefore: now - j.opts.Retention.Milliseconds(), LiveSince: math.MinInt64, ForgetBefore: math.MinInt64}
-	if now >= j.graceEnds {
+	if now >= j.since+min(j.opts.Retention, returnGrace).Milliseconds() {
 		h.LiveSince = h.StoredBefore - j.seenInterval().Milliseconds()
 		h.ForgetBefore = h.LiveSince - forgetAfter.Milliseconds()
 	}
@@ -84,11 +87,24 @@ func (j *janitor) expire(horizon store.Horizon) (freed int64, err error) {
 	for {
 		n, err := j.store.Reclaim(plan.Frontier)
 		if n == 0 || err != nil {
-			return freed, err
+			return freed, errors.Join(err, j.shelve(plan))
 		}
 		freed += n
 		j.room.changed.raise()
 	}
+}
+
+// shelve copies out the messages of old leases that hold a plan back, so that the next pass gets further.
+func (j *janitor) shelve(plan store.Plan) error {
+	if !j.leading() {
+		return nil
+	}
+	return j.store.PlanShelving(plan, j.nowMillis()-j.passInterval().Milliseconds(), entryBytes, func(records []store.Record, size int) error {
+		if err := j.room.admitCopy(nil, int64(size)); err != nil {
+			return err
+		}
+		return j.write(records...)
+	})
 }
 
 // makeRoom deletes consumed messages from the oldest segments: as few as cover the

@@ -53,7 +53,7 @@ func (b *Broker) check(send *store.Send) (size int64, err error) {
 			return 0, fmt.Errorf("%w: its body is empty", ErrIllegal)
 		}
 		bodies += len(m.Body)
-		size += int64(len(m.ID) + len(m.Tags) + len(m.Properties) + len(m.Body) + messageOverheadBytes)
+		size += int64(m.Size() + messageOverheadBytes)
 	}
 	switch {
 	case len(send.Messages) == 0:

@@ -126,10 +126,27 @@ func (b *Broker) CountMessages(flow Flow, messages ...store.Stored) {
 	}
 	c := Count{Messages: int64(len(messages))}
 	for i := range messages {
-		m := &messages[i]
-		c.Bytes += int64(len(m.ID) + len(m.Tags) + len(m.Properties) + len(m.Body))
+		c.Bytes += int64(messages[i].Size())
 	}
 	b.traffic.Load().add(flow, c)
+}
+
+// countDelivery takes a message that has failed before as returned once more.
+func (b *Broker) countDelivery(w *store.Want, d *store.Delivery) {
+	var delivered, returned Count
+	for i := range d.Messages {
+		size := int64(d.Messages[i].Size())
+		delivered = Count{delivered.Messages + 1, delivered.Bytes + size}
+		if d.Messages[i].Lapsed {
+			returned = Count{returned.Messages + 1, returned.Bytes + size}
+		}
+	}
+	b.metrics.pulled.Add(float64(delivered.Messages))
+	for kind, c := range [...]Count{Delivered: delivered, Returned: returned} {
+		if c.Messages > 0 {
+			b.traffic.Load().add(Flow{Kind: FlowKind(kind), Topic: w.Topic, Group: w.Group}, c)
+		}
+	}
 }
 
 // catchUp needs mu. It brings the Stored flows of some topics, or of all, up to date.

@@ -49,6 +49,8 @@ type Broker struct {
 	// Retention is how long consumed messages are kept, and how long a silent
 	// group still counts as live.
 	Retention time.Duration `yaml:"retention"`
+	// ConsumerTimeout is how long a QMQ consumer may be silent before its messages go to others.
+	ConsumerTimeout time.Duration `yaml:"consumerTimeout,omitempty"`
 	// MaxDisk bounds the broker's files. Zero leaves the volume as the bound.
 	MaxDisk Bytes   `yaml:"maxDisk"`
 	Flows   Flows   `yaml:"flows,omitempty"`
@@ -96,7 +98,7 @@ func Default() Config {
 		DataDir: "data",
 		Listen:  "127.0.0.1",
 		Ports:   Ports{NameServer: 9876, Broker: 10911, VIP: 10909, QMQ: 20881, CAT: 2280, HTTP: 8080, Peer: 7700},
-		Broker:  Broker{Enabled: true, Name: "millrace", Cluster: "DefaultCluster", Retention: 72 * time.Hour},
+		Broker:  Broker{Enabled: true, Name: "millrace", Cluster: "DefaultCluster", Retention: 72 * time.Hour, ConsumerTimeout: time.Minute},
 		Monitor: Monitor{
 			Enabled:   true,
 			Period:    Period{Duration: time.Hour, Ahead: 3 * time.Minute, Grace: 3 * time.Minute, MaxLateness: 24 * time.Hour},

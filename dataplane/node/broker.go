@@ -70,7 +70,7 @@ func (n *Node) startBroker() (err error) {
 		PeerPort: n.peerPort, Peers: n.peers, Groups: groups,
 	})
 	n.broker, err = broker.Start(n.env.Named("broker"), n.path("broker"), broker.Options{
-		Retention: c.Retention, MaxDiskBytes: int64(c.MaxDisk), Observer: observer{groups, n.rocketmq}, Group: n.group(),
+		Retention: c.Retention, ConsumerTimeout: c.ConsumerTimeout, MaxDiskBytes: int64(c.MaxDisk), Observer: observer{groups, n.rocketmq}, Group: n.group(),
 	})
 	if err != nil {
 		n.own(n.rocketmq)

@@ -21,6 +21,9 @@ type Outcome struct {
 	Count    int
 	// FirstID is a view of the entry's data.
 	FirstID []byte
+
+	// Grant is what a Lease has handed out, if anything. It is the caller's to keep.
+	Grant *Grant
 }
 
 // Effects is what an entry did. Apply reuses its memory.
@@ -29,14 +32,21 @@ type Effects struct {
 	Outcomes []Outcome
 	// Grown lists, once each, the queues that gained messages, or whose consumers an administrator's change concerns.
 	Grown []QueueName
+	// Freed lists the subscriptions that may have something to lease sooner than they had.
+	Freed []Reading
 }
+
+// Reading names a group's subscription to a topic.
+type Reading struct{ Topic, Group string }
+
+func (e *Effects) free(b *book) { e.Freed = append(e.Freed, Reading{b.sub.Topic, b.sub.Group}) }
 
 // Apply changes the state by one committed entry. An error means that the entry
 // is unreadable or the disk has failed, and the store cannot be used further.
 func (s *Store) Apply(entry replica.Entry, effects *Effects) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	effects.Outcomes, effects.Grown = effects.Outcomes[:0], effects.Grown[:0]
+	effects.Outcomes, effects.Grown, effects.Freed = effects.Outcomes[:0], effects.Grown[:0], effects.Freed[:0]
 	s.applied = entry.Applied
 	if len(entry.Data) == 0 {
 		return nil
@@ -110,6 +120,20 @@ func (s *Store) applyRecord(kind recordKind, fields []byte, in applying, outcome
 		outcome.Refusal = s.applyMembership(decodeMembership(&r))
 	case kindExpire:
 		s.applyExpire(decodeExpire(&r))
+	case kindLease:
+		outcome.Grant, outcome.Refusal = s.applyLease(decodeLease(&r), in)
+	case kindAck:
+		s.applyAck(Ack{Topic: r.Text(), Group: r.Text(), Places: decodePlaces(&r)}, in)
+	case kindAckRange:
+		s.applyAckRange(decodeAckRange(&r), in)
+	case kindExtend:
+		outcome.Refusal = s.applyExtend(decodeExtend(&r), in)
+	case kindEvict:
+		s.applyEvict(decodeEvict(&r), in)
+	case kindShelve:
+		s.applyShelve(decodeShelve(&r))
+	case kindRevive:
+		return s.applyRevive(&r, in, outcome)
 	default:
 		return fmt.Errorf("record kind %d is unknown to this release", kind)
 	}

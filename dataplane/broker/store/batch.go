@@ -39,6 +39,17 @@ const (
 	kindLeave
 )
 
+// The records of consuming by lease.
+const (
+	kindLease recordKind = iota + 16
+	kindAck
+	kindAckRange
+	kindExtend
+	kindEvict
+	kindShelve
+	kindRevive
+)
+
 // Record is something that can be written to the log.
 type Record interface {
 	kind() recordKind

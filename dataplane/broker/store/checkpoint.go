@@ -27,9 +27,13 @@ const (
 	keyMember       = 'e' // group, client         -> membership
 	keySelf         = 'f' //                       -> this broker group's UUID, the catalogue's head
 	keyCatalogue    = 'g' // the entry's key       -> revision, entry
+	keyBook         = 'l' // topic, group          -> lanes
+	keyConsumer     = 'm' // topic, group, name    -> consumer
+	keyLease        = 'n' // topic, group, place   -> lease
 	keyAdmin        = 'v' // section, name         -> see admin.go
 
 	keyBlock         = 'B' // topic id, queue, end offset -> block of the consumer log
+	keyShelf         = 'H' // topic, group, place         -> position, time, message
 	keyLogStart      = 'L' //                             -> how far the log may have been trimmed
 	keyMoved         = 'M' // topic id, queue, offset     -> position, message
 	keyMovedPosition = 'O' // position + 1                -> block of one position
@@ -84,11 +88,17 @@ func (s *Store) save() error {
 	for _, q := range u.queues {
 		w = s.saveConsumerLog(q, w)
 		w = w[:0].Uint(uint64(q.topic.id)).Uint(uint64(q.index)).Int(int64(q.min)).Int(int64(q.next)).Int(q.bytes).Int(q.bornAtBytes)
+		for _, offset := range q.revived {
+			w = w.Int(int64(offset))
+		}
 		u.set(queueKey(keyQueue, q), w)
 		q.unsaved = false
 	}
 	for sub := range u.subscriptions {
 		u.set(sub.key(), sub.encodeState())
+		if sub.book != nil {
+			s.saveBook(sub.book)
+		}
 	}
 	s.savePositions()
 	s.saveShared()
@@ -123,7 +133,9 @@ func (s *Store) load() error {
 				return fmt.Errorf("checkpoint key %x: %w", key, err)
 			}
 			q.min, q.next, q.bytes, q.bornAtBytes = Offset(r.Int()), Offset(r.Int()), r.Int(), r.Int()
-			q.savedMin = q.min
+			for q.savedMin = q.min; r.More(); {
+				q.revived = append(q.revived, Offset(r.Int()))
+			}
 		case keySubscription:
 			s.loadSubscription(&r)
 		case keyMember:

@@ -44,19 +44,19 @@ func decodeExpire(r *codec.Reader) Expire {
 func (s *Store) applyExpire(e Expire) {
 	for _, m := range e.mins {
 		if q, err := s.queueByID(m.topic, int(m.queue)); err == nil {
-			q.min = max(q.min, min(m.offset, s.holdOn(q, e.liveSince).from))
-			s.unsaved.touch(q)
+			s.raiseMin(q, min(m.offset, s.holdOn(q, e.liveSince).from))
 		}
 	}
-	for _, sub := range s.silentSince(e.forgetBefore) {
+	for _, sub := range s.forgettable(e.liveSince, e.forgetBefore) {
 		s.removeSubscription(sub)
 	}
+	s.forgetDeparted(e.liveSince)
 }
 
-func (s *Store) silentSince(millis int64) (silent []*subscription) {
+func (s *Store) forgettable(liveSince, forgetBefore int64) (silent []*subscription) {
 	for _, byGroup := range s.subscriptions {
 		for _, sub := range byGroup {
-			if sub.seenAt < millis {
+			if sub.seenAt < forgetBefore || sub.Broadcast && sub.seenAt < liveSince {
 				silent = append(silent, sub)
 			}
 		}
@@ -77,7 +77,7 @@ func (s *Store) holdOn(q *queue, liveSince int64) hold {
 	}
 	h := hold{from: q.next}
 	for _, sub := range s.subscriptions[q.topic.name] {
-		if offset := max(sub.cursor(int(q.index)).Offset, q.min); sub.seenAt >= liveSince && offset <= h.from {
+		if offset := max(sub.heldFrom(int(q.index)), q.min); sub.seenAt >= liveSince && offset <= h.from {
 			h = hold{from: offset, group: sub.Group}
 		}
 	}
@@ -104,6 +104,8 @@ type Plan struct {
 	Messages, Early int64
 	// Frontier is the address before which, after Expire, only held messages remain.
 	Frontier wal.Address
+	// blocked are the parts of queues that would go if no group held them.
+	blocked []span
 }
 
 // PlanExpiry works out, away from the commit loop, what has expired.
@@ -128,6 +130,9 @@ func (s *Store) PlanExpiry(h Horizon) (Plan, error) {
 				return Plan{}, err
 			}
 		}
+		if held.group != "" && held.from < kept.offset {
+			plan.blocked = append(plan.blocked, span{queue: q, Bounds: Bounds{Min: held.from, Next: kept.offset}})
+		}
 		if offset := min(kept.offset, held.from); offset > bounds.Min {
 			expire.mins = append(expire.mins, newMin{topic: q.topic.id, queue: q.index, offset: offset})
 			plan.Messages += int64(offset - bounds.Min)
@@ -137,7 +142,7 @@ func (s *Store) PlanExpiry(h Horizon) (Plan, error) {
 	plan.Frontier = max(plan.Frontier, h.ConsumedBefore, s.Vacated())
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	if len(expire.mins) > 0 || len(s.silentSince(h.ForgetBefore)) > 0 {
+	if len(expire.mins) > 0 || len(s.forgettable(h.LiveSince, h.ForgetBefore)) > 0 || s.anyDeparted(h.LiveSince) {
 		plan.Expire = &expire
 	}
 	return plan, nil

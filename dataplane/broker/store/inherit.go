@@ -10,6 +10,7 @@ import (
 var sharedStarts = []Start{
 	catalogue.StartChosen:   StartChosen,
 	catalogue.StartUnstated: StartUnstated,
+	catalogue.StartEnd:      StartEnd,
 	catalogue.StartLatest:   StartLatest,
 	catalogue.StartEarliest: StartEarliest,
 }
@@ -95,7 +96,7 @@ func (s *Store) resumeShared(group string, name QueueName) (cursor Cursor, ok bo
 	case first == bounds.Min:
 		return Cursor{Offset: first, Committed: true}, true, nil
 	default:
-		return Cursor{Offset: first}, start == StartLatest && !young, nil
+		return Cursor{Offset: first}, start == StartEnd || start == StartLatest && !young, nil
 	}
 }
 

@@ -60,7 +60,12 @@ func (s *Store) countTopic(r *Remains, t *topic, liveSince int64) {
 	consumed := false
 	for _, q := range t.queues {
 		h := s.holdOn(q, liveSince)
-		stored, held, consumed = stored+int64(q.next-q.min), held+int64(q.next-h.from), consumed || h.group != ""
+		stored, held, consumed = stored+int64(q.next-q.min)-int64(len(q.revived)), held+int64(q.next-h.from), consumed || h.group != ""
+	}
+	for _, sub := range s.subscriptions[t.name] {
+		if sub.seenAt >= liveSince {
+			stored, held = stored+sub.shelved(), held+sub.shelved()
+		}
 	}
 	switch {
 	case stored == 0:
@@ -76,7 +81,8 @@ func (s *Store) countTopic(r *Remains, t *topic, liveSince int64) {
 	for _, sub := range s.subscriptions[t.name] {
 		h := Hold{Topic: t.name, Group: sub.Group}
 		for i, q := range t.queues {
-			h.Messages += int64(q.next - max(sub.cursor(i).Offset, q.min))
+			leases := sub.leases(i)
+			h.Messages += int64(q.next-max(leases.Next, q.min)) + int64(leases.Unacked)
 		}
 		if h.Messages > 0 && sub.seenAt >= liveSince {
 			r.Holds = append(r.Holds, h)

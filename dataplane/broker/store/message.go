@@ -47,6 +47,9 @@ type Message struct {
 	BornHost netip.AddrPort
 }
 
+// Size returns the bytes of all that the producer gave.
+func (m *Message) Size() int { return len(m.ID) + len(m.Tags) + len(m.Properties) + len(m.Body) }
+
 // Stored is a message with its place in the broker.
 type Stored struct {
 	Message

@@ -38,8 +38,7 @@ func (s *Store) applyReceipt(r Receipt) {
 	if r.timer != 0 {
 		s.unsaved.delete(timerKey(r.dueAt, r.timer))
 	} else if q, err := s.queueByID(r.topic, int(r.queue)); err == nil {
-		q.min = max(q.min, r.offset)
-		s.unsaved.touch(q)
+		s.raiseMin(q, r.offset)
 	}
 }
 
@@ -103,7 +102,7 @@ func (p *Packer) timers(maxBytes int) (parcels []Parcel, err error) {
 func (p *Packer) deadLetters(sp *span, maxBytes int) ([]Parcel, error) {
 	name := sp.queue.name()
 	var page Page
-	if err := p.store.Read(Query{From: name, Offset: sp.Min, MaxMessages: maxExamined, MaxBytes: maxBytes}, &page); err != nil {
+	if err := p.store.ReadDeadLetters(Query{From: name, Offset: sp.Min, MaxMessages: maxExamined, MaxBytes: maxBytes}, &page); err != nil {
 		return nil, err
 	}
 	spec, _ := p.store.Topic(name.Topic)

@@ -46,7 +46,7 @@ func (s *Store) Read(query Query, page *Page) error {
 		if err != nil {
 			return err
 		}
-		page.Messages, page.Bounds, page.Reset = page.Messages[:0], bounds, false
+		page.Messages, page.buf, page.Bounds, page.Reset = page.Messages[:0], page.buf[:0], bounds, false
 		page.Next = min(max(query.Offset, bounds.Min), bounds.Next)
 		if page.Next != query.Offset {
 			return nil
@@ -86,9 +86,8 @@ func (s *Store) choose(q *queue, query Query, page *Page) (err error) {
 	return nil
 }
 
-// fetch reads the chosen messages. If it fails, page.Next is the one it failed on.
+// fetch adds the chosen messages to page. If it fails, page.Next is the one it failed on.
 func (s *Store) fetch(q *queue, filter Filter, page *Page) error {
-	page.buf = page.buf[:0]
 	for chosen := page.chosen; len(chosen) > 0; {
 		near := chosen[:countNeighbours(chosen)]
 		chosen = chosen[len(near):]

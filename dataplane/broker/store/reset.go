@@ -52,6 +52,7 @@ func (s *Store) applyReset(c Reset, effects *Effects) error {
 	for _, to := range c.To {
 		q := t.queues[to.Queue]
 		sub.cursors[to.Queue] = Cursor{Offset: min(max(to.Offset, q.min), q.next), Committed: true, Reset: true}
+		s.resetLeases(sub, to.Queue)
 	}
 	s.stir(t, effects)
 	return nil

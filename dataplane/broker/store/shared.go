@@ -69,7 +69,7 @@ func (s *Store) applyEnrol(fields []byte) error {
 			if !sub.retired {
 				s.shareSighting(sub)
 			}
-			if sub.Start == StartLatest {
+			if sub.Start.byTime() {
 				// Its cursors are set already, and must not be worked out again from the time.
 				sub.Start = StartEarliest
 				s.unsaved.subscriptions[sub] = struct{}{}

@@ -40,6 +40,9 @@ type Store struct {
 	positions         positionIndex
 	shared            shared
 	admin             administered
+	// books are the subscriptions that lease.
+	books                     map[*book]struct{}
+	leaseCount, consumerCount int
 	// nextDue is no later than the earliest timer.
 	nextDue int64
 	unsaved unsaved
@@ -71,12 +74,13 @@ func Open(e env.Env, dir string, log *wal.Log) (*Store, error) {
 		subscriptions: map[string]map[string]*subscription{},
 		topicsByGroup: topicsByGroup{},
 		members:       map[Member]struct{}{},
+		books:         map[*book]struct{}{},
 		nextDue:       math.MinInt64,
 		shared:        shared{changed: make(chan struct{})},
 		unsaved:       unsaved{batch: db.NewIndexedBatch(), subscriptions: map[*subscription]struct{}{}},
 	}
 	if err = s.load(); err == nil {
-		err = errors.Join(s.loadShared(), s.loadAdministered(), s.checkLogStart())
+		err = errors.Join(s.loadShared(), s.loadAdministered(), s.loadBooks(), s.checkLogStart())
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())

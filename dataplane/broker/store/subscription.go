@@ -30,7 +30,12 @@ const (
 	// StartUnstated is for a consumer that has not said, as if it had not subscribed:
 	// it begins at the start of a young queue, and chooses in an old one.
 	StartUnstated
+	// StartEnd is the end of each queue when the group subscribed, however young that is.
+	StartEnd
 )
+
+// byTime reports whether the start depends on when the group subscribed.
+func (s Start) byTime() bool { return s == StartLatest || s == StartEnd }
 
 // Selector is a filter as the consumer wrote it. The store only remembers it.
 type Selector struct {
@@ -43,16 +48,18 @@ type Subscribe struct {
 	Selector     Selector
 	// Start counts only the first time.
 	Start Start
+	// Broadcast marks a group that is one process. It is forgotten as soon as it is not live.
+	Broadcast bool
 }
 
 func (Subscribe) kind() recordKind { return kindSubscribe }
 
 func (c Subscribe) encode(w codec.Writer) codec.Writer {
-	return w.Text(c.Topic).Text(c.Group).Text(c.Selector.Language).Text(c.Selector.Expression).Uint(uint64(c.Start))
+	return w.Text(c.Topic).Text(c.Group).Text(c.Selector.Language).Text(c.Selector.Expression).Uint(uint64(c.Start)).Bool(c.Broadcast)
 }
 
 func decodeSubscribe(r *codec.Reader) Subscribe {
-	return Subscribe{Topic: r.Text(), Group: r.Text(), Selector: Selector{Language: r.Text(), Expression: r.Text()}, Start: Start(r.Uint())}
+	return Subscribe{Topic: r.Text(), Group: r.Text(), Selector: Selector{Language: r.Text(), Expression: r.Text()}, Start: Start(r.Uint()), Broadcast: r.Bool()}
 }
 
 // Commit sets the next offset that a group will consume, and subscribes the group
@@ -89,6 +96,13 @@ type subscription struct {
 	retired bool
 	// cursors may be shorter than the topic's queues; the rest are at offset 0.
 	cursors []Cursor
+	// book is nil until the group takes a lease.
+	book *book
+}
+
+func (sub *subscription) setCursor(queue int, offset Offset) {
+	sub.cursors = append(sub.cursors, make([]Cursor, max(queue+1-len(sub.cursors), 0))...)
+	sub.cursors[queue] = Cursor{Offset: offset, Committed: true}
 }
 
 func (sub *subscription) cursor(queue int) Cursor {
@@ -136,6 +150,9 @@ func (s *Store) removeSubscription(sub *subscription) {
 	delete(s.unsaved.subscriptions, sub)
 	s.unsaved.delete(sub.key())
 	s.forgetShared(sub)
+	if sub.book != nil {
+		s.removeBook(sub.book)
+	}
 }
 
 // see returns the subscription that c names, made if need be, and marks it as seen.
@@ -147,14 +164,18 @@ func (s *Store) see(c Subscribe, stamp int64) (*subscription, error) {
 		}
 		sub = &subscription{Subscribe: c}
 		// In a cluster another group may have seen it earlier, so resumeShared finds the start.
-		if t := s.topics[c.Topic]; t != nil && c.Start == StartLatest && !s.shared.enrolled() {
+		if t := s.topics[c.Topic]; t != nil && c.Start.byTime() && !s.shared.enrolled() {
 			for _, q := range t.queues {
-				sub.cursors = append(sub.cursors, Cursor{Offset: s.latest(q)})
+				start := q.next
+				if c.Start == StartLatest {
+					start = s.latest(q)
+				}
+				sub.cursors = append(sub.cursors, Cursor{Offset: start})
 			}
 		}
 		s.addSubscription(sub)
 	}
-	sub.retired, sub.seenAt = false, max(sub.seenAt, stamp)
+	sub.retired, sub.seenAt, sub.Broadcast = false, max(sub.seenAt, stamp), sub.Broadcast || c.Broadcast
 	s.unsaved.subscriptions[sub] = struct{}{}
 	s.shareSighting(sub)
 	return sub, nil
@@ -184,8 +205,7 @@ func (s *Store) applyCommit(c Commit, stamp int64) error {
 	if err != nil || sub.cursor(int(q.index)).Reset {
 		return err
 	}
-	sub.cursors = append(sub.cursors, make([]Cursor, len(q.topic.queues)-len(sub.cursors))...)
-	sub.cursors[q.index] = Cursor{Offset: min(max(c.Offset, 0), q.next), Committed: true}
+	sub.setCursor(int(q.index), min(max(c.Offset, 0), q.next))
 	return nil
 }
 
@@ -196,8 +216,9 @@ type Subscription struct {
 	SeenAt int64
 	// Retired is set while it only keeps the offsets of a deleted group.
 	Retired bool
-	// Cursor is for the queue that was asked about.
+	// Cursor and Leases are for the queue that was asked about.
 	Cursor Cursor
+	Leases Leases
 }
 
 // Subscription returns a group's standing, if it is subscribed.
@@ -208,7 +229,7 @@ func (s *Store) Subscription(group string, name QueueName) (Subscription, bool) 
 	if sub == nil {
 		return Subscription{}, false
 	}
-	return Subscription{Selector: sub.Selector, SeenAt: sub.seenAt, Retired: sub.retired, Cursor: sub.cursor(name.Queue)}, true
+	return Subscription{Selector: sub.Selector, SeenAt: sub.seenAt, Retired: sub.retired, Cursor: sub.cursor(name.Queue), Leases: sub.leases(name.Queue)}, true
 }
 
 // Resume returns where a group goes on in a queue. If known is false, the consumer chooses.

@@ -75,6 +75,8 @@ type queue struct {
 	bytes int64
 	// bornAtBytes is the store's enqueuedBytes before its first message.
 	bornAtBytes int64
+	// revived are the dead letters above min that have been sent again, in order.
+	revived []Offset
 
 	// recent is the end of its consumer log, which is not yet in Pebble.
 	recent []ref

@@ -141,6 +141,7 @@ type Start uint8
 const (
 	StartChosen Start = iota
 	StartUnstated
+	StartEnd
 	StartLatest
 	StartEarliest
 )
