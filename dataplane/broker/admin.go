@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/millrace/millrace/dataplane/broker/store"
 	"github.com/millrace/millrace/dataplane/cluster/catalogue"
@@ -27,15 +28,20 @@ func checkExtra(extra string) error {
 	return nil
 }
 
+// CheckTopic refuses a topic that breaks a limit. Names are the protocols' matter.
+func CheckTopic(t store.PutTopic) error {
+	if t.Spec.Queues < 1 || t.Spec.Queues > MaxQueues || t.Settings.WriteQueues < 0 || t.Settings.WriteQueues > t.Spec.Queues {
+		return fmt.Errorf("%w: topic %s must have 1 to %d queues", ErrBadSetting, t.Name, MaxQueues)
+	}
+	return checkExtra(t.Settings.Extra)
+}
+
 // PutTopics makes or changes topics throughout the cluster. Like every change below, it
-// returns when that is durable in this broker group. The caller has checked the names.
+// returns when that is durable in this broker group.
 func (b *Broker) PutTopics(topics ...store.PutTopic) error {
 	var records []store.Record
 	for _, t := range topics {
-		if t.Spec.Queues < 1 || t.Spec.Queues > MaxQueues || t.Settings.WriteQueues < 0 || t.Settings.WriteQueues > t.Spec.Queues {
-			return fmt.Errorf("%w: topic %s must have 1 to %d queues", ErrBadSetting, t.Name, MaxQueues)
-		}
-		if err := checkExtra(t.Settings.Extra); err != nil {
+		if err := CheckTopic(t); err != nil {
 			return err
 		}
 		if !t.OnlyNew || !b.store.KnowsTopic(t.Name) {
@@ -104,8 +110,29 @@ func (b *Broker) PutNote(key, value string) error {
 // Note returns what PutNote has kept.
 func (b *Broker) Note(key string) string { return b.store.Note(key) }
 
-// Disk returns the size of the broker's files, and the room that is left for them.
-func (b *Broker) Disk() (usedBytes, freeBytes int64) { return b.room.used.Load(), b.room.free.Load() }
+// Vitals are the figures of the whole broker.
+type Vitals struct {
+	UsedBytes, FreeBytes, PendingBytes int64
+	// OldestStoredAt, in Unix milliseconds, may be a minute behind. It is 0 if there is no message.
+	OldestStoredAt int64
+	NextPosition   store.Position
+	// Stored and Delivered count from LeadingSince.
+	LeadingSince      time.Time
+	Stored, Delivered Count
+}
+
+// Vitals takes time in proportion to the number of queues.
+func (b *Broker) Vitals() Vitals {
+	t := b.traffic.Load()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.catchUp(b.store)
+	return Vitals{
+		UsedBytes: b.room.used.Load(), FreeBytes: b.room.free.Load(), PendingBytes: b.intake.pending(),
+		OldestStoredAt: b.oldestStoredAt.Load(), NextPosition: b.store.NextPosition(),
+		LeadingSince: t.began, Stored: t.find(Flow{}).count(), Delivered: t.find(Flow{Kind: Delivered}).count(),
+	}
+}
 
 // sweepTimers deletes the delayed messages of deleted topics.
 func (b *Broker) sweepTimers() error {

@@ -36,11 +36,12 @@ type Broker struct {
 	actors *actors
 
 	// view is the group as of the last turn.
-	view          atomic.Pointer[peer.Info]
-	traffic       atomic.Pointer[traffic]
-	checkpointDue signal
-	stopChores    context.CancelFunc
-	chores        sync.WaitGroup
+	view           atomic.Pointer[peer.Info]
+	traffic        atomic.Pointer[traffic]
+	oldestStoredAt atomic.Int64
+	checkpointDue  signal
+	stopChores     context.CancelFunc
+	chores         sync.WaitGroup
 }
 
 func openBroker(with *shared, seat *replica.Seat, dir string, log *wal.Log) (*Broker, error) {

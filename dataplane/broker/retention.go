@@ -73,6 +73,7 @@ func (j *janitor) expire(horizon store.Horizon) (freed int64, err error) {
 	if err != nil {
 		return 0, err
 	}
+	j.oldestStoredAt.Store(plan.OldestStoredAt)
 	// What expires is the leader's decision. Each member then frees its own disk.
 	if plan.Expire != nil && j.leading() {
 		if err := j.write(plan.Expire); err != nil {

@@ -74,7 +74,12 @@ type sample struct {
 	Count
 }
 
-func (m *meter) count() Count { return Count{m.messages.Load(), m.bytes.Load()} }
+func (m *meter) count() Count {
+	if m == nil {
+		return Count{}
+	}
+	return Count{m.messages.Load(), m.bytes.Load()}
+}
 
 func (m *meter) countAt(tier int, at time.Time) Count {
 	for _, s := range slices.Backward(m.past[tier]) {

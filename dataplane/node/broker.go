@@ -67,7 +67,7 @@ func (n *Node) startBroker() (err error) {
 	n.rocketmq = rocketmq.NewServer(n.env.Named("rocketmq"), rocketmq.Options{
 		NameServer: n.port(ports.NameServer), Broker: n.port(ports.Broker), VIP: n.port(ports.VIP),
 		Advertise: n.config.Advertise, BrokerName: c.Name, Cluster: c.Cluster, Policy: n.policy, TLS: n.offeredTLS,
-		PeerPort: n.peerPort, Peers: n.peers, Groups: groups,
+		PeerPort: n.peerPort, Peers: n.peers, Groups: groups, Cutover: n.newCutover(),
 	})
 	n.broker, err = broker.Start(n.env.Named("broker"), n.path("broker"), broker.Options{
 		Retention: c.Retention, ConsumerTimeout: c.ConsumerTimeout, MaxDiskBytes: int64(c.MaxDisk), Observer: observer{groups, n.rocketmq}, Group: n.group(),

@@ -106,6 +106,8 @@ type Plan struct {
 	Frontier wal.Address
 	// blocked are the parts of queues that would go if no group held them.
 	blocked []span
+	// OldestStoredAt is of the oldest message before Expire, and 0 if there is none.
+	OldestStoredAt int64
 }
 
 // PlanExpiry works out, away from the commit loop, what has expired.
@@ -119,6 +121,9 @@ func (s *Store) PlanExpiry(h Horizon) (Plan, error) {
 		fresh, err := s.firstReaching(q, bounds, func(r ref) bool { return r.storedAt >= h.StoredBefore })
 		if err != nil {
 			return Plan{}, err
+		}
+		if bounds.Min < bounds.Next && (plan.OldestStoredAt == 0 || q.oldest.storedAt < plan.OldestStoredAt) {
+			plan.OldestStoredAt = q.oldest.storedAt
 		}
 		if fresh.offset < bounds.Next {
 			plan.Frontier = min(plan.Frontier, fresh.at)

@@ -45,6 +45,13 @@ func (s *Store) TopicEdits() uint64 {
 	return s.admin.topicEdits
 }
 
+// NextPosition returns the position that the next message will get.
+func (s *Store) NextPosition() Position {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.nextPosition
+}
+
 // Growth is all that has ever joined a topic's queues.
 type Growth struct {
 	// Life tells the topic from earlier ones of its name.

@@ -29,6 +29,9 @@ type member struct {
 	peer      *peer
 	expires   time.Time
 	selectors map[string]store.Selector // by topic
+	agent     agent
+	// manner is the heartbeat's entry for the group, without its subscriptions.
+	manner wire.ConsumerData
 	// broadcastReader is the name under which the broker holds messages for a broadcast member.
 	broadcastReader string
 	// unbegun is for a broadcast member. Unlike the rest it changes, under the lock of groups.

@@ -19,6 +19,7 @@ func (s *Server) membership(p *peer, request *remoting.Command) error {
 	if err := callerOf(p, request).Messaging(); err != nil {
 		return err
 	}
+	p.State.agent = agent{request.Language, request.Version}
 	if request.Code == wire.UnregisterClient {
 		fields := request.Fields.Reader()
 		s.groups.leave(p, fields.StringOr("consumerGroup", ""))
@@ -50,6 +51,8 @@ func (s *Server) enrol(p *peer, who caller, clientID string, consumer wire.Consu
 		return err
 	}
 	m := &member{Member: store.Member{Group: consumer.Group, Client: clientID}, peer: p, selectors: map[string]store.Selector{}}
+	m.agent, m.manner = p.State.agent, consumer
+	m.manner.Subscriptions = nil
 	var topics []store.CreateTopic
 	if consumer.Broadcasts() {
 		// No group's name has an "@".
@@ -78,6 +81,9 @@ func (s *Server) enrol(p *peer, who caller, clientID string, consumer wire.Consu
 		}
 		subscriptions = append(subscriptions, subscribe)
 		m.selectors[sub.Topic] = subscribe.Selector
+	}
+	if browsing(consumer.Group) {
+		subscriptions, topics = nil, nil
 	}
 	// Subscribing comes first, because joining makes the members ask for their offsets.
 	err := s.broker.Subscribe(subscriptions, topics)

@@ -26,6 +26,10 @@ func (s *Server) commitOffset(p *peer, request *remoting.Command) error {
 	if _, err := s.broker.Bounds(commit.Queue); err != nil {
 		return refusal(err)
 	}
+	if browsing(commit.Group) {
+		p.Reply(request.Ticket(), nil)
+		return nil
+	}
 	p.State.submitted = true
 	return refusal(s.broker.Commit(commit, plainConfirmer{p}, packTicket(request.Ticket())))
 }

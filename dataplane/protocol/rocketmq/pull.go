@@ -56,6 +56,9 @@ func (s *Server) pull(p *peer, request *remoting.Command) error {
 	}
 
 	switch {
+	case browsing(pull.Group):
+	case own.broadcastReader != "" && s.broker.GroupSettings(pull.Group).NoBroadcast:
+		return remoting.Errorf(wire.NoPermission, "an administrator has forbidden group %s to broadcast", pull.Group)
 	case own.broadcastReader != "":
 		pull.Broadcast, pull.Offset = true, s.groups.broadcastOffset(p, &pull)
 		// A broadcast consumer keeps its offsets to itself, so its pulls stand for them.

@@ -18,9 +18,6 @@ const (
 
 // newRetry takes a delay level as consumers give it: 0 backs off, and a negative one gives up.
 func newRetry(group string, m store.Message, level int, maxFailures int32) broker.Retry {
-	if maxFailures < 0 {
-		maxFailures = defaultMaxFailures
-	}
 	switch {
 	case level < 0:
 		maxFailures = m.Failures
@@ -45,7 +42,7 @@ func newRetry(group string, m store.Message, level int, maxFailures int32) broke
 func (s *Server) sendBack(p *peer, request *remoting.Command) error {
 	fields := request.Fields.Reader()
 	group, position := fields.String("group"), store.Position(fields.Int64("offset"))
-	level, maxFailures := fields.Int32("delayLevel"), fields.Int32Or("maxReconsumeTimes", defaultMaxFailures)
+	level, maxFailures := fields.Int32("delayLevel"), s.maxFailures(group, fields.Int32Or("maxReconsumeTimes", -1))
 	who := callerOf(p, request)
 	if err := cmp.Or(fields.Err(), checkGroup(group), who.Group(group)); err != nil {
 		return err
@@ -74,7 +71,7 @@ func (s *Server) sendBack(p *peer, request *remoting.Command) error {
 // sendRetry takes the copy that a consumer sends itself when sendBack has failed.
 func (s *Server) sendRetry(p *peer, request *remoting.Command, names *sendFieldNames, group string, messages []store.Message, todo directives) error {
 	fields := request.Fields.Reader()
-	maxFailures := fields.Int32Or(names.maxFailures, defaultMaxFailures)
+	maxFailures := s.maxFailures(group, fields.Int32Or(names.maxFailures, -1))
 	if err := cmp.Or(fields.Err(), checkGroup(group)); err != nil {
 		return err
 	}

@@ -2,9 +2,7 @@ package rocketmq
 
 import (
 	"fmt"
-	"net"
 	"slices"
-	"strconv"
 
 	"github.com/millrace/millrace/dataplane/cluster"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
@@ -39,38 +37,36 @@ func (s *Server) route(p *peer, request *remoting.Command) error {
 	if err := fields.Err(); err != nil {
 		return err
 	}
-	spec, exists := s.broker.Topic(topic)
-	perm := wire.PermRead
+	info, exists := s.broker.TopicInfo(topic)
+	spec, perm := info.Spec, permOf(info.Settings)
 	switch {
 	case topic == wire.AutoCreateTopic:
 		spec.Queues, perm = maxAutoQueues, perm|wire.PermInherit
+	case !exists && topic == s.opts.Cluster:
+		// Applications give Java's createTopic this name, to find the brokers by.
+		spec.Queues = maxAutoQueues
 	case !exists && isRetryTopic(topic):
 		// Consumers ask just before the heartbeat that makes it, and then not for 30 s.
 		spec.Queues = 1
 	}
 	// A group that has yet to join cannot tell that a topic does not exist.
-	places, err := s.opts.Groups.Route(topic, spec.Queues)
+	places, err := s.places(topic, spec.Queues, info.Settings.Offered(spec.Queues))
 	switch {
 	case err != nil:
 		return err
 	case spec.Queues == 0:
 		return remoting.Errorf(wire.TopicNotExist, "topic %.130q does not exist: the first send to it makes it", topic)
-	case places == nil:
-		places = []cluster.Place{{Group: s.opts.BrokerName, Self: true, ReadQueues: spec.Queues, WriteQueues: spec.Queues, Writable: true}}
 	}
 	var route wire.Route
 	for _, place := range places {
 		queues := wire.QueueData{BrokerName: place.Group, Perm: perm, ReadQueues: int32(place.ReadQueues), WriteQueues: int32(place.WriteQueues)}
-		if place.Writable {
-			queues.Perm |= wire.PermWrite
+		if !place.Writable {
+			queues.Perm &^= wire.PermWrite
 		}
 		route.Queues = append(route.Queues, queues)
-		if origin := p.State.visit.Origin; place.Self {
-			place.Address = net.JoinHostPort(origin.Host, strconv.Itoa(int(origin.Port)))
-		}
 		// Consumers ask a random one of the brokers who is in their group, and skip a rebalance if it is down.
 		if !place.Away {
-			route.Brokers = append(route.Brokers, wire.BrokerData{Name: place.Group, Cluster: s.opts.Cluster, Addrs: map[int64]string{wire.MasterID: place.Address}})
+			route.Brokers = append(route.Brokers, s.brokerData(p, place))
 		}
 	}
 	p.Reply(request.Ticket(), route.Encode(wire.WantsStandardJSON(request)))

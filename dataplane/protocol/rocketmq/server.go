@@ -14,6 +14,7 @@ import (
 	"github.com/millrace/millrace/dataplane/broker/store"
 	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
+	"github.com/millrace/millrace/dataplane/protocol/rocketmq/cutover"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
 	members "github.com/millrace/millrace/dataplane/replica/peer"
 	"github.com/millrace/millrace/dataplane/replica/relay"
@@ -38,6 +39,8 @@ type Options struct {
 	Peers    *members.Client
 	// Groups must lead whenever the Server does. Without it the broker group is alone.
 	Groups Groups
+	// Cutover, if set, registers the group with RocketMQ's name servers while the Server leads.
+	Cutover *cutover.Link
 }
 
 // Server serves RocketMQ clients while its member leads, and otherwise relays them. It is a broker.Observer.
@@ -51,6 +54,8 @@ type Server struct {
 	brokerPort atomic.Uint32
 	// gatherings counts the lists of consumers that wait for other groups.
 	gatherings atomic.Int32
+	// listening is closed when the ports are open.
+	listening chan struct{}
 
 	// broker and groups belong to a term. They change only while there is no session.
 	broker *broker.Broker
@@ -64,6 +69,8 @@ type client struct {
 	server *Server
 	visit  *relay.Visit
 	policy access.Policy
+	// agent belongs to the goroutine that takes heartbeats.
+	agent agent
 	// verifier belongs to the event loop.
 	verifier wire.Verifier
 	// storeHost is the address in message ids and records, which cannot hold a name.
@@ -82,7 +89,10 @@ func NewServer(e env.Env, opts Options) *Server {
 	if opts.Groups == nil {
 		opts.Groups = alone{}
 	}
-	s := &Server{env: e, opts: opts}
+	if opts.Cutover != nil {
+		opts.Groups = withApache{opts.Groups, opts.Cutover}
+	}
+	s := &Server{env: e, opts: opts, listening: make(chan struct{})}
 	s.brokerPort.Store(uint32(opts.Broker.Port()))
 	s.endpoint = remoting.NewEndpoint(e, remoting.Options[client]{
 		Opened:     s.opened,
@@ -126,6 +136,7 @@ func (s *Server) Listen() (err error) {
 	}, s.relay)
 	if err == nil {
 		s.brokerPort.Store(uint32(s.listener.Addrs()[1].Port()))
+		close(s.listening)
 	}
 	return err
 }
@@ -139,7 +150,9 @@ func (s *Server) Lead(b *broker.Broker) {
 		var sweeper sync.WaitGroup
 		stop := make(chan struct{})
 		sweeper.Go(func() { s.groups.sweepUntil(stop) })
+		endCutover := s.beginCutover()
 		return func() {
+			endCutover()
 			close(stop)
 			sweeper.Wait()
 			s.endpoint.Settle()
@@ -168,6 +181,7 @@ func (s *Server) register() {
 	e.Handle(remoting.Executor{Workers: 8, WhenFull: remoting.CloseConnection}, s.resumeOffset, wire.QueryConsumerOffset)
 	e.Handle(remoting.Executor{Workers: 2}, s.queueOffset, wire.GetMinOffset, wire.GetMaxOffset, wire.SearchOffsetByTimestamp)
 	e.Handle(remoting.Executor{Workers: 4}, s.sendBack, wire.ConsumerSendMsgBack)
+	s.registerAdmin()
 }
 
 // Addrs returns the addresses that were opened.

@@ -68,7 +68,5 @@ func DecodeHeartbeat(body []byte) (Heartbeat, error) {
 
 // EncodeConsumerIDs returns the answer to GetConsumerListByGroup.
 func EncodeConsumerIDs(ids []string) []byte {
-	return marshal(struct {
-		IDs []string `json:"consumerIdList"`
-	}{append([]string{}, ids...)}) // never null
+	return marshal(ConsumerIDs{append([]string{}, ids...)}) // never null
 }

@@ -69,7 +69,12 @@ func (r Route) Encode(standard bool) []byte {
 		Route
 		FilterServers struct{} `json:"filterServerTable"`
 	}{Route: r})
-	if standard {
+	return BareBrokerIDs(body, !standard)
+}
+
+// BareBrokerIDs takes the quotes off the broker ids in a body, if bare is set.
+func BareBrokerIDs(body []byte, bare bool) []byte {
+	if !bare {
 		return body
 	}
 	return quotedBrokerID.ReplaceAll(body, []byte("$1$2:"))
