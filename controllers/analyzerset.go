@@ -3,6 +3,7 @@ package controllers
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,37 +41,82 @@ func (s analyzerSet) object() client.Object { return s.AnalyzerSet }
 
 func (analyzerSet) component() string { return "analyzer" }
 
+func (s analyzerSet) realm() string { return analyzerRealm(s.Name) }
+
+// analyzerRealm is no cluster's name, which starts with a letter.
+func analyzerRealm(set string) string { return "_" + set }
+
 func (s analyzerSet) replicas() int32 { return s.Spec.Replicas }
 
-func (analyzerSet) pollDelay() time.Duration { return 0 }
+func (analyzerSet) maxReplicas() int32 { return config.MaxShards }
+
+// pollDelay is for the Secrets, which the operator may not watch.
+func (analyzerSet) pollDelay() time.Duration { return 30 * time.Second }
 
 func (analyzerSet) adaptPod(*corev1.PodSpec) {}
 
 func (analyzerSet) converge(ctx context.Context, p *pass) error {
-	return run(ctx, p.observeMembers, p.ensureServices, p.ensureConfig, p.ensureStatefulSet, p.awaitRevision, p.replaceOutdatedPod, p.checkPods)
+	return run(ctx,
+		p.observeMembers,
+		p.keepEveryShard,
+		p.ensureServices,
+		p.ensureCertificates,
+		p.ensureConfig,
+		p.ensureStatefulSet,
+		p.awaitRevision,
+		p.replaceOutdatedShard,
+		p.checkPods,
+	)
 }
 
-// replaceOutdatedPod does not wait for the pod to be ready, since the new revision may be the cure.
-func (p *pass) replaceOutdatedPod(ctx context.Context) error {
-	if m := p.members[0]; m.present() && p.outdated(m) {
-		return p.replace(ctx, m, whyOutdated)
+// keepEveryShard runs a pod on each claim that a larger set of this name has left, since
+// answers would otherwise lack its share without saying so.
+func (p *pass) keepEveryShard(context.Context) error {
+	p.size = max(p.size, p.span(func(m member) bool { return m.claim != nil && m.claim.DeletionTimestamp == nil }))
+	return nil
+}
+
+// replaceOutdatedShard replaces one pod. One that does not serve goes first, since the new
+// revision may be the cure, and one that does only while all the others do.
+func (p *pass) replaceOutdatedShard(ctx context.Context) error {
+	shards := p.members[:p.size]
+	allServe := !slices.ContainsFunc(shards, func(m member) bool { return !m.serving() })
+	for _, m := range slices.Backward(shards) {
+		if m.present() && p.outdated(m) && (allServe || !m.serving()) {
+			return p.replace(ctx, m, whyOutdated)
+		}
 	}
 	return nil
 }
 
-func (analyzerSet) ports() []port { return []port{{"cat", defaultPorts.CAT}, httpPort} }
+func (analyzerSet) ports() []port { return []port{{"cat", defaultPorts.CAT}, httpPort, peerPort} }
 
 func (s analyzerSet) configure(ctx context.Context, p *pass, cfg *config.Config) error {
 	var parse parser
 	cfg.Monitor.Enabled = true
-	cfg.Monitor.ExcludeDomains = s.Spec.ExcludeDomains
 	cfg.Monitor.MaxDisk = p.diskBudget()
-	cfg.Access.Anonymous.Reports = s.Spec.Access.Anonymous.Reports
-	cfg.Access.Anonymous.Networks = parse.networks(s.Spec.Access.Anonymous.Networks)
+	cfg.Monitor.Shards = p.names.podHosts(p.size)
+	transcode(&parse, s.Spec.Analysis, &cfg.Monitor)
+	cfg.Monitor.Alerts = parse.alerts(s.Spec.Alerts)
+	transcode(&parse, s.Spec.Access, &cfg.Access)
+	p.configureAccess(cfg)
 	if err := parse.check(cfg); err != nil || s.Spec.PeriodPolicyRef == nil {
 		return err
 	}
 	return configurePeriods(ctx, p, s.Spec.PeriodPolicyRef.Name, cfg)
+}
+
+func (p *parser) alerts(spec v1alpha1.Alerts) (alerts config.Alerts) {
+	receivers := spec.Receivers
+	spec.Receivers = nil
+	transcode(p, spec, &alerts)
+	for _, from := range receivers {
+		to := config.Receiver{TokenFile: tokenFile(from.TokenKey)}
+		from.TokenKey = ""
+		transcode(p, from, &to)
+		alerts.Receivers = append(alerts.Receivers, to)
+	}
+	return alerts
 }
 
 func configurePeriods(ctx context.Context, p *pass, policyName string, cfg *config.Config) error {
@@ -93,13 +139,16 @@ func configurePeriods(ctx context.Context, p *pass, policyName string, cfg *conf
 	return nil
 }
 
-func (s analyzerSet) publish(host, ip string) {
-	s.Status.Addresses = v1alpha1.AnalyzerAddresses{IP: ip, Host: host, HTTP: "http://" + hostPort(host, defaultPorts.HTTP)}
+func (s analyzerSet) publish(host, ip, httpURL string) {
+	s.Status.Addresses = v1alpha1.AnalyzerAddresses{IP: ip, Host: host, HTTP: httpURL}
 }
 
 func (s analyzerSet) readyMessage() string {
-	if len(s.Spec.Access.Anonymous.Reports) == 0 {
-		return "taking telemetry, but every report is closed to readers: open some in spec.access.anonymous.reports"
+	switch {
+	case s.Status.ReadyReplicas > s.Spec.Replicas:
+		return "serving from more pods than spec.replicas, because an earlier set of this name has left reports on their claims"
+	case len(s.Spec.Access.Anonymous.Reports) == 0:
+		return "serving readers with credentials, such as those in Secret " + adminSecret + "; for others, open reports in spec.access.anonymous.reports"
 	}
 	return "serving"
 }

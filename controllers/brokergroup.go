@@ -2,7 +2,7 @@ package controllers
 
 import (
 	"context"
-	"crypto/tls"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,13 +40,14 @@ type brokerGroup struct {
 	dial Dialer
 
 	// others are the cluster's other groups, those being deleted included.
-	others      []v1alpha1.BrokerGroup
-	credentials *tls.Config
-	peers       PeerPorts
+	others []v1alpha1.BrokerGroup
+	peers  PeerPorts
 	// leader is nil unless a pod serves as one.
 	leader *member
 	// joining is set while the group waits for its cluster.
 	joining bool
+	// unmonitored is set if analyzerSetRef names nothing.
+	unmonitored bool
 }
 
 func newBrokerGroup(dial Dialer) *brokerGroup {
@@ -78,12 +79,16 @@ func (g *brokerGroup) object() client.Object { return g.BrokerGroup }
 
 func (*brokerGroup) component() string { return "broker" }
 
+func (g *brokerGroup) realm() string { return g.Spec.Cluster }
+
 func (g *brokerGroup) replicas() int32 { return g.Spec.Replicas }
+
+func (*brokerGroup) maxReplicas() int32 { return 5 }
 
 func (*brokerGroup) ports() []port {
 	return []port{
 		{"nameserver", defaultPorts.NameServer}, {"broker", defaultPorts.Broker}, {"vip", defaultPorts.VIP},
-		httpPort, {"peer", defaultPorts.Peer},
+		{"qmq", defaultPorts.QMQ}, httpPort, peerPort,
 	}
 }
 
@@ -94,27 +99,34 @@ func (g *brokerGroup) pollDelay() time.Duration {
 	return pollWhileChanging
 }
 
-func (g *brokerGroup) configure(_ context.Context, p *pass, cfg *config.Config) error {
+func (g *brokerGroup) configure(ctx context.Context, p *pass, cfg *config.Config) error {
 	var parse parser
-	cfg.Name = p.names.pod(0) // each pod's own comes as a flag
 	cfg.Peers = g.peerList()
-	cfg.PeerTLS = config.PeerTLSIn(certsMount)
 	cfg.Broker.Enabled = true
 	cfg.Broker.Name = g.Name
 	cfg.Broker.Cluster = g.Spec.Cluster
 	cfg.Broker.Join = g.joinList()
 	cfg.Broker.Retention = parse.duration(g.Spec.Retention)
 	cfg.Broker.MaxDisk = p.diskBudget()
-	cfg.Access.Anonymous.Topics = g.Spec.Access.Anonymous.Topics
-	cfg.Access.Anonymous.Networks = parse.networks(g.Spec.Access.Anonymous.Networks)
+	transcode(&parse, g.Spec.Access, &cfg.Access)
+	if !slices.ContainsFunc(cfg.Access.Users, func(u config.User) bool { return u.Key == applicationKey }) {
+		all := []string{"*"}
+		cfg.Access.Users = append(cfg.Access.Users, config.User{Key: applicationKey, Send: all, Consume: config.Scope{Topics: all, Groups: all}})
+	}
+	p.configureAccess(cfg)
+	if ref := g.Spec.AnalyzerSetRef; ref != nil {
+		set, err := find(ctx, p, ref.Name, &v1alpha1.AnalyzerSet{})
+		if err != nil {
+			return err
+		}
+		g.unmonitored = set == nil
+		cfg.Broker.Flows.Monitor = names{g.Namespace, ref.Name, analyzerSet{}.component()}.host()
+	}
 	return parse.check(cfg)
 }
 
-func (g *brokerGroup) adaptPod(pod *corev1.PodSpec) {
+func (*brokerGroup) adaptPod(pod *corev1.PodSpec) {
 	container := &pod.Containers[0]
-	pod.Volumes = append(pod.Volumes, buildCertsVolume(g.Spec.Cluster))
-	container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: certsVolume, MountPath: certsMount, ReadOnly: true})
-
 	// The server already waits out an election before it says that it is unready.
 	container.ReadinessProbe = buildProbe("/readyz", 1, 2)
 	container.ReadinessProbe.TimeoutSeconds = 2
@@ -127,12 +139,13 @@ func (g *brokerGroup) ensureDisruptionBudget(ctx context.Context) error {
 	return err
 }
 
-func (g *brokerGroup) publish(host, ip string) {
+func (g *brokerGroup) publish(host, ip, httpURL string) {
 	g.Status.Addresses = v1alpha1.BrokerAddresses{
 		NameServer:    hostPort(host, defaultPorts.NameServer),
 		NameServerURL: "http://" + hostPort(host, defaultPorts.NameServer),
 		NameServerIP:  hostPort(ip, defaultPorts.NameServer),
-		HTTP:          "http://" + hostPort(host, defaultPorts.HTTP),
+		QMQMeta:       "http://" + hostPort(host, defaultPorts.HTTP) + "/meta/address",
+		HTTP:          httpURL,
 	}
 }
 
@@ -140,8 +153,10 @@ func (g *brokerGroup) readyMessage() string {
 	switch {
 	case g.draining():
 		return "serving consumers while it drains"
+	case g.unmonitored:
+		return "serving, but its flows go nowhere: AnalyzerSet " + g.Spec.AnalyzerSetRef.Name + " does not exist in this namespace"
 	case len(g.Spec.Access.Anonymous.Topics) == 0:
-		return "serving, but every topic is closed to clients: open some in spec.access.anonymous.topics"
+		return "serving clients with credentials, such as those in Secret " + applicationSecret + "; for others, open topics in spec.access.anonymous.topics"
 	}
 	return "serving"
 }

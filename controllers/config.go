@@ -1,16 +1,18 @@
 package controllers
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"net"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -19,11 +21,13 @@ import (
 )
 
 // baseConfig is what both kinds share, with both halves off.
-func baseConfig(clusterIP string) config.Config {
+func (p *pass) baseConfig() config.Config {
 	cfg := config.Default()
+	cfg.Name = p.names.pod(0) // each pod's own comes as a flag
+	cfg.PeerTLS = config.PeerTLSIn(certsMount)
 	cfg.Listen = "0.0.0.0"
 	// Clients cache routes, and some take no DNS name. A ClusterIP outlives the pods.
-	cfg.Advertise = clusterIP
+	cfg.Advertise = p.clusterIP
 	cfg.DataDir = dataMount + "/millrace" // apart from the volume's lost+found
 	cfg.Broker.Enabled, cfg.Monitor.Enabled = false, false
 	return cfg
@@ -83,12 +87,16 @@ func (p *parser) duration(text v1alpha1.Duration) time.Duration {
 	return d
 }
 
-func (p *parser) networks(texts v1alpha1.Networks) (networks []netip.Prefix) {
-	for _, text := range texts {
-		network, err := netip.ParsePrefix(string(text))
-		networks, p.errs = append(networks, network), append(p.errs, err)
+// transcode fills a part of the configuration from the part of a spec that has the same
+// keys. The server's own reader then parses the values, as it would in a file.
+func transcode[Spec, Config any](p *parser, from Spec, to *Config) {
+	text, err := json.Marshal(from)
+	if err == nil {
+		decoder := yaml.NewDecoder(bytes.NewReader(text))
+		decoder.KnownFields(true)
+		err = decoder.Decode(to)
 	}
-	return networks
+	p.errs = append(p.errs, err)
 }
 
 // check returns the errors so far, or else the server's own objections to cfg, which

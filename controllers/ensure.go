@@ -22,13 +22,16 @@ func (p *pass) ensureServices(ctx context.Context) error {
 		return err
 	}
 	p.clusterIP = service.Spec.ClusterIP
-	p.server.publish(p.names.host(), p.clusterIP)
+	p.server.publish(p.names.host(), p.clusterIP, p.httpURL(p.names.host()))
 	return nil
 }
 
 func (p *pass) ensureConfig(ctx context.Context) error {
-	cfg := baseConfig(p.clusterIP)
+	cfg := p.baseConfig()
 	if err := p.server.configure(ctx, p, &cfg); err != nil {
+		return err
+	}
+	if err := p.ensureUsers(ctx, cfg.Access.Users); err != nil {
 		return err
 	}
 	want, err := buildConfigMap(p.names, cfg)

@@ -14,9 +14,6 @@ import (
 	"github.com/millrace/millrace/dataplane/replica/peer"
 )
 
-// maxReplicas is the most pods that any spec asks for.
-const maxReplicas = 5
-
 // member is one ordinal of the StatefulSet. Its pod and its claim may be nil.
 type member struct {
 	ordinal int32
@@ -30,9 +27,9 @@ type member struct {
 
 // observeMembers looks at every ordinal that this or an earlier spec may have used.
 func (p *pass) observeMembers(ctx context.Context) (err error) {
-	p.members = make([]member, maxReplicas)
+	p.members = make([]member, p.server.maxReplicas())
 	p.status.ReadyReplicas = 0
-	for ordinal := range int32(maxReplicas) {
+	for ordinal := range p.server.maxReplicas() {
 		m := &p.members[ordinal]
 		m.ordinal, m.name = ordinal, p.names.pod(ordinal)
 		if m.pod, err = find(ctx, p, m.name, &corev1.Pod{}); err != nil {
@@ -126,7 +123,7 @@ func (p *pass) replace(ctx context.Context, m member, why string) error {
 }
 
 func (p *pass) checkPods(context.Context) error {
-	for _, m := range p.staying() {
+	for _, m := range p.members[:p.size] {
 		if err := m.diagnose(); err != nil {
 			return err
 		}

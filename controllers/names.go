@@ -41,6 +41,15 @@ func (n names) podHost(ordinal int32) string {
 	return n.pod(ordinal) + "." + n.headless() + "." + n.namespace + ".svc"
 }
 
+// podHosts gives the DNS name of each of the first pods, by the pod's own name.
+func (n names) podHosts(count int32) map[string]string {
+	hosts := map[string]string{}
+	for ordinal := range count {
+		hosts[n.pod(ordinal)] = n.podHost(ordinal)
+	}
+	return hosts
+}
+
 func (n names) labels() labels.Set {
 	return labels.Set{
 		labelName:      "millrace",

@@ -22,6 +22,7 @@ type port struct {
 var (
 	defaultPorts = config.Default().Ports
 	httpPort     = port{"http", defaultPorts.HTTP}
+	peerPort     = port{"peer", defaultPorts.Peer}
 )
 
 func buildClientService(n names, ports []port) *corev1.Service {

@@ -37,6 +37,7 @@ func applyPolicy(policy v1alpha1.PeriodPolicySpec, cfg *config.Config) error {
 		Ahead:       parse.duration(policy.Ahead),
 		Grace:       parse.duration(policy.Grace),
 		MaxLateness: parse.duration(policy.MaxLateness),
+		TimeZone:    policy.TimeZone,
 	}
 	cfg.Monitor.Retention = config.MonitorRetention{
 		Traces:  parse.duration(policy.Retention.Traces),

@@ -28,8 +28,8 @@ const (
 	configMount  = "/etc/millrace"
 	configFile   = "millrace.yaml"
 
-	// annotationHash covers the template and the configuration file, so that a change
-	// to either gives the StatefulSet a new revision.
+	// annotationHash covers the template and the settings that a running server does not
+	// take up, so that a change to either gives the StatefulSet a new revision.
 	annotationHash = "millrace.dev/hash"
 )
 
@@ -65,12 +65,14 @@ func buildPodTemplate(n names, spec *v1alpha1.WorkloadSpec, image Image, s serve
 	if len(spec.ImagePullSecrets) == 0 {
 		template.Spec.ImagePullSecrets = append(template.Spec.ImagePullSecrets, image.PullSecrets...)
 	}
+	mountCertificates(&template.Spec, s.realm())
+	mountAccess(&template.Spec, spec.TLS)
 	s.adaptPod(&template.Spec)
 
 	// These lists only lead a server to others, and one that runs has found them.
 	cfg.Peers, cfg.Broker.Join = nil, nil
 	encoded, jsonErr := json.Marshal(template)
-	file, yamlErr := yaml.Marshal(cfg)
+	file, yamlErr := yaml.Marshal(cfg.Fixed())
 	hash := sha256.Sum256(append(encoded, file...))
 	metav1.SetMetaDataAnnotation(&template.ObjectMeta, annotationHash, hex.EncodeToString(hash[:8]))
 	return template, errors.Join(jsonErr, yamlErr)

@@ -3,6 +3,7 @@ package controllers
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"time"
 
@@ -39,18 +40,22 @@ type server interface {
 	object() client.Object
 	Workload() (*v1alpha1.WorkloadSpec, *v1alpha1.WorkloadStatus)
 	component() string
+	// realm names the pods that share a CA.
+	realm() string
 	replicas() int32
+	// maxReplicas is the most that any spec of this kind asks for.
+	maxReplicas() int32
 	ports() []port
 	// converge runs this kind's steps, and returns nil if the server is ready.
 	converge(context.Context, *pass) error
-	// pollDelay is when to look again although nothing watched has changed. Zero is never.
+	// pollDelay is when to look again although nothing watched has changed.
 	pollDelay() time.Duration
 	// configure turns on and fills in this kind's half of cfg.
 	configure(ctx context.Context, p *pass, cfg *config.Config) error
 	// adaptPod adds what only this kind's pods have.
 	adaptPod(*corev1.PodSpec)
 	// publish puts the client Service's addresses in the status.
-	publish(host, ip string)
+	publish(host, ip, httpURL string)
 	// readyMessage is the Ready condition's message while all is well.
 	readyMessage() string
 }
@@ -74,8 +79,10 @@ type pass struct {
 
 	members []member
 	// size is how many pods should exist now, which is more than the spec's while some are leaving.
-	size        int32
-	clusterIP   string
+	size      int32
+	clusterIP string
+	// credentials open the peer ports of the realm.
+	credentials *tls.Config
 	config      config.Config
 	configMap   *corev1.ConfigMap
 	statefulSet *appsv1.StatefulSet

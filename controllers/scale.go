@@ -21,7 +21,7 @@ func (g *brokerGroup) chooseSize(ctx context.Context) error {
 	}
 
 	// Without a leader's word, any volume in use may be a member's, as may any that an earlier object left.
-	inUse := int32(maxReplicas)
+	inUse := g.maxReplicas()
 	set, err := lookUp(ctx, g.pass, g.names.base(), &appsv1.StatefulSet{})
 	if set != nil {
 		inUse = *set.Spec.Replicas
@@ -55,11 +55,7 @@ func (m member) empty() bool {
 // peerList names every pod that exists or is about to. An empty server founds a group when all
 // in its list are empty, so a name is added before its pod starts, and dropped after that has gone.
 func (g *brokerGroup) peerList() map[string]string {
-	peers := map[string]string{}
-	for ordinal := range max(g.size, g.span(func(m member) bool { return m.pod != nil })) {
-		peers[g.names.pod(ordinal)] = g.names.podHost(ordinal)
-	}
-	return peers
+	return g.names.podHosts(max(g.size, g.span(func(m member) bool { return m.pod != nil })))
 }
 
 // leaving returns the Raft members that the spec has no place for, in the order to remove them:

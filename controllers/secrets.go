@@ -3,6 +3,7 @@ package controllers
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,8 +20,9 @@ import (
 	"github.com/millrace/millrace/dataplane/replica/peer/pki"
 )
 
-// A namespace has two Secrets for all its clusters, because RBAC can then keep the operator
-// from every other Secret. Each key is a cluster's name, a dot and one of the parts below.
+// A realm is the pods that trust each other: a cluster's, or an AnalyzerSet's. A namespace has two
+// Secrets for all its realms, because RBAC can then keep the operator from every other Secret.
+// Each key is a realm's name, a dot and one of the parts below.
 const (
 	caSecret  = "millrace-peer-ca"
 	tlsSecret = "millrace-peer-tls"
@@ -30,30 +32,26 @@ const (
 	partTrusted                       = "ca.crt"
 	partTrustedSince                  = "ca.since"
 
-	certsVolume = "peer-tls"
-	certsMount  = "/etc/millrace-peer"
+	certsVolume = "millrace-peer"
+	certsMount  = "/etc/" + certsVolume
 )
 
-// buildCertsVolume gives a pod its own cluster's certificate, and nothing else of the Secret.
-func buildCertsVolume(cluster string) corev1.Volume {
+// mountCertificates gives a pod its own realm's certificate, and nothing else of the Secret.
+func mountCertificates(pod *corev1.PodSpec, realm string) {
 	files := config.PeerTLSIn("")
-	return corev1.Volume{Name: certsVolume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
-		SecretName:  tlsSecret,
-		DefaultMode: new(int32(0o440)),
-		Items: []corev1.KeyToPath{
-			{Key: cluster + "." + partTrusted, Path: files.CA},
-			{Key: cluster + "." + partCert, Path: files.Cert},
-			{Key: cluster + "." + partKey, Path: files.Key},
-		},
-	}}}
+	mountSecret(pod, certsVolume, corev1.SecretVolumeSource{SecretName: tlsSecret, Items: []corev1.KeyToPath{
+		{Key: realm + "." + partTrusted, Path: files.CA},
+		{Key: realm + "." + partCert, Path: files.Cert},
+		{Key: realm + "." + partKey, Path: files.Key},
+	}})
 }
 
-// ensureCertificates issues whatever the cluster lacks or must renew. Each of its groups
+// ensureCertificates issues whatever the realm lacks or must renew. Each group of a cluster
 // does so, and the API server's version check picks one winner.
-func (g *brokerGroup) ensureCertificates(ctx context.Context) error {
+func (p *pass) ensureCertificates(ctx context.Context) error {
 	now := time.Now()
 	var ca pki.Pair
-	err := g.editSecret(ctx, caSecret, func(s clusterKeys) (err error) {
+	err := p.editRealm(ctx, caSecret, func(s realmKeys) (err error) {
 		ca, err = renewCA(s.pair(partCert, partKey), now)
 		s.setPair(partCert, partKey, ca)
 		return err
@@ -61,7 +59,7 @@ func (g *brokerGroup) ensureCertificates(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return g.editSecret(ctx, tlsSecret, func(s clusterKeys) error {
+	return p.editRealm(ctx, tlsSecret, func(s realmKeys) error {
 		c := certificates{trusted: s.get(partTrusted), pods: s.pair(partCert, partKey), operator: s.pair(partOperatorCert, partOperatorKey)}
 		_ = c.trustedSince.UnmarshalText(s.get(partTrustedSince)) // without it, long enough ago
 		if err := c.renew(ca, now); err != nil {
@@ -71,62 +69,82 @@ func (g *brokerGroup) ensureCertificates(ctx context.Context) error {
 		s.set(partTrustedSince, c.trustedSince.UTC().AppendFormat(nil, time.RFC3339))
 		s.setPair(partCert, partKey, c.pods)
 		s.setPair(partOperatorCert, partOperatorKey, c.operator)
-		g.credentials, err = pki.Config(c.trusted, c.operator, now)
+		p.credentials, err = pki.Config(c.trusted, c.operator, now)
 		return err
 	})
 }
 
-// editSecret lets edit change this cluster's keys, and drops those of clusters that have no group.
-func (g *brokerGroup) editSecret(ctx context.Context, name string, edit func(clusterKeys) error) error {
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: g.Namespace, Name: name}}
-	err := g.uncached.Get(ctx, client.ObjectKeyFromObject(secret), secret)
-	missing := apierrors.IsNotFound(err)
-	switch {
-	case missing:
-		secret.Labels = map[string]string{labelName: "millrace", labelManagedBy: operatorName}
-	case err != nil:
-		return err
-	case secret.Labels[labelManagedBy] != operatorName:
-		return fmt.Errorf("Secret %s: %w by something else: remove that", name, errNameTaken) //nolint:staticcheck // the kind's name
-	}
-
-	// Listed after the Secret was read, so that no group with keys in it is too new to be seen.
-	var groups v1alpha1.BrokerGroupList
-	if err := g.client.List(ctx, &groups, client.InNamespace(g.Namespace), client.UnsafeDisableDeepCopy); err != nil {
-		return err
-	}
-	data := map[string][]byte{}
-	for key, value := range secret.Data {
-		cluster, _, _ := strings.Cut(key, ".")
-		if slices.ContainsFunc(groups.Items, func(group v1alpha1.BrokerGroup) bool { return group.Spec.Cluster == cluster }) {
-			data[key] = value
+// editRealm lets edit change this realm's keys, and drops those of realms that have no object.
+func (p *pass) editRealm(ctx context.Context, name string, edit func(realmKeys) error) error {
+	return p.editSecret(ctx, name, func(secret *corev1.Secret) error {
+		if secret.Labels[labelManagedBy] != operatorName {
+			return fmt.Errorf("Secret %s: %w by something else: remove that", name, errNameTaken) //nolint:staticcheck // the kind's name
 		}
+		// Listed after the Secret was read, so that no object with keys in it is too new to be seen.
+		realms, err := p.listRealms(ctx)
+		if err != nil {
+			return err
+		}
+		maps.DeleteFunc(secret.Data, func(key string, _ []byte) bool {
+			realm, _, _ := strings.Cut(key, ".")
+			return !slices.Contains(realms, realm)
+		})
+		return edit(realmKeys{secret.Data, p.server.realm()})
+	})
+}
+
+func (p *pass) listRealms(ctx context.Context) (realms []string, _ error) {
+	var groups v1alpha1.BrokerGroupList
+	var sets v1alpha1.AnalyzerSetList
+	options := []client.ListOption{client.InNamespace(p.names.namespace), client.UnsafeDisableDeepCopy}
+	err := errors.Join(p.client.List(ctx, &groups, options...), p.client.List(ctx, &sets, options...))
+	for _, group := range groups.Items {
+		realms = append(realms, group.Spec.Cluster)
 	}
-	if err := edit(clusterKeys{data, g.Spec.Cluster}); err != nil || maps.EqualFunc(data, secret.Data, bytes.Equal) {
+	for _, set := range sets.Items {
+		realms = append(realms, analyzerRealm(set.Name))
+	}
+	return realms, err
+}
+
+// editSecret creates or updates a Secret, if edit changes its data. The Secret has no owner, and so outlives its users.
+func (p *pass) editSecret(ctx context.Context, name string, edit func(*corev1.Secret) error) error {
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: p.names.namespace, Name: name}}
+	err := p.uncached.Get(ctx, client.ObjectKeyFromObject(secret), secret)
+	missing := apierrors.IsNotFound(err)
+	if missing {
+		secret.Labels = map[string]string{labelName: "millrace", labelManagedBy: operatorName}
+	} else if err != nil {
 		return err
 	}
-	secret.Data = data
-	if missing {
-		return g.client.Create(ctx, secret)
+	before := secret.Data
+	secret.Data = map[string][]byte{}
+	maps.Copy(secret.Data, before)
+	switch err := edit(secret); {
+	case err != nil || maps.EqualFunc(before, secret.Data, bytes.Equal):
+		return err
+	case missing:
+		return p.client.Create(ctx, secret)
+	default:
+		return p.client.Update(ctx, secret)
 	}
-	return g.client.Update(ctx, secret)
 }
 
-// clusterKeys is one cluster's share of a Secret's data.
-type clusterKeys struct {
-	data    map[string][]byte
-	cluster string
+// realmKeys is one realm's share of a Secret's data.
+type realmKeys struct {
+	data  map[string][]byte
+	realm string
 }
 
-func (k clusterKeys) get(part string) []byte { return k.data[k.cluster+"."+part] }
+func (k realmKeys) get(part string) []byte { return k.data[k.realm+"."+part] }
 
-func (k clusterKeys) set(part string, value []byte) { k.data[k.cluster+"."+part] = value }
+func (k realmKeys) set(part string, value []byte) { k.data[k.realm+"."+part] = value }
 
-func (k clusterKeys) pair(cert, key string) pki.Pair {
+func (k realmKeys) pair(cert, key string) pki.Pair {
 	return pki.Pair{Cert: k.get(cert), Key: k.get(key)}
 }
 
-func (k clusterKeys) setPair(cert, key string, pair pki.Pair) {
+func (k realmKeys) setPair(cert, key string, pair pki.Pair) {
 	k.set(cert, pair.Cert)
 	k.set(key, pair.Key)
 }

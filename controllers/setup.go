@@ -31,8 +31,8 @@ import (
 // For the finalizer that drains a group before it goes.
 // +kubebuilder:rbac:groups=millrace.dev,resources=brokergroups,verbs=patch
 
-// The operator can read no Secret but its own two. Kubernetes cannot limit create by name.
-// +kubebuilder:rbac:groups="",resources=secrets,resourceNames=millrace-peer-ca;millrace-peer-tls,verbs=get;update
+// The operator can read no Secret but its own. Kubernetes cannot limit create by name.
+// +kubebuilder:rbac:groups="",resources=secrets,resourceNames=millrace-peer-ca;millrace-peer-tls;millrace-admin;millrace-application;millrace-users,verbs=get;update
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=create
 
 // Where owner references are policed, setting one needs these. The operator never uses them itself.

@@ -10,7 +10,8 @@ chart=charts/millrace/generated # Helm reads nothing outside the chart
 
 out=$(mktemp -d)
 trap 'rm -rf "$out"' EXIT
-"$controller_gen" object crd rbac:roleName=millrace-operator paths=./api/... paths=./controllers/... \
+# The "dangerous" type is float64, for sampling rates and alert thresholds.
+"$controller_gen" object crd:allowDangerousTypes=true rbac:roleName=millrace-operator paths=./api/... paths=./controllers/... \
   output:object:dir="$out/${deepcopy%/*}" output:crd:dir="$out/$crds" output:rbac:dir="$out/${role%/*}"
 mkdir -p "$out/$chart"
 cp "$out/$crds"/* "$out/$role" "$out/$chart"

@@ -2,8 +2,8 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// AnalyzerSet is a monitoring server for CAT clients, in one StatefulSet. A change
-// to its spec, or to its PeriodPolicy, restarts its pods.
+// AnalyzerSet is a monitoring server for CAT clients, in one StatefulSet. Only a change
+// to its pods' own settings restarts them, one at a time.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -40,9 +40,11 @@ type AnalyzerSetList struct {
 type AnalyzerSetSpec struct {
 	WorkloadSpec `json:",inline"`
 
-	// Replicas is the number of pods. It must be 1.
+	// Replicas is the number of shards. Any pod takes any tree, and a query merges them all.
+	// Each holds the only copy of its share, so the number can only grow. That restarts no pod.
 	// +kubebuilder:default=1
-	// +kubebuilder:validation:XValidation:rule="self == 1",message="this version runs one pod, because its server does not merge reports: write replicas: 1"
+	// +kubebuilder:validation:XValidation:rule="self >= 1 && self <= 64",message="write replicas from 1 to 64"
+	// +kubebuilder:validation:XValidation:rule="self >= oldSelf",message="replicas cannot be lowered, because each pod holds the only copy of its share of the reports"
 	// +optional
 	Replicas int32 `json:"replicas,omitempty"`
 
@@ -51,12 +53,14 @@ type AnalyzerSetSpec struct {
 	// +optional
 	PeriodPolicyRef *PeriodPolicyReference `json:"periodPolicyRef,omitempty"`
 
-	// ExcludeDomains are domains whose trees are counted as refused and not analyzed.
-	// "*" stands for any run of characters.
-	// +optional
-	ExcludeDomains Patterns `json:"excludeDomains,omitempty"`
+	Analysis `json:",inline"`
 
-	// Access says who may read reports. By default nobody may. Sending telemetry is
+	// Alerts are rules over reports, and where their alerts go.
+	// +optional
+	Alerts Alerts `json:"alerts,omitzero"`
+
+	// Access says who may read reports. By default only the administrator in the Secret
+	// millrace-admin may. Sending telemetry is
 	// always open, because CAT clients carry no credentials.
 	// +optional
 	Access AnalyzerAccess `json:"access,omitzero"`
@@ -68,24 +72,6 @@ type PeriodPolicyReference struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	Name string `json:"name"`
-}
-
-// AnalyzerAccess says who may read reports.
-type AnalyzerAccess struct {
-	// Anonymous names what is open to callers without credentials.
-	// +optional
-	Anonymous AnonymousReports `json:"anonymous,omitzero"`
-}
-
-// AnonymousReports opens reports to callers without credentials.
-type AnonymousReports struct {
-	// Reports are the domains whose reports may be read. "*" stands for any run of characters.
-	// +optional
-	Reports Patterns `json:"reports,omitempty"`
-
-	// Networks limits those reports to callers in these networks. Empty means any.
-	// +optional
-	Networks Networks `json:"networks,omitempty"`
 }
 
 // AnalyzerSetStatus is the state of an analyzer set.

@@ -2,9 +2,8 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// BrokerGroup is a message broker for RocketMQ clients: one Raft group in one
-// StatefulSet. A change to its spec, other than to replicas or draining, restarts its
-// pods one at a time.
+// BrokerGroup is a message broker for RocketMQ and QMQ clients: one Raft group in one
+// StatefulSet. A change to its spec restarts its pods one at a time, unless the field says otherwise.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -71,27 +70,51 @@ type BrokerGroupSpec struct {
 	// +optional
 	Retention Duration `json:"retention,omitempty"`
 
-	// Access says who may send and consume. By default nobody may.
+	// Access says who may send and consume. By default only the users in the Secrets
+	// millrace-application and millrace-admin may.
 	// +optional
 	Access BrokerAccess `json:"access,omitzero"`
+
+	// AnalyzerSetRef names the AnalyzerSet to which the group reports its message flows,
+	// in the domain "millrace". Messaging never waits for it. A change restarts no pod.
+	// +optional
+	AnalyzerSetRef *AnalyzerSetReference `json:"analyzerSetRef,omitempty"`
+
+	// Cutover has the group join a running RocketMQ cluster, the one named as Cluster.
+	// +optional
+	Cutover *Cutover `json:"cutover,omitempty"`
 }
 
-// BrokerAccess says who may send and consume.
-type BrokerAccess struct {
-	// Anonymous names what is open to clients without credentials.
-	// +optional
-	Anonymous AnonymousTopics `json:"anonymous,omitzero"`
+// AnalyzerSetReference names an AnalyzerSet in the same namespace.
+type AnalyzerSetReference struct {
+	// Name is the AnalyzerSet's name.
+	// +kubebuilder:validation:MaxLength=40
+	// +kubebuilder:validation:Pattern=`^[a-z][-a-z0-9]*$`
+	Name string `json:"name"`
 }
 
-// AnonymousTopics opens topics to clients without credentials.
-type AnonymousTopics struct {
-	// Topics may be sent to and consumed. "*" stands for any run of characters.
-	// +optional
-	Topics Patterns `json:"topics,omitempty"`
+// Cutover registers a group with RocketMQ's name servers, and imports their topics and groups.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.key) == has(self.tokenKey)",message="write both key and tokenKey, or neither"
+type Cutover struct {
+	// NameServers are all of RocketMQ's, as HOST or HOST:PORT. Their clients must be able
+	// to reach the group's ClusterIP.
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=32
+	NameServers []string `json:"nameServers"`
 
-	// Networks limits those topics to clients in these networks. Empty means any.
+	// OrderedTopics are imported closed to sends, since more queues would move their keys.
 	// +optional
-	Networks Networks `json:"networks,omitempty"`
+	OrderedTopics Patterns `json:"orderedTopics,omitempty"`
+
+	// Key is an administrator's access key on the RocketMQ brokers, if those ask for one.
+	// +optional
+	Key string `json:"key,omitempty"`
+
+	// TokenKey is the key of that administrator's secret in the Secret millrace-tokens.
+	// +optional
+	TokenKey TokenKey `json:"tokenKey,omitempty"`
 }
 
 // BrokerGroupStatus is the state of a broker group.
@@ -115,6 +138,9 @@ type BrokerAddresses struct {
 	NameServerURL string `json:"nameServerURL"`
 	// NameServerIP is for clients that take no DNS name, such as Go's admin client.
 	NameServerIP string `json:"nameServerIP"`
+	// QMQMeta is the meta server address for QMQ clients.
+	// +optional
+	QMQMeta string `json:"qmqMeta"`
 	// HTTP is the base URL of the HTTP API and metrics.
 	HTTP string `json:"http"`
 }

@@ -3,7 +3,7 @@ package v1alpha1
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // PeriodPolicy says how time is cut into reports, and how long they are kept. A
-// change restarts the pods of the AnalyzerSets that name it.
+// change restarts no pod.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -63,6 +63,12 @@ type PeriodPolicySpec struct {
 	// +kubebuilder:default="24h"
 	// +optional
 	MaxLateness Duration `json:"maxLateness,omitempty"`
+
+	// TimeZone is the IANA name of the zone in which days and weeks begin. The default is UTC.
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[A-Z]') && self != 'Local' && timestamp('2020-01-01T00:00:00Z').getHours(self) >= 0",message="write an IANA name such as Asia/Shanghai or UTC"
+	// +optional
+	TimeZone string `json:"timeZone,omitempty"`
 
 	// Retention says how long data is kept.
 	// +kubebuilder:default={}

@@ -14,6 +14,10 @@ type WorkloadSpec struct {
 	// +optional
 	Storage Storage `json:"storage,omitzero"`
 
+	// TLS offers TLS to clients and on HTTP. Pods always use it among themselves.
+	// +optional
+	TLS *TLS `json:"tls,omitempty"`
+
 	// Image is the Millrace image to run. The default is the operator's own.
 	// +kubebuilder:validation:MaxLength=512
 	// +kubebuilder:validation:Pattern=`^\S+$`
