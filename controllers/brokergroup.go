@@ -114,6 +114,9 @@ func (g *brokerGroup) configure(ctx context.Context, p *pass, cfg *config.Config
 		cfg.Access.Users = append(cfg.Access.Users, config.User{Key: applicationKey, Send: all, Consume: config.Scope{Topics: all, Groups: all}})
 	}
 	p.configureAccess(cfg)
+	if c := g.Spec.Cutover; c != nil {
+		cfg.Broker.Cutover = config.Cutover{NameServers: c.NameServers, OrderedTopics: c.OrderedTopics, Key: c.Key, SecretFile: tokenFile(c.TokenKey)}
+	}
 	if ref := g.Spec.AnalyzerSetRef; ref != nil {
 		set, err := find(ctx, p, ref.Name, &v1alpha1.AnalyzerSet{})
 		if err != nil {

@@ -3,12 +3,15 @@ package controllers
 import (
 	"context"
 	"fmt"
+	"maps"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 )
@@ -41,9 +44,25 @@ func (p *pass) ensureConfig(ctx context.Context) error {
 	p.config = cfg
 	p.configMap, err = ensure(ctx, p, want, func(have, want *corev1.ConfigMap) {
 		noteShortenedLists(have, cfg)
+		p.filesChanged = p.filesChanged || !maps.Equal(have.Data, want.Data)
 		have.Data = want.Data
 	})
+	if err == nil && p.filesChanged {
+		p.hurryKubelets(ctx)
+	}
 	return err
+}
+
+// hurryKubelets touches each pod, which makes its kubelet refresh the mounted files at
+// once. Without that it does so within about a minute, so a failure here does no harm.
+func (p *pass) hurryKubelets(ctx context.Context) {
+	touch := client.RawPatch(types.MergePatchType,
+		fmt.Appendf(nil, `{"metadata": {"annotations": {"millrace.dev/files-changed-at": %q}}}`, time.Now().UTC().Format(time.RFC3339Nano)))
+	for _, m := range p.members {
+		if m.present() {
+			_ = p.client.Patch(ctx, m.pod.DeepCopy(), touch)
+		}
+	}
 }
 
 func (p *pass) ensureStatefulSet(ctx context.Context) error {

@@ -36,7 +36,7 @@ func TestBrokerGroupObjects(t *testing.T) {
 	ns.awaitReady(broker, "a", v1alpha1.ReasonStarting, "")
 
 	service, cfg := get[corev1.Service](ns, "a-broker"), ns.config("a-broker")
-	require.Equal(t, []int32{9876, 10911, 10909, 8080, 7700}, servicePorts(service))
+	require.Equal(t, []int32{9876, 10911, 10909, 20881, 8080, 7700}, servicePorts(service))
 	require.Equal(t, "0.0.0.0", cfg.Listen)
 	require.Equal(t, service.Spec.ClusterIP, cfg.Advertise)
 	require.False(t, cfg.Monitor.Enabled)
@@ -49,6 +49,7 @@ func TestBrokerGroupObjects(t *testing.T) {
 		NameServer:    host + ":9876",
 		NameServerURL: "http://" + host + ":9876",
 		NameServerIP:  service.Spec.ClusterIP + ":9876",
+		QMQMeta:       "http://" + host + ":8080/meta/address",
 		HTTP:          "http://" + host + ":8080",
 	}, get[v1alpha1.BrokerGroup](ns, "a").Status.Addresses)
 
@@ -76,7 +77,7 @@ func TestAnalyzerSetObjects(t *testing.T) {
 	ns.awaitReady(analyzer, "a", v1alpha1.ReasonStarting, "")
 
 	service, cfg := get[corev1.Service](ns, "a-analyzer"), ns.config("a-analyzer")
-	require.Equal(t, []int32{2280, 8080}, servicePorts(service))
+	require.Equal(t, []int32{2280, 8080, 7700}, servicePorts(service))
 	require.Equal(t, service.Spec.ClusterIP, cfg.Advertise)
 	require.Equal(t, service.Spec.ClusterIP, get[v1alpha1.AnalyzerSet](ns, "a").Status.Addresses.IP)
 	require.False(t, cfg.Broker.Enabled)
@@ -87,6 +88,7 @@ func TestAnalyzerSetObjects(t *testing.T) {
 		Retention:      config.MonitorRetention{Traces: 4 * time.Hour, Reports: 5 * time.Hour},
 		ExcludeDomains: []string{"test-*"},
 		MaxDisk:        10 << 30,
+		Shards:         map[string]string{"a-analyzer-0": "a-analyzer-0.a-analyzer-pods." + ns.name + ".svc"},
 	}, cfg.Monitor)
 }
 
@@ -101,7 +103,7 @@ func TestDefaultPod(t *testing.T) {
 	require.NotZero(t, *pod.SecurityContext.FSGroup)
 	require.True(t, *container.SecurityContext.ReadOnlyRootFilesystem)
 	require.Equal(t, "256Mi", container.Resources.Requests.Memory().String())
-	require.Len(t, container.Env, 1, "no GOMEMLIMIT without a limit")
+	require.Len(t, container.Env, 2, "no GOMEMLIMIT without a limit")
 	require.Equal(t, "/readyz", container.ReadinessProbe.HTTPGet.Path)
 	require.Equal(t, "/healthz", container.LivenessProbe.HTTPGet.Path)
 	require.Equal(t, "/healthz", container.StartupProbe.HTTPGet.Path)

@@ -86,6 +86,8 @@ type pass struct {
 	config      config.Config
 	configMap   *corev1.ConfigMap
 	statefulSet *appsv1.StatefulSet
+	// filesChanged is set once this pass has changed a ConfigMap or a Secret that pods mount.
+	filesChanged bool
 	// fault makes the object unready, but does not keep changes from its pods.
 	fault error
 }

@@ -68,7 +68,7 @@ func TestReadySaysWhatIsWrong(t *testing.T) {
 		ns.awaitReady(broker, "a", test.reason, test.words)
 	}
 
-	pod.Finalizers = []string{"example.test/stuck"}
+	pod.Finalizers, pod.ResourceVersion = []string{"example.test/stuck"}, ""
 	require.NoError(t, kube.Update(t.Context(), pod))
 	require.NoError(t, kube.Delete(t.Context(), pod))
 	ns.awaitReady(broker, "a", v1alpha1.ReasonStopping, "a-broker-0")
@@ -121,14 +121,15 @@ func TestPeriodPolicyComesChangesAndGoes(t *testing.T) {
 	ns.awaitReady(analyzer, "a", v1alpha1.ReasonPeriodPolicyNotFound, "PeriodPolicy p does not exist")
 
 	ns.apply(policy, "p", `{}`)
-	old := ns.startPod(ns.observe("a-analyzer"), podReady)
+	set := ns.observe("a-analyzer")
+	ns.startPod(set, podReady)
 	ns.awaitReady(analyzer, "a", v1alpha1.ReasonServing, "")
 
 	ns.apply(policy, "p", `{retention: {reports: 8760h}}`)
 	ns.awaitReady(policy, "p", v1alpha1.ReasonAccepted, "")
-	set := ns.observe("a-analyzer")
-	ns.awaitDeleted(old)
-	pod := ns.startPod(set, podReady)
+	ns.eventually(func(c *assert.CollectT) {
+		require.Equal(c, 8760*time.Hour, ns.config(set.Name).Monitor.Retention.Reports)
+	})
 
 	require.NoError(t, kube.Delete(t.Context(), get[v1alpha1.PeriodPolicy](ns, "p")))
 	ns.awaitReady(analyzer, "a", v1alpha1.ReasonPeriodPolicyNotFound, "")
@@ -136,8 +137,7 @@ func TestPeriodPolicyComesChangesAndGoes(t *testing.T) {
 
 	// Other changes still go through.
 	ns.apply(analyzer, "a", `{periodPolicyRef: {name: p}, access: {anonymous: {reports: [shop]}}}`)
-	ns.observe("a-analyzer")
-	ns.awaitDeleted(pod)
+	ns.awaitReady(analyzer, "a", v1alpha1.ReasonPeriodPolicyNotFound, "")
 	cfg := ns.config("a-analyzer")
 	require.Equal(t, []string{"shop"}, cfg.Access.Anonymous.Reports)
 	require.Equal(t, 8760*time.Hour, cfg.Monitor.Retention.Reports, "a missing policy must not shorten retention")

@@ -126,6 +126,7 @@ func (p *pass) editSecret(ctx context.Context, name string, edit func(*corev1.Se
 	case missing:
 		return p.client.Create(ctx, secret)
 	default:
+		p.filesChanged = true
 		return p.client.Update(ctx, secret)
 	}
 }

@@ -39,8 +39,21 @@ func TestApplyRefusesNonsense(t *testing.T) {
 		{broker, `{replicas: 0}`, "write replicas: 1, 3 or 5"},
 		{broker, `{replicas: 2}`, "write replicas: 1, 3 or 5"},
 		{broker, `{replicas: 7}`, "write replicas: 1, 3 or 5"},
-		{analyzer, `{replicas: 2}`, "write replicas: 1"},
-		{analyzer, `{replicas: 0}`, "write replicas: 1"},
+		{analyzer, `{replicas: 65}`, "from 1 to 64"},
+		{analyzer, `{replicas: 0}`, "from 1 to 64"},
+		{analyzer, `{analyzers: [transactions]}`, "Unsupported value"},
+		{analyzer, `{thresholds: [{url: "250"}]}`, "(ms|s|m)"},
+		{analyzer, `{router: [{domains: [a], sample: 0}]}`, "from 0.0001 to 1"},
+		{analyzer, `{router: [{domains: [a], sample: 1}]}`, ""},
+		{analyzer, `{alerts: {receivers: [{name: a}]}}`, "either alertmanager or webhook"},
+		{analyzer, `{alerts: {rules: [{alert: a, kind: event, domain: d, conditions: [{tests: {MaxVal: 1}}]}]}}`, "needs a type"},
+		{broker, `{access: {users: [{key: admin}]}}`, "the generated administrator"},
+		{broker, `{access: {users: [{key: a, consume: {topics: [t]}}]}}`, "both topics and groups"},
+		{broker, `{tls: {secretName: s, mode: strict}}`, "Unsupported value"},
+		{broker, `{cutover: {nameServers: [a], key: root}}`, "both key and tokenKey"},
+		{policy, `{timeZone: Europe/Lisbon}`, ""},
+		{policy, `{timeZone: Asia/Nowhere}`, "an IANA name"},
+		{policy, `{timeZone: "+08:00"}`, "an IANA name"},
 		{broker, `{storage: {size: 500Mi}}`, "at least 1Gi"},
 		{broker, `{storage: {size: 50}}`, "at least 1Gi"},
 		{broker, `{storage: {size: 2000000000}}`, ""},
@@ -137,5 +150,15 @@ func TestSamples(t *testing.T) {
 		require.NoError(t, ns.tryApplyManifest(manifest))
 	}
 	require.NotEmpty(t, ns.config("orders-a-broker").Access.Anonymous.Topics)
-	require.NotEmpty(t, ns.config("apm-analyzer").Access.Anonymous.Reports)
+	require.Len(t, ns.config("apm-analyzer").Monitor.Shards, 2)
+}
+
+func TestAGroupWithItsMonitor(t *testing.T) {
+	ns := newNamespace(t)
+	ns.apply(broker, "orders-a", `{cluster: orders, replicas: 3, storage: {size: 50Gi}, retention: 72h, analyzerSetRef: {name: apm}}`)
+	ns.apply(analyzer, "apm", `{replicas: 2, storage: {size: 20Gi}, periodPolicyRef: {name: hourly}, excludeDomains: ["test-*"]}`)
+	ns.apply(policy, "hourly", `{duration: 1h, ahead: 3m, grace: 3m, maxLateness: 24h, retention: {traces: 24h, reports: 2160h}}`)
+	ns.awaitReady(broker, "orders-a", v1alpha1.ReasonStarting, "")
+	ns.awaitReady(analyzer, "apm", v1alpha1.ReasonStarting, "")
+	require.Equal(t, get[v1alpha1.AnalyzerSet](ns, "apm").Status.Addresses.Host, ns.config("orders-a-broker").Broker.Flows.Monitor)
 }

@@ -76,7 +76,7 @@ func (ns namespace) setPodStatus(pod *corev1.Pod, status corev1.PodStatus) {
 	if status.Phase == corev1.PodRunning && pod.Labels[labelComponent] == "broker" {
 		status.PodIP = ns.fake(pod.Labels[labelInstance]).start(pod.Name)
 	}
-	pod.Status = *status.DeepCopy()
+	pod.Status, pod.ResourceVersion = *status.DeepCopy(), "" // the operator may have touched it
 	require.NoError(ns.t, kube.Status().Update(ns.t.Context(), pod))
 }
 

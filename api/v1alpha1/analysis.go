@@ -79,8 +79,7 @@ type RouterRule struct {
 
 	// Sample is the share of trees that are sent whole, 1 by default. Clients tally the
 	// rest, so counts stay exact.
-	// +kubebuilder:validation:Minimum=0.0001
-	// +kubebuilder:validation:Maximum=1
+	// +kubebuilder:validation:XValidation:rule="self >= 0.0001 && self <= 1.0",message="write a sample from 0.0001 to 1; to have nothing sent, write block: true"
 	// +optional
 	Sample *float64 `json:"sample,omitempty"`
 

@@ -30,6 +30,7 @@ rules:
   verbs:
   - delete
   - list
+  - patch
   - watch
 - apiGroups:
   - ""
@@ -40,8 +41,11 @@ rules:
 - apiGroups:
   - ""
   resourceNames:
+  - millrace-admin
+  - millrace-application
   - millrace-peer-ca
   - millrace-peer-tls
+  - millrace-users
   resources:
   - secrets
   verbs:

@@ -3,15 +3,20 @@ kind: AnalyzerSet
 metadata:
   name: apm
 spec:
-  replicas: 1 # the only size that this version runs
+  replicas: 2 # shards; the number can grow, and cannot shrink
   storage:
     size: 10Gi
   periodPolicyRef:
     name: hourly
   excludeDomains: ["test-*"]
-  access:
-    # A domain's reports are closed until it is named here. This sample lets whoever can
-    # reach the Service read every report: narrow it before you keep real data.
-    anonymous:
-      reports: ["*"]
-      # networks: [10.244.0.0/16]
+  thresholds:
+    - url: 500ms
+  # The administrator in the Secret millrace-admin reads every report. To add readers:
+  # access:
+  #   users: [{key: shop-team, reports: ["shop-*"]}]
+  #   anonymous: {reports: [status-page], networks: [10.244.0.0/16]}
+  # alerts:
+  #   receivers: [{name: pager, alertmanager: "http://alertmanager.monitoring:9093"}]
+  #   rules:
+  #     - {alert: FailingURLs, kind: transaction, domain: "*", type: URL, measure: failRatio,
+  #        conditions: [{minutes: 3, tests: {MaxVal: 0.05}}]}

@@ -8,9 +8,14 @@ spec:
   storage:
     size: 10Gi
   retention: 72h
+  analyzerSetRef:
+    name: apm
+  # The user in the Secret millrace-application sends and consumes everything.
   access:
-    # A topic is closed until it is named here. This sample lets whoever can reach the
-    # Service send to and consume every topic: narrow it before you keep real data.
+    # These topics are open to whoever can reach the Service, as QMQ's clients need.
     anonymous:
-      topics: ["*"]
+      topics: ["orders*"]
       # networks: [10.244.0.0/16]
+    # users:
+    #   - {key: billing, send: [invoices], consume: {topics: [orders], groups: ["billing-*"]}}
+  # tls: {secretName: orders-tls}

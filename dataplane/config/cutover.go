@@ -13,6 +13,8 @@ type Cutover struct {
 	// Key and Secret are an administrator's on the RocketMQ brokers, if those ask for one.
 	Key    string `yaml:"key,omitempty"`
 	Secret Secret `yaml:"secret,omitempty"`
+	// SecretFile names a file that holds the secret, in place of Secret.
+	SecretFile string `yaml:"secretFile,omitempty"`
 	// OrderedTopics are patterns of topics that are imported closed to sends, since more
 	// queues would move their keys. Those that RocketMQ marks as ordered need not be listed.
 	OrderedTopics []string `yaml:"orderedTopics,omitempty"`
@@ -40,7 +42,7 @@ func (c *Config) validateCutover() error {
 		return errors.New("broker.cutover registers a broker group, and broker.enabled is false")
 	case c.StableHost() == "" || len(c.Peers) > 1 && c.Advertise == "":
 		return errors.New("broker.cutover needs advertise: the one host at which RocketMQ's clients reach this group, whichever member leads")
-	case (cutover.Key == "") != (cutover.Secret == ""):
+	case (cutover.Key == "") != (cutover.Secret == "" && cutover.SecretFile == ""):
 		return errors.New("broker.cutover needs both key and secret, or neither")
 	}
 	return nil

@@ -35,7 +35,7 @@ func readDocument[T Config | UsersFile | Credentials](r io.Reader, c *T) error {
 var (
 	unknownField = regexp.MustCompile(`field (.*) not found in type config\.\w+$`)
 	// In these, the library quotes text that may be a misplaced secret.
-	unknownNearSecret = regexp.MustCompile(`(?s)field .* not found in type config\.(Access|User|Scope|UsersFile|Credentials)$`)
+	unknownNearSecret = regexp.MustCompile(`(?s)field .* not found in type config\.(Access|Cutover|User|Scope|UsersFile|Credentials)$`)
 	misfitNearSecret  = regexp.MustCompile(`(?s)cannot unmarshal .* into (\[\])?config\.(Access|User|Secret|Scope|UsersFile|Credentials)$`)
 	strayAlias        = regexp.MustCompile(`(?s)unknown anchor .*`)
 	notAList          = regexp.MustCompile(`(?s)cannot unmarshal .* into \[\]string$`)
@@ -44,6 +44,7 @@ var (
 // shapes says what each type that holds a secret looks like.
 var shapes = map[string]string{
 	"Access":      "access has users, usersFile and anonymous",
+	"Cutover":     "cutover has nameServers, key, secret, secretFile and orderedTopics",
 	"UsersFile":   "the file has version, and users, which is a list",
 	"User":        "users is a list, and each has key, secret, secretFile, send, consume, reports, administer and administrator",
 	"Scope":       "consume and administer have topics and groups",

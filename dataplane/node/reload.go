@@ -32,7 +32,9 @@ type settings struct {
 
 // reloader is the part of a Node that changes while it runs.
 type reloader struct {
-	mu      sync.Mutex
+	mu sync.Mutex
+	// started is the configuration as Start was given it.
+	started config.Config
 	applied settings
 	tls     atomic.Pointer[transport.TLS]
 	// adminFile is set while there is a generated administrator.
@@ -47,6 +49,14 @@ func (n *Node) startAccess() error {
 	s, err := n.readSettings(n.config)
 	if err != nil {
 		return err
+	}
+	n.live.started = n.config
+	if cutover := &n.config.Broker.Cutover; cutover.SecretFile != "" {
+		content, err := n.env.ReadFile(cutover.SecretFile)
+		if err != nil {
+			return fmt.Errorf("reading broker.cutover.secretFile: %w", err)
+		}
+		cutover.Secret = config.SecretIn(content)
 	}
 	return n.applyAccess(s)
 }
@@ -147,7 +157,7 @@ func (n *Node) apply(s settings) error {
 		}
 	}
 	n.env.Log.Info("Reloaded the configuration", "changed", config.ChangedKeys(before.config, s.config), "users", len(s.users))
-	if waiting := config.ChangedKeys(n.config.Fixed(), s.config.Fixed()); len(waiting) > 0 {
+	if waiting := config.ChangedKeys(n.live.started.Fixed(), s.config.Fixed()); len(waiting) > 0 {
 		n.env.Log.Info("Some changes need a restart", "keys", waiting)
 	}
 	return nil

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"testing"
@@ -45,11 +44,12 @@ func TestInstallation(t *testing.T) {
 		{"install", s.install},
 		{"traffic through the Services", s.sendAndCheck},
 		{"command line in the pods", s.useCommandLine},
+		{"two shards, and the broker's flows", s.mergeShards},
+		{"credentials, and changes without a restart", s.useCredentials},
 		{"leader deleted with the operator stopped", s.deleteLeader},
 		{"deleted claim", s.deleteClaim},
 		{"bad image and a rolling correction", s.correctBadImage},
 		{"down to one replica", s.shrink},
-		{"closed topics and reports", s.closeAccess},
 		{"back to three replicas", s.grow},
 		{"two groups", s.addGroup},
 		{"objects deleted and made again", s.recreate},
@@ -86,24 +86,6 @@ func (s *story) useCommandLine() {
 		"--from", s.start.UTC().Format(time.RFC3339))), "/checkout")
 }
 
-func (s *story) closeAccess() {
-	for _, object := range []string{brokerGroup, analyzerSet} {
-		s.patch(object, `{"access": null}`)
-		s.wait("condition=Ready", object)
-		require.Contains(s.t, s.field(object, ".status.conditions[0].message"), "closed")
-	}
-	s.eventually(func(t *assert.CollectT) { // until the Services have found the new pods
-		_, err := s.client("refused", "send", s.nameServer(), s.orders.topic)
-		require.ErrorContains(t, err, "closed to anonymous callers")
-		_, err = s.report()
-		require.ErrorContains(t, err, "closed to anonymous callers")
-	})
-	s.patch(brokerGroup, `{"access": {"anonymous": {"topics": ["*"]}}}`)
-	s.patch(analyzerSet, `{"access": {"anonymous": {"reports": ["*"]}}}`)
-	s.wait("condition=Ready", brokerGroup, analyzerSet)
-	s.check()
-}
-
 func (s *story) recreate() {
 	s.kubectl("delete", "--kustomize", samples, "--cascade=foreground")
 	require.Empty(s.t, s.kubectl("get", "statefulsets,services,pods", "--selector=app.kubernetes.io/name=millrace", "--output=name"))
@@ -135,14 +117,6 @@ func (s *story) client(stdin string, args ...string) (string, error) {
 
 func (s *story) nameServer() string { return s.field(brokerGroup, ".status.addresses.nameServerURL") }
 
-func (s *story) report() (rows []server.Row, err error) {
-	output, err := s.client("", "report", s.field(analyzerSet, ".status.addresses.http"), domain, s.start.Format(time.RFC3339))
-	if err == nil {
-		err = json.Unmarshal([]byte(output), &rows)
-	}
-	return rows, err
-}
-
 // awaitServices waits for kube-proxy, which learns of a ready pod a moment after we do.
 func (s *story) awaitServices(objects ...string) {
 	for _, object := range objects {
@@ -167,9 +141,13 @@ func (s *story) check() {
 	s.awaitServices(brokerGroup, analyzerSet)
 	s.groups++
 	s.account(&s.orders, fmt.Sprint("reader-", s.groups))
+	s.checkReport()
+}
 
+func (s *story) checkReport() {
+	admin := s.user("millrace-admin")
 	s.eventually(func(t *assert.CollectT) {
-		rows, err := s.report()
+		rows, err := s.report(admin, domain)
 		require.NoError(t, err)
 		require.Equal(t, []server.Row{{Type: "URL", Name: "/checkout", Count: s.trees, Failures: s.trees / 10}}, rows)
 	})

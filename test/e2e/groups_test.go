@@ -126,7 +126,7 @@ func (s *story) addGroup() {
 		"spec": {"cluster": "orders", "replicas": 1, "access": {"anonymous": {"topics": ["*"]}}}}`, "apply", "--filename=-"))
 	s.wait("condition=Ready", second)
 
-	shared := ledger{topic: "shared"}
+	shared := ledger{topic: "orders-shared"}
 	tr := s.under(&shared, func(tr *traffic) {
 		s.withoutOperator(func() {
 			s.kubectl("scale", "statefulset/orders-b-broker", "--replicas=0")
@@ -141,7 +141,7 @@ func (s *story) addGroup() {
 	// A foreground deletion is the hard kind: it takes the pods away before they can drain.
 	s.kubectl("delete", second, "--cascade=foreground", "--wait=false")
 	s.wait(`jsonpath={.status.conditions[?(@.type=="Drained")].reason}=MessagesLeft`, second)
-	require.Contains(s.t, s.field(second, `.status.conditions[?(@.type=="Drained")].message`), "topic shared")
+	require.Contains(s.t, s.field(second, `.status.conditions[?(@.type=="Drained")].message`), "topic orders-shared")
 	s.awaitServices(second)
 	s.account(&shared, "billing")
 	s.wait("delete", second)

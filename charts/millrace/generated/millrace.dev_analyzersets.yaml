@@ -45,8 +45,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          AnalyzerSet is a monitoring server for CAT clients, in one StatefulSet. A change
-          to its spec, or to its PeriodPolicy, restarts its pods.
+          AnalyzerSet is a monitoring server for CAT clients, in one StatefulSet. Only a change
+          to its pods' own settings restarts them, one at a time.
         properties:
           apiVersion:
             description: |-
@@ -71,7 +71,8 @@ spec:
             properties:
               access:
                 description: |-
-                  Access says who may read reports. By default nobody may. Sending telemetry is
+                  Access says who may read reports. By default only the administrator in the Secret
+                  millrace-admin may. Sending telemetry is
                   always open, because CAT clients carry no credentials.
                 properties:
                   anonymous:
@@ -102,6 +103,47 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                     type: object
+                  users:
+                    description: Users are more readers with credentials, beside the
+                      generated administrator.
+                    items:
+                      description: AnalyzerUser gives a user rights in an analyzer
+                        set.
+                      properties:
+                        administrator:
+                          description: Administrator gives every right.
+                          type: boolean
+                        key:
+                          description: |-
+                            UserKey is a user's name: RocketMQ's access key, and the user name in HTTP. The user's
+                            secret is under this key in the Secret millrace-users, where the operator generates it
+                            if it is missing. The key "application" instead sets the rights of the generated user in the
+                            Secret millrace-application.
+                          maxLength: 127
+                          pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'admin is the generated administrator, in the
+                              Secret millrace-admin: choose another key'
+                            rule: self != 'admin'
+                        reports:
+                          description: Reports holds the domains whose reports and
+                            traces the user may read.
+                          items:
+                            maxLength: 255
+                            minLength: 1
+                            type: string
+                          maxItems: 1024
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      type: object
+                    maxItems: 1024
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - key
+                    x-kubernetes-list-type: map
                 type: object
               affinity:
                 description: |-
@@ -1017,6 +1059,244 @@ spec:
                         x-kubernetes-list-type: atomic
                     type: object
                 type: object
+              alerts:
+                description: Alerts are rules over reports, and where their alerts
+                  go.
+                properties:
+                  delay:
+                    description: Delay is how long after its end a minute is complete,
+                      40s by default.
+                    maxLength: 24
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write at most 10m
+                      rule: duration(self) <= duration('10m')
+                    - message: write whole hours, minutes and seconds, such as 72h
+                        or 1m30s; a day is 24h
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$')
+                  receivers:
+                    description: Receivers are told when an alert fires and when it
+                      recovers.
+                    items:
+                      description: Receiver is where alerts go.
+                      properties:
+                        alertmanager:
+                          description: Alertmanager is the base URL of a Prometheus
+                            Alertmanager.
+                          pattern: ^https?://\S+$
+                          type: string
+                        domains:
+                          description: Domains chooses the alerts by domain. Empty
+                            means all.
+                          items:
+                            maxLength: 255
+                            minLength: 1
+                            type: string
+                          maxItems: 1024
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        kinds:
+                          description: Kinds chooses them by kind. Empty means all.
+                          items:
+                            description: AlertKind is the report that a rule watches.
+                            enum:
+                            - transaction
+                            - event
+                            - business
+                            - heartbeat
+                            - exception
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: set
+                        levels:
+                          description: Levels chooses them by level. Empty means all.
+                          items:
+                            description: AlertLevel is how grave an alert is.
+                            enum:
+                            - warning
+                            - error
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: set
+                        name:
+                          description: AlertName names a rule or a receiver.
+                          maxLength: 127
+                          pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                          type: string
+                        repeat:
+                          description: Repeat is how often a webhook is reminded of
+                            an alert that still fires. The default is never.
+                          maxLength: 24
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write at least 1m
+                            rule: duration(self) >= duration('1m')
+                          - message: write whole hours, minutes and seconds, such
+                              as 72h or 1m30s; a day is 24h
+                            rule: size(self) > 0 && self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$')
+                        tokenKey:
+                          description: TokenKey is the key of a bearer token in the
+                            Secret millrace-tokens.
+                          maxLength: 253
+                          pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                          type: string
+                        webhook:
+                          description: Webhook is a URL that is posted JSON.
+                          pattern: ^https?://\S+$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: write either alertmanager or webhook
+                        rule: has(self.alertmanager) != has(self.webhook)
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  rules:
+                    description: Rules each watch one measure, minute by minute.
+                    items:
+                      description: AlertRule watches one measure.
+                      properties:
+                        alert:
+                          description: Alert names the rule, and is the alertname
+                            of its alerts.
+                          maxLength: 127
+                          pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                          type: string
+                        baseline:
+                          description: Baseline is what AscVal, DescVal, AscPer and
+                            DescPer compare with. The default is week.
+                          enum:
+                          - week
+                          - day
+                          type: string
+                        conditions:
+                          description: Conditions fire the rule, any one of them.
+                          items:
+                            description: AlertCondition holds when all its tests do.
+                            properties:
+                              from:
+                                description: From and Until limit the condition to
+                                  a time of day, which may span midnight.
+                                pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                                type: string
+                              level:
+                                description: Level is warning by default.
+                                enum:
+                                - warning
+                                - error
+                                type: string
+                              minutes:
+                                description: Minutes is how many of the latest complete
+                                  minutes are tested, 1 by default.
+                                format: int32
+                                maximum: 60
+                                minimum: 1
+                                type: integer
+                              tests:
+                                additionalProperties:
+                                  type: number
+                                description: |-
+                                  Tests gives a threshold to each of CAT's tests that applies: MaxVal, MinVal, SumMaxVal,
+                                  SumMinVal, AscVal, DescVal, AscPer, DescPer, FluAscPer and FluDescPer.
+                                maxProperties: 10
+                                minProperties: 1
+                                type: object
+                              until:
+                                description: TimeOfDay is a time such as "09:00",
+                                  in the PeriodPolicy's time zone.
+                                pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                                type: string
+                            required:
+                            - tests
+                            type: object
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        domain:
+                          description: Domain is a pattern. Each domain that it matches
+                            has alerts of its own.
+                          minLength: 1
+                          type: string
+                        exclude:
+                          description: Exclude holds the names that "all names" leaves
+                            out.
+                          items:
+                            maxLength: 255
+                            minLength: 1
+                            type: string
+                          maxItems: 1024
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        kind:
+                          description: AlertKind is the report that a rule watches.
+                          enum:
+                          - transaction
+                          - event
+                          - business
+                          - heartbeat
+                          - exception
+                          maxLength: 16
+                          type: string
+                        measure:
+                          description: Measure is count by default, and avg for a
+                            heartbeat.
+                          enum:
+                          - count
+                          - sum
+                          - avg
+                          - max
+                          - failRatio
+                          type: string
+                        name:
+                          description: |-
+                            Name is that of a transaction, event, metric, heartbeat detail or exception. For a
+                            transaction, event or exception, empty stands for all names together.
+                          type: string
+                        type:
+                          description: Type is the type of a transaction or event,
+                            or a heartbeat's extension.
+                          type: string
+                      required:
+                      - alert
+                      - conditions
+                      - domain
+                      - kind
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a transaction or event rule needs a type
+                        rule: has(self.type) || !(self.kind in ['transaction', 'event'])
+                      - message: a business or heartbeat rule needs a name
+                        rule: has(self.name) || !(self.kind in ['business', 'heartbeat'])
+                    maxItems: 1000
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - alert
+                    x-kubernetes-list-type: map
+                type: object
+              analyzers:
+                description: Analyzers are those that run. Empty means all, and state
+                  always runs.
+                items:
+                  enum:
+                  - transaction
+                  - event
+                  - problem
+                  - heartbeat
+                  - business
+                  - cross
+                  - dependency
+                  - matrix
+                  - storage
+                  - top
+                  - state
+                  type: string
+                type: array
+                x-kubernetes-list-type: set
               excludeDomains:
                 description: |-
                   ExcludeDomains are domains whose trees are counted as refused and not analyzed.
@@ -1096,13 +1376,17 @@ spec:
                 type: string
               replicas:
                 default: 1
-                description: Replicas is the number of pods. It must be 1.
+                description: |-
+                  Replicas is the number of shards. Any pod takes any tree, and a query merges them all.
+                  Each holds the only copy of its share, so the number can only grow. That restarts no pod.
                 format: int32
                 type: integer
                 x-kubernetes-validations:
-                - message: 'this version runs one pod, because its server does not
-                    merge reports: write replicas: 1'
-                  rule: self == 1
+                - message: write replicas from 1 to 64
+                  rule: self >= 1 && self <= 64
+                - message: replicas cannot be lowered, because each pod holds the
+                    only copy of its share of the reports
+                  rule: self >= oldSelf
               resources:
                 default:
                   requests:
@@ -1168,6 +1452,41 @@ spec:
                       More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
                     type: object
                 type: object
+              router:
+                description: Router tells CAT clients how much to send. The first
+                  rule that matches a domain applies.
+                items:
+                  description: RouterRule tells the CAT clients of some domains how
+                    much to send.
+                  properties:
+                    block:
+                      description: Block tells the clients to send nothing.
+                      type: boolean
+                    domains:
+                      description: Domains are those to which the rule applies.
+                      items:
+                        maxLength: 255
+                        minLength: 1
+                        type: string
+                      maxItems: 1024
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    sample:
+                      description: |-
+                        Sample is the share of trees that are sent whole, 1 by default. Clients tally the
+                        rest, so counts stay exact.
+                      type: number
+                      x-kubernetes-validations:
+                      - message: 'write a sample from 0.0001 to 1; to have nothing
+                          sent, write block: true'
+                        rule: self >= 0.0001 && self <= 1.0
+                  required:
+                  - domains
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: atomic
               storage:
                 default: {}
                 description: |-
@@ -1202,6 +1521,94 @@ spec:
                     stay on the old volume
                   rule: 'has(self.storageClassName) ? has(oldSelf.storageClassName)
                     && self.storageClassName == oldSelf.storageClassName : !has(oldSelf.storageClassName)'
+              tasks:
+                description: Tasks is how many goroutines of a pod share the domains.
+                  The default is half its CPUs.
+                format: int32
+                maximum: 64
+                minimum: 0
+                type: integer
+              thresholds:
+                description: |-
+                  Thresholds say when a call is slow. For a domain, each duration comes from the first
+                  entry that matches it and sets that duration.
+                items:
+                  description: Thresholds are the durations from which calls are slow.
+                  properties:
+                    cache:
+                      description: Cache is for the problem report, and 10ms by default.
+                      pattern: ^[1-9][0-9]{0,5}(ms|s|m)$
+                      type: string
+                    call:
+                      description: Call is for the problem report, and 100ms by default.
+                      pattern: ^[1-9][0-9]{0,5}(ms|s|m)$
+                      type: string
+                    domains:
+                      description: Domains are those to which this entry applies.
+                        Empty means all.
+                      items:
+                        maxLength: 255
+                        minLength: 1
+                        type: string
+                      maxItems: 1024
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    service:
+                      description: Service is for the problem report, and 50ms by
+                        default.
+                      pattern: ^[1-9][0-9]{0,5}(ms|s|m)$
+                      type: string
+                    sql:
+                      description: SQL is for the problem report, and 100ms by default.
+                      pattern: ^[1-9][0-9]{0,5}(ms|s|m)$
+                      type: string
+                    storageCache:
+                      description: StorageCache is for the storage report, and 50ms
+                        by default.
+                      pattern: ^[1-9][0-9]{0,5}(ms|s|m)$
+                      type: string
+                    storageRPC:
+                      description: StorageRPC is for the storage report, and 100ms
+                        by default.
+                      pattern: ^[1-9][0-9]{0,5}(ms|s|m)$
+                      type: string
+                    storageSQL:
+                      description: StorageSQL is for the storage report, and 1s by
+                        default.
+                      pattern: ^[1-9][0-9]{0,5}(ms|s|m)$
+                      type: string
+                    url:
+                      description: URL is for the problem report, and 1s by default.
+                      pattern: ^[1-9][0-9]{0,5}(ms|s|m)$
+                      type: string
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: atomic
+              tls:
+                description: TLS offers TLS to clients and on HTTP. Pods always use
+                  it among themselves.
+                properties:
+                  mode:
+                    default: permissive
+                    description: |-
+                      Mode permissive takes plain connections too, and required does not, which shuts out
+                      QMQ's clients. A change restarts no pod.
+                    enum:
+                    - disabled
+                    - permissive
+                    - required
+                    type: string
+                  secretName:
+                    description: |-
+                      SecretName names a Secret of type kubernetes.io/tls in this namespace, such as
+                      cert-manager writes. A new name restarts the pods, and a new certificate does not.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - secretName
+                type: object
               tolerations:
                 description: Tolerations are passed to each pod.
                 items:

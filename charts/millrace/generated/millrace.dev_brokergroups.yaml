@@ -52,9 +52,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          BrokerGroup is a message broker for RocketMQ clients: one Raft group in one
-          StatefulSet. A change to its spec, other than to replicas or draining, restarts its
-          pods one at a time.
+          BrokerGroup is a message broker for RocketMQ and QMQ clients: one Raft group in one
+          StatefulSet. A change to its spec restarts its pods one at a time, unless the field says otherwise.
         properties:
           apiVersion:
             description: |-
@@ -78,12 +77,25 @@ spec:
             description: BrokerGroupSpec describes a broker group.
             properties:
               access:
-                description: Access says who may send and consume. By default nobody
-                  may.
+                description: |-
+                  Access says who may send and consume. By default only the users in the Secrets
+                  millrace-application and millrace-admin may.
                 properties:
                   anonymous:
-                    description: Anonymous names what is open to clients without credentials.
+                    description: Anonymous names what is open to clients without credentials,
+                      such as all of QMQ's.
                     properties:
+                      groups:
+                        description: |-
+                          Groups may consume them. Empty means any group that no user's pattern singles out,
+                          and that subscribes to no closed topic.
+                        items:
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                        maxItems: 1024
+                        type: array
+                        x-kubernetes-list-type: atomic
                       networks:
                         description: Networks limits those topics to clients in these
                           networks. Empty means any.
@@ -109,6 +121,100 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                     type: object
+                  users:
+                    description: |-
+                      Users are more callers with credentials, beside the generated administrator and
+                      application. The application may send to and consume everything, unless it is listed.
+                    items:
+                      description: BrokerUser gives a user rights in a broker group.
+                      properties:
+                        administer:
+                          description: Administer holds the topics and groups that
+                            the user may inspect, change and delete.
+                          properties:
+                            groups:
+                              description: Patterns match names. In a pattern, "*"
+                                stands for any run of characters.
+                              items:
+                                maxLength: 255
+                                minLength: 1
+                                type: string
+                              maxItems: 1024
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            topics:
+                              description: Patterns match names. In a pattern, "*"
+                                stands for any run of characters.
+                              items:
+                                maxLength: 255
+                                minLength: 1
+                                type: string
+                              maxItems: 1024
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          type: object
+                        administrator:
+                          description: Administrator gives every right.
+                          type: boolean
+                        consume:
+                          description: Consume holds the topics that the user may
+                            consume, and the groups as which.
+                          properties:
+                            groups:
+                              description: Patterns match names. In a pattern, "*"
+                                stands for any run of characters.
+                              items:
+                                maxLength: 255
+                                minLength: 1
+                                type: string
+                              maxItems: 1024
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            topics:
+                              description: Patterns match names. In a pattern, "*"
+                                stands for any run of characters.
+                              items:
+                                maxLength: 255
+                                minLength: 1
+                                type: string
+                              maxItems: 1024
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          type: object
+                          x-kubernetes-validations:
+                          - message: write both topics and groups; ["*"] is all
+                            rule: has(self.topics) && has(self.groups)
+                        key:
+                          description: |-
+                            UserKey is a user's name: RocketMQ's access key, and the user name in HTTP. The user's
+                            secret is under this key in the Secret millrace-users, where the operator generates it
+                            if it is missing. The key "application" instead sets the rights of the generated user in the
+                            Secret millrace-application.
+                          maxLength: 127
+                          pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'admin is the generated administrator, in the
+                              Secret millrace-admin: choose another key'
+                            rule: self != 'admin'
+                        send:
+                          description: Send holds the topics that the user may send
+                            to.
+                          items:
+                            maxLength: 255
+                            minLength: 1
+                            type: string
+                          maxItems: 1024
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      type: object
+                    maxItems: 1024
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - key
+                    x-kubernetes-list-type: map
                 type: object
               affinity:
                 description: |-
@@ -1024,6 +1130,19 @@ spec:
                         x-kubernetes-list-type: atomic
                     type: object
                 type: object
+              analyzerSetRef:
+                description: |-
+                  AnalyzerSetRef names the AnalyzerSet to which the group reports its message flows,
+                  in the domain "millrace". Messaging never waits for it. A change restarts no pod.
+                properties:
+                  name:
+                    description: Name is the AnalyzerSet's name.
+                    maxLength: 40
+                    pattern: ^[a-z][-a-z0-9]*$
+                    type: string
+                required:
+                - name
+                type: object
               cluster:
                 default: DefaultCluster
                 description: |-
@@ -1037,6 +1156,46 @@ spec:
                   rule: self.matches('^[A-Za-z][-_A-Za-z0-9]*$')
                 - message: 'cluster cannot be changed: create another BrokerGroup'
                   rule: self == oldSelf
+              cutover:
+                description: Cutover has the group join a running RocketMQ cluster,
+                  the one named as Cluster.
+                properties:
+                  key:
+                    description: Key is an administrator's access key on the RocketMQ
+                      brokers, if those ask for one.
+                    type: string
+                  nameServers:
+                    description: |-
+                      NameServers are all of RocketMQ's, as HOST or HOST:PORT. Their clients must be able
+                      to reach the group's ClusterIP.
+                    items:
+                      type: string
+                    maxItems: 32
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  orderedTopics:
+                    description: OrderedTopics are imported closed to sends, since
+                      more queues would move their keys.
+                    items:
+                      maxLength: 255
+                      minLength: 1
+                      type: string
+                    maxItems: 1024
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  tokenKey:
+                    description: TokenKey is the key of that administrator's secret
+                      in the Secret millrace-tokens.
+                    maxLength: 253
+                    pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                    type: string
+                required:
+                - nameServers
+                type: object
+                x-kubernetes-validations:
+                - message: write both key and tokenKey, or neither
+                  rule: has(self.key) == has(self.tokenKey)
               draining:
                 description: |-
                   Draining sends new messages to the cluster's other groups, while consumers finish
@@ -1218,6 +1377,30 @@ spec:
                     stay on the old volume
                   rule: 'has(self.storageClassName) ? has(oldSelf.storageClassName)
                     && self.storageClassName == oldSelf.storageClassName : !has(oldSelf.storageClassName)'
+              tls:
+                description: TLS offers TLS to clients and on HTTP. Pods always use
+                  it among themselves.
+                properties:
+                  mode:
+                    default: permissive
+                    description: |-
+                      Mode permissive takes plain connections too, and required does not, which shuts out
+                      QMQ's clients. A change restarts no pod.
+                    enum:
+                    - disabled
+                    - permissive
+                    - required
+                    type: string
+                  secretName:
+                    description: |-
+                      SecretName names a Secret of type kubernetes.io/tls in this namespace, such as
+                      cert-manager writes. A new name restarts the pods, and a new certificate does not.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - secretName
+                type: object
               tolerations:
                 description: Tolerations are passed to each pod.
                 items:
@@ -1453,6 +1636,9 @@ spec:
                   nameServerURL:
                     description: NameServerURL is for the Go producer and consumer,
                       which take a DNS name only after "http://".
+                    type: string
+                  qmqMeta:
+                    description: QMQMeta is the meta server address for QMQ clients.
                     type: string
                 required:
                 - http

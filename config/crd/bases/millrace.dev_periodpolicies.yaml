@@ -46,7 +46,7 @@ spec:
       openAPIV3Schema:
         description: |-
           PeriodPolicy says how time is cut into reports, and how long they are kept. A
-          change restarts the pods of the AnalyzerSets that name it.
+          change restarts no pod.
         properties:
           apiVersion:
             description: |-
@@ -139,6 +139,15 @@ spec:
                         or 1m30s; a day is 24h
                       rule: size(self) > 0 && self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$')
                 type: object
+              timeZone:
+                description: TimeZone is the IANA name of the zone in which days and
+                  weeks begin. The default is UTC.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: write an IANA name such as Asia/Shanghai or UTC
+                  rule: self.matches('^[A-Z]') && self != 'Local' && timestamp('2020-01-01T00:00:00Z').getHours(self)
+                    >= 0
             type: object
             x-kubernetes-validations:
             - fieldPath: .grace

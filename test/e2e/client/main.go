@@ -3,10 +3,11 @@
 //
 //	client idle                                 keeps the pod alive for kubectl exec
 //	client ready URL                            fails unless /readyz passes
-//	client send NAMESERVER TOPIC                sends each line of standard input
+//	client send NAMESERVER TOPIC KEY:SECRET     sends each line of standard input; an empty key is anonymous
 //	client stream NAMESERVER TOPIC PREFIX       sends until standard input ends, and prints each outcome
 //	client receive NAMESERVER TOPIC GROUP       prints bodies until it has had each line of standard input
 //	client cat IP DOMAIN COUNT                  sends COUNT trees; every tenth is a failure
+//	client trees ADDRESS DOMAIN COUNT           the same, without asking the router
 //	client report URL DOMAIN SINCE              prints the transaction report's rows as JSON
 package main
 
@@ -51,13 +52,19 @@ func run(args []string) error {
 		return nil
 	case is("ready", 1):
 		return server.API{URL: args[1]}.Ready()
-	case is("send", 2):
-		return send(args[1], args[2])
+	case is("send", 3):
+		return send(args[1], args[2], args[3])
 	case is("stream", 3):
 		return stream(args[1], args[2], args[3])
 	case is("receive", 3):
 		return receive(args[1], args[2], args[3])
 	case is("cat", 3):
+		address, err := route(args[1], args[2])
+		if err != nil {
+			return err
+		}
+		return sendTrees(address, args[2], args[3])
+	case is("trees", 3):
 		return sendTrees(args[1], args[2], args[3])
 	case is("report", 3):
 		return report(args[1], args[2], args[3])
@@ -65,12 +72,8 @@ func run(args []string) error {
 	return fmt.Errorf("unknown command %q", args)
 }
 
-func sendTrees(ip, domain, countText string) error {
+func sendTrees(address, domain, countText string) error {
 	count, err := strconv.Atoi(countText)
-	if err != nil {
-		return err
-	}
-	address, err := route(ip, domain)
 	if err != nil {
 		return err
 	}

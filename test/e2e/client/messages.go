@@ -6,14 +6,16 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/millrace/millrace/test/internal/rmq"
 )
 
-func send(nameServer, topic string) error {
-	producer, err := rmq.Go{}.Producer(rmq.ProducerOptions{NameServer: nameServer})
+func send(nameServer, topic, user string) error {
+	key, secret, _ := strings.Cut(user, ":")
+	producer, err := rmq.Go{}.Producer(rmq.ProducerOptions{NameServer: nameServer, Security: rmq.Security{Key: key, Secret: secret}})
 	if err != nil {
 		return err
 	}
