@@ -66,6 +66,7 @@ func (b *Broker) start() {
 	b.repeat(ctx, "save a checkpoint", checkpointInterval, b.checkpointDue, b.checkpoint)
 	b.repeat(ctx, "measure the disk", roomInterval, b.room.changed, b.measureRoom)
 	b.repeat(ctx, "apply retention", janitorInterval, b.room.becameShort, newJanitor(b).tidy)
+	b.repeat(ctx, "forget lapsed locks", lockSweepInterval, nil, b.sweepLocks)
 	b.repeat(ctx, "fire delayed messages", timerInterval, nil, b.fireTimers)
 	b.repeat(ctx, "delete the delayed messages of deleted topics", janitorInterval, nil, b.sweepTimers)
 	b.repeat(ctx, "sample the traffic", tiers[0].step, nil, b.sampleTraffic)

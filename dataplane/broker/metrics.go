@@ -14,6 +14,7 @@ type metrics struct {
 	stored, pulled             prometheus.Counter
 	expiredByAge, expiredEarly prometheus.Counter
 	refusedPulls, evicted      prometheus.Counter
+	checks, abandoned          prometheus.Counter
 	refused                    *prometheus.CounterVec
 	commitSeconds              prometheus.Histogram
 }
@@ -33,6 +34,8 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		refused:      with.NewCounterVec(prometheus.CounterOpts(opts("refused_writes_total", "Sends, commits and subscriptions refused.")), []string{"reason"}),
 		refusedPulls: with.NewCounter(prometheus.CounterOpts(opts("refused_pulls_total", "Pulls refused because too many were waiting."))),
 		evicted:      with.NewCounter(prometheus.CounterOpts(opts("evicted_consumers_total", "Times that a silent consumer's messages went to the others."))),
+		checks:       with.NewCounter(prometheus.CounterOpts(opts("transaction_checks_total", "Questions to producers about undecided transactions."))),
+		abandoned:    with.NewCounter(prometheus.CounterOpts(opts("abandoned_transactions_total", "Transactions set aside because no check has decided them."))),
 		commitSeconds: with.NewHistogram(prometheus.HistogramOpts{
 			Name:    "millrace_broker_commit_duration_seconds",
 			Help:    "Time to write, sync and apply one group commit.",
@@ -57,6 +60,7 @@ func (*metrics) watch(registry prometheus.Registerer, h *Host) {
 	gauge("disk_used_bytes", "Size of the broker's files.", h.room.used.Load)
 	gauge("disk_free_bytes", "Room left on the volume, or below the broker's own bound.", h.room.free.Load)
 	gauge("pending_bytes", "Writes that wait for the disk.", ofCurrent(func(b *Broker) int64 { return b.intake.pending() }))
+	gauge("undecided_transactions", "Messages that await a commit or a rollback.", ofCurrent(func(b *Broker) int64 { return b.store.Undecided() }))
 	gauge("pulls", "Pulls under way, parked ones included.", ofCurrent(func(b *Broker) int64 { return int64(b.actors.count()) }))
 }
 
@@ -76,6 +80,10 @@ var refusalReasons = []struct {
 	{store.ErrTooManyTopics, "topic_limit"},
 	{store.ErrTooManySubscriptions, "subscription_limit"},
 	{store.ErrTooManyMembers, "member_limit"},
+	{store.ErrTooManyCohorts, "cohort_limit"},
+	{store.ErrTooManyLocks, "lock_limit"},
+	{store.ErrTooManyTransactions, "transaction_limit"},
+	{store.ErrNotRecalled, "not_recalled"},
 	{store.ErrTooManyConsumers, "consumer_limit"},
 	{store.ErrTooManyFilters, "filter_limit"},
 	{store.ErrLeaseLost, "lease_lost"},

@@ -31,12 +31,17 @@ func (b *Broker) Send(send *store.Send, confirmer Confirmer, ticket uint64) erro
 }
 
 func (b *Broker) submit(send *store.Send, admit func(topic []byte, size int64) error, w waiter) error {
+	return b.submitAs(send, send, admit, w)
+}
+
+// submitAs takes a record that carries send.
+func (b *Broker) submitAs(record store.Record, send *store.Send, admit func(topic []byte, size int64) error, w waiter) error {
 	size, err := b.check(send)
 	if err == nil {
 		err = admit(send.Topic, size)
 	}
 	if err == nil {
-		err = b.intake.add(send, w, maxPendingSendBytes)
+		err = b.intake.add(record, w, maxPendingSendBytes)
 	}
 	if err != nil {
 		b.metrics.countRefusal(err)

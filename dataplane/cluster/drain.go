@@ -91,7 +91,7 @@ func (t *term) reportLeft(_ context.Context, id string) (admin.Left, error) {
 }
 
 func (t *term) describe(r store.Remains) admin.Left {
-	left := admin.Left{Unconsumed: r.Unconsumed, Delayed: r.Timers, DeadLetters: r.DeadLetters}
+	left := admin.Left{Unconsumed: r.Unconsumed, Delayed: r.Timers, DeadLetters: r.DeadLetters, Undecided: r.Undecided}
 	for _, h := range r.Holds[:min(len(r.Holds), admin.MaxHolds)] {
 		left.Holds = append(left.Holds, admin.Hold(h))
 	}

@@ -55,6 +55,8 @@ type Broker struct {
 	MaxDisk Bytes   `yaml:"maxDisk"`
 	Flows   Flows   `yaml:"flows,omitempty"`
 	Cutover Cutover `yaml:"cutover,omitempty"`
+	// TransactionCheck is for RocketMQ's transactional messages.
+	TransactionCheck TransactionCheck `yaml:"transactionCheck,omitempty"`
 }
 
 // Monitor configures monitoring.

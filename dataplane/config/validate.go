@@ -48,6 +48,7 @@ func (c *Config) Validate() error {
 	if b := c.Broker; b.Enabled {
 		require(namePattern.MatchString(b.Name), nameRule, "broker.name", b.Name)
 		require(namePattern.MatchString(b.Cluster), nameRule, "broker.cluster", b.Cluster)
+		problems = append(problems, b.TransactionCheck.validate())
 		require(b.Retention >= time.Minute, "broker.retention is %s, and must be at least 1m", b.Retention)
 		require(b.ConsumerTimeout == 0 || b.ConsumerTimeout >= time.Second, "broker.consumerTimeout is %s, and must be at least 1s", b.ConsumerTimeout)
 	}

@@ -68,6 +68,7 @@ func (n *Node) startBroker() (err error) {
 		NameServer: n.port(ports.NameServer), Broker: n.port(ports.Broker), VIP: n.port(ports.VIP),
 		Advertise: n.config.Advertise, BrokerName: c.Name, Cluster: c.Cluster, Policy: n.policy, TLS: n.offeredTLS,
 		PeerPort: n.peerPort, Peers: n.peers, Groups: groups, Cutover: n.newCutover(),
+		TransactionCheck: c.TransactionCheck,
 	})
 	n.broker, err = broker.Start(n.env.Named("broker"), n.path("broker"), broker.Options{
 		Retention: c.Retention, ConsumerTimeout: c.ConsumerTimeout, MaxDiskBytes: int64(c.MaxDisk), Observer: observer{groups, n.rocketmq}, Group: n.group(),

@@ -109,6 +109,20 @@ func (s *Store) applyRecord(kind recordKind, fields []byte, in applying, outcome
 		outcome.Refusal = s.applyLeave(Position(r.Uint()))
 	case kindPutTopic, kindDeleteTopic, kindTimersSwept, kindPutGroup, kindDeleteGroup, kindReset, kindResetTaken, kindNote:
 		outcome.Refusal = s.applyAdmin(kind, &r, in.effects)
+	case kindPrepare:
+		return s.applyPrepare(fields, in, outcome)
+	case kindDecide:
+		return s.applyDecide(fields, in, outcome)
+	case kindCheck:
+		s.applyCheck(&r)
+	case kindLock:
+		outcome.Refusal = s.applyLock(&r, in.stamp)
+	case kindSweepLocks:
+		s.applySweepLocks(in.stamp)
+	case kindRecall:
+		return s.applyRecall(fields, in, outcome)
+	case kindAttend:
+		outcome.Refusal = s.applyAttend(decodeAttend(&r), in.stamp)
 	case kindBarrier:
 	case kindCreateTopic:
 		_, outcome.Refusal = s.ensureTopic(r.Bytes(), decodeTopicSpec(&r))

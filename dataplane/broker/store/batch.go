@@ -50,6 +50,16 @@ const (
 	kindRevive
 )
 
+const (
+	kindPrepare recordKind = iota + 32
+	kindDecide
+	kindCheck
+	kindLock
+	kindSweepLocks
+	kindRecall
+	kindAttend
+)
+
 // Record is something that can be written to the log.
 type Record interface {
 	kind() recordKind

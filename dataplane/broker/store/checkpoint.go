@@ -41,6 +41,17 @@ const (
 	keyTimer         = 'T' // due time, position          -> firing
 )
 
+const (
+	keyLock        = 'k' // group, topic, queue -> holders
+	keyRecalled    = 'w' // due time, position  -> recall; it stays on the disk
+	keyTransaction = 'x' // position            -> transaction
+
+	keyJournal    = 'J' // first entry                  -> entries of the key index's open generation
+	keyGeneration = 'K' // part, first position, bucket -> a sealed generation's head or bucket
+	keyMovedKey   = 'N' // hash, position               -> nothing
+	keyPrepared   = 'X' // position                     -> a transaction's send
+)
+
 func topicKey(id topicID) []byte {
 	return binary.BigEndian.AppendUint32([]byte{keyTopic}, uint32(id))
 }
@@ -53,9 +64,11 @@ func queueKey(prefix byte, q *queue) []byte {
 // unsaved is what Pebble has yet to be given. It goes in as one batch together
 // with the applied index, so whatever Pebble flushes is a consistent checkpoint.
 type unsaved struct {
-	batch         *pebble.Batch
-	queues        []*queue
-	refs          int
+	batch  *pebble.Batch
+	queues []*queue
+	refs   int
+	// heldBytes is how much of transactions and the key index is only in memory.
+	heldBytes     int
 	subscriptions map[*subscription]struct{}
 	// failure stops a half-applied entry from ever being saved.
 	failure error
@@ -78,7 +91,7 @@ func (u *unsaved) touch(q *queue) {
 // large waits for more refs when they are spread over many queues, since each
 // queue costs two keys however few it has.
 func (u *unsaved) large() bool {
-	return u.refs >= min(32_768+8*len(u.queues), 1<<20) || u.batch.Len() >= 1<<20
+	return u.refs >= min(32_768+8*len(u.queues), 1<<20) || u.batch.Len()+u.heldBytes >= 1<<20
 }
 
 // save hands the state to Pebble, which keeps it in memory for now. The caller holds mu.
@@ -101,6 +114,8 @@ func (s *Store) save() error {
 		}
 	}
 	s.savePositions()
+	s.saveKeys()
+	s.saveTransactions()
 	s.saveShared()
 	u.set([]byte{keyProgress}, s.encodeCounters(s.applied.Encode(w[:0])))
 	if u.failure != nil {
@@ -108,7 +123,7 @@ func (s *Store) save() error {
 	}
 	u.note(u.batch.Commit(pebble.NoSync))
 	u.note(u.batch.Close())
-	u.batch, u.queues, u.refs = s.db.NewIndexedBatch(), u.queues[:0], 0
+	u.batch, u.queues, u.refs, u.heldBytes = s.db.NewIndexedBatch(), u.queues[:0], 0, 0
 	clear(u.subscriptions)
 	return u.failure
 }

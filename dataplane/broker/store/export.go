@@ -52,6 +52,7 @@ func (s *Store) Digest() (digest peer.Digest, err error) {
 		kv.Scan(snapshot, []byte{keyProgress + 1}, []byte{'z' + 1}, add),
 		kv.Scan(snapshot, []byte{keyShelf}, []byte{keyShelf + 1}, add),
 		kv.Scan(snapshot, []byte{keyTimer}, []byte{keyTimer + 1}, add),
+		kv.Scan(snapshot, []byte{keyPrepared}, []byte{keyPrepared + 1}, add),
 		snapshot.Close())
 	for i := 0; i < len(spans) && err == nil; i++ {
 		err = s.sumMessages(sum, spans[i])

@@ -20,6 +20,8 @@ type Remains struct {
 	Unconsumed, DeadLetters int64
 	// Timers stops counting at a million.
 	Timers int64
+	// Undecided transactions stay with the group that their producers know them by.
+	Undecided int64
 	// Holds are the parts of Unconsumed, the largest first. They overlap.
 	Holds []Hold
 	// AsOf is the position that the next message will get.
@@ -35,7 +37,7 @@ type Hold struct {
 // Remains takes time in proportion to the number of queues, subscriptions and timers.
 func (s *Store) Remains(liveSince int64) (Remains, error) {
 	s.mu.Lock()
-	r := Remains{AsOf: s.nextPosition}
+	r := Remains{AsOf: s.nextPosition, Undecided: int64(len(s.transactions.open))}
 	for _, t := range s.topics {
 		s.countTopic(&r, t, liveSince)
 	}

@@ -56,7 +56,7 @@ func (s *Store) Reclaim(frontier wal.Address) (freed int64, err error) {
 	if err := errors.Join(s.db.Set([]byte{keyLogStart}, codec.Writer{}.Uint(uint64(cut)), pebble.NoSync), s.db.Flush()); err != nil {
 		return 0, err
 	}
-	return sizeOf(segments[:count]), errors.Join(s.log.TrimBefore(cut), s.trimPositions(cut))
+	return sizeOf(segments[:count]), errors.Join(s.log.TrimBefore(cut), s.trimPositions(cut), s.trimKeys(cut))
 }
 
 // checkLogStart notices the loss of the oldest segments, which the log takes for trimmed.
@@ -135,7 +135,7 @@ func (s *Store) move(sp span) error {
 		for _, m := range page.Messages {
 			block := positionBlock{first: m.Position}
 			block.add(m.Position, run{topic: sp.queue.topic.id, queue: sp.queue.index, offset: m.Offset, count: 1}, 0)
-			err = errors.Join(err,
+			err = errors.Join(err, keepKeys(batch, sp.queue.topic.id, &m),
 				batch.Set(movedKey(sp.queue, m.Offset), appendMessage(codec.Writer{}.Uint(uint64(m.Position)), &m.Message), nil),
 				batch.Set(positionKey(keyMovedPosition, block.end), block.encode(), nil))
 		}
@@ -195,7 +195,7 @@ func (s *Store) sweepMoved() (err error) {
 			continue
 		}
 		r := codec.NewReader(it.Value())
-		err = errors.Join(s.db.Delete(positionKey(keyMovedPosition, Position(r.Uint())+1), pebble.NoSync),
+		err = errors.Join(s.dropKeys(key, it.Value()), s.db.Delete(positionKey(keyMovedPosition, Position(r.Uint())+1), pebble.NoSync),
 			s.db.DeleteSized(key, uint32(len(it.Value())), pebble.NoSync))
 		if err != nil {
 			return err

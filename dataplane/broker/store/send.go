@@ -95,6 +95,7 @@ func (s *Store) applySend(origin Origin, fields []byte, in applying, outcome *Ou
 		}
 		if !delayed {
 			s.enqueue(q, ref{position: s.nextPosition, at: at, size: uint32(len(encoded)), tags: maskOf(tags)})
+			s.indexKeys(q.topic.id, encoded, in.end)
 		}
 		s.nextPosition++
 	}

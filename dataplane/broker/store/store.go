@@ -38,6 +38,9 @@ type Store struct {
 	topicsByGroup     topicsByGroup
 	members           map[Member]struct{}
 	positions         positionIndex
+	keys              keyIndex
+	transactions      transactions
+	locks             map[lockKey][]holder
 	shared            shared
 	admin             administered
 	// books are the subscriptions that lease.
@@ -80,7 +83,7 @@ func Open(e env.Env, dir string, log *wal.Log) (*Store, error) {
 		unsaved:       unsaved{batch: db.NewIndexedBatch(), subscriptions: map[*subscription]struct{}{}},
 	}
 	if err = s.load(); err == nil {
-		err = errors.Join(s.loadShared(), s.loadAdministered(), s.loadBooks(), s.checkLogStart())
+		err = errors.Join(s.loadShared(), s.loadAdministered(), s.loadBooks(), s.loadKeys(), s.loadTransactions(), s.loadLocks(), s.checkLogStart())
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())

@@ -68,16 +68,18 @@ type Commit struct {
 	Group  string
 	Queue  QueueName
 	Offset Offset
+	// Cohort is the committer's, if it has one.
+	Cohort CohortID
 }
 
 func (Commit) kind() recordKind { return kindCommit }
 
 func (c Commit) encode(w codec.Writer) codec.Writer {
-	return w.Text(c.Group).Text(c.Queue.Topic).Int(int64(c.Queue.Queue)).Int(int64(c.Offset))
+	return w.Text(c.Group).Text(c.Queue.Topic).Int(int64(c.Queue.Queue)).Int(int64(c.Offset)).Uint(uint64(c.Cohort))
 }
 
 func decodeCommit(r *codec.Reader) Commit {
-	return Commit{Group: r.Text(), Queue: QueueName{Topic: r.Text(), Queue: int(r.Int())}, Offset: Offset(r.Int())}
+	return Commit{Group: r.Text(), Queue: QueueName{Topic: r.Text(), Queue: int(r.Int())}, Offset: Offset(r.Int()), Cohort: CohortID(r.Uint())}
 }
 
 // Cursor is a group's place in one queue.
@@ -96,6 +98,7 @@ type subscription struct {
 	retired bool
 	// cursors may be shorter than the topic's queues; the rest are at offset 0.
 	cursors []Cursor
+	tracks  []*track
 	// book is nil until the group takes a lease.
 	book *book
 }
@@ -118,6 +121,7 @@ func (sub *subscription) key() []byte {
 
 func (sub *subscription) encodeState() []byte {
 	w := sub.encode(nil).Int(sub.seenAt).Bool(sub.retired)
+	w = sub.encodeTracks(w)
 	for _, c := range sub.cursors {
 		w = w.Int(int64(c.Offset)).Bool(c.Committed).Bool(c.Reset)
 	}
@@ -126,6 +130,7 @@ func (sub *subscription) encodeState() []byte {
 
 func (s *Store) loadSubscription(r *codec.Reader) {
 	sub := &subscription{Subscribe: decodeSubscribe(r), seenAt: r.Int(), retired: r.Bool()}
+	sub.tracks = decodeTracks(r)
 	for r.More() {
 		sub.cursors = append(sub.cursors, Cursor{Offset: Offset(r.Int()), Committed: r.Bool(), Reset: r.Bool()})
 	}
@@ -205,7 +210,7 @@ func (s *Store) applyCommit(c Commit, stamp int64) error {
 	if err != nil || sub.cursor(int(q.index)).Reset {
 		return err
 	}
-	sub.setCursor(int(q.index), min(max(c.Offset, 0), q.next))
+	sub.commit(c.Cohort, int(q.index), min(max(c.Offset, 0), q.next), stamp)
 	return nil
 }
 

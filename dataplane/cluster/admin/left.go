@@ -16,6 +16,8 @@ type Left struct {
 	// Delayed and DeadLetters have yet to be passed to another group. A batch counts once in Delayed.
 	Delayed     int64 `json:"delayed"`
 	DeadLetters int64 `json:"deadLetters"`
+	// Undecided transactions stay until their producers decide them, or their checks run out.
+	Undecided int64 `json:"undecided"`
 	// Problem says why those are not moving.
 	Problem string `json:"problem,omitempty"`
 }
@@ -29,7 +31,7 @@ type Hold struct {
 }
 
 // Empty reports whether nothing is left.
-func (l Left) Empty() bool { return l.Unconsumed+l.Delayed+l.DeadLetters == 0 }
+func (l Left) Empty() bool { return l.Unconsumed+l.Delayed+l.DeadLetters+l.Undecided == 0 }
 
 // String says it in one line.
 func (l Left) String() string {
@@ -53,6 +55,9 @@ func (l Left) String() string {
 	}
 	if l.DeadLetters > 0 {
 		parts = append(parts, fmt.Sprintf("%d dead letters", l.DeadLetters))
+	}
+	if l.Undecided > 0 {
+		parts = append(parts, fmt.Sprintf("%d undecided transactions", l.Undecided))
 	}
 	if l.Problem != "" {
 		parts = append(parts, l.Problem)

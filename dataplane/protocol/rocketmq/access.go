@@ -64,7 +64,7 @@ func (c caller) Send(topic []byte) error {
 	if group, ok := bytes.CutPrefix(topic, []byte(wire.RetryPrefix)); ok {
 		return c.Group(string(group))
 	}
-	if cluster, ok := bytes.CutSuffix(topic, []byte("_REPLY_TOPIC")); ok && string(cluster) == c.cluster || string(topic) == "RMQ_SYS_TRACE_TOPIC" {
+	if cluster, ok := bytes.CutSuffix(topic, []byte(wire.ReplyTopicSuffix)); ok && string(cluster) == c.cluster || string(topic) == wire.TraceTopic {
 		return c.Messaging()
 	}
 	return denial(c.rights.SendBytes(topic))
@@ -74,6 +74,9 @@ func (c caller) Send(topic []byte) error {
 func (c caller) Read(topic string) error {
 	if group, ok := strings.CutPrefix(topic, wire.RetryPrefix); ok {
 		return c.Group(group)
+	}
+	if topic == wire.AbandonedTopic { // which holds messages of any topic
+		return c.Administer()
 	}
 	return denial(c.rights.Read(topic))
 }

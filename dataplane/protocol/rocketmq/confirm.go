@@ -26,6 +26,10 @@ var traceFields = remoting.Prepare(remoting.String("MSG_REGION", "DefaultRegion"
 type sendConfirmer struct{ *peer }
 
 func (c sendConfirmer) Confirm(ticket uint64, outcome *store.Outcome) {
+	c.confirm(ticket, outcome, nil)
+}
+
+func (c sendConfirmer) confirm(ticket uint64, outcome *store.Outcome, recallHandle []byte) {
 	to := unpackTicket(ticket)
 	if outcome.Refusal != nil {
 		c.Fail(to, c.refusal(outcome.Refusal))
@@ -42,6 +46,9 @@ func (c sendConfirmer) Confirm(ticket uint64, outcome *store.Outcome) {
 	reply.Int("queueOffset", int64(outcome.Offset))
 	if len(outcome.FirstID) > 0 {
 		reply.Bytes("transactionId", outcome.FirstID)
+	}
+	if recallHandle != nil {
+		reply.Bytes("recallHandle", recallHandle)
 	}
 	reply.Prepared(&traceFields)
 	buf.frame = reply.End(nil)

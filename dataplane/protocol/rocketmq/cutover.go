@@ -24,11 +24,12 @@ type withApache struct {
 
 func (withApache) Alone() bool { return false }
 
-func (w withApache) Consumers(group string) []string {
+func (w withApache) Consumers(cohort string) []string {
+	group, _ := parseCohortName(cohort) // Apache knows no cohorts
 	var there []string
 	var asking sync.WaitGroup
 	asking.Go(func() { there = w.apache.Consumers(group) })
-	here := w.Groups.Consumers(group)
+	here := w.Groups.Consumers(cohort)
 	asking.Wait()
 	return slices.Concat(here, there)
 }

@@ -2,7 +2,6 @@ package rocketmq
 
 import (
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -32,6 +31,7 @@ type member struct {
 	agent     agent
 	// manner is the heartbeat's entry for the group, without its subscriptions.
 	manner wire.ConsumerData
+	cohort store.CohortID
 	// broadcastReader is the name under which the broker holds messages for a broadcast member.
 	broadcastReader string
 	// unbegun is for a broadcast member. Unlike the rest it changes, under the lock of groups.
@@ -47,10 +47,11 @@ type groups struct {
 	mu      sync.RWMutex
 	members map[string]map[string]*member // by group and client id
 	count   int
+	census  census
 }
 
 func newGroups(clock clockwork.Clock, b *broker.Broker) *groups {
-	g := &groups{clock: clock, broker: b, members: map[string]map[string]*member{}}
+	g := &groups{clock: clock, broker: b, members: map[string]map[string]*member{}, census: census{}}
 	for _, m := range b.Members() {
 		g.await(m)
 	}
@@ -64,6 +65,8 @@ func (g *groups) put(m *member) {
 	if g.members[m.Group][m.Client] == nil {
 		g.count++
 	}
+	g.census.count(g.members[m.Group][m.Client], -1)
+	g.census.count(m, 1)
 	g.members[m.Group][m.Client] = m
 }
 
@@ -133,6 +136,7 @@ func (g *groups) remove(m *member) {
 		delete(g.members, m.Group)
 	}
 	g.count--
+	g.census.count(m, -1)
 	g.broker.NoteMembership(store.Membership{Member: m.Member})
 	g.notify(m.Group)
 }
@@ -171,16 +175,13 @@ func (g *groups) sweep(now time.Time) {
 	}
 }
 
-func (g *groups) clientIDs(group string) []string {
-	g.mu.RLock()
-	defer g.mu.RUnlock()
-	return slices.Sorted(maps.Keys(g.members[group]))
-}
-
 // interest is what one connection's heartbeat said about a topic.
 type interest struct {
 	selector        store.Selector
 	broadcastReader string
+	// cohort gives way to first.
+	cohort store.CohortID
+	first  []store.CohortID
 }
 
 // interest is by connection and not by group, so that members whose subscriptions
@@ -193,7 +194,7 @@ func (g *groups) interest(p *peer, group, topic string) (interest, bool) {
 		return interest{}, false
 	}
 	selector, ok := m.selectors[topic]
-	return interest{selector: selector, broadcastReader: m.broadcastReader}, ok
+	return interest{selector: selector, broadcastReader: m.broadcastReader, cohort: m.cohort, first: g.census.before(m)}, ok
 }
 
 // broadcastOffset returns where a broadcast member's pull reads. Such a client starts at the

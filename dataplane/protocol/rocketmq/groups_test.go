@@ -47,7 +47,7 @@ func TestMembersHearOfEveryChange(t *testing.T) {
 	require.Empty(t, a.notices, "nothing has changed")
 
 	b.ok(heartbeat("b", pushConsumer("other", "")))
-	a.expectChange("@a", "b")
+	a.expectChange("@a")
 	b.ok(request{code: wire.UnregisterClient, fields: fields{"clientID": "b", "consumerGroup": "g"}})
 	a.expectChange("@a")
 

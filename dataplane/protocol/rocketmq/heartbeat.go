@@ -23,6 +23,7 @@ func (s *Server) membership(p *peer, request *remoting.Command) error {
 	if request.Code == wire.UnregisterClient {
 		fields := request.Fields.Reader()
 		s.groups.leave(p, fields.StringOr("consumerGroup", ""))
+		s.producers.leave(p, fields.StringOr("producerGroup", ""))
 	} else if err := s.heartbeat(p, callerOf(p, request), request.Body); err != nil {
 		return err
 	}
@@ -37,8 +38,12 @@ func (s *Server) heartbeat(p *peer, who caller, body []byte) (firstRefusal error
 	if err != nil {
 		return remoting.Errorf(wire.InvalidParameter, "%v", err)
 	}
-	if len(beat.ClientID) == 0 || len(beat.ClientID) > maxClientIDBytes {
-		return remoting.Errorf(wire.InvalidParameter, "clientID must have 1 to %d bytes", maxClientIDBytes)
+	if err := checkClientID(beat.ClientID); err != nil {
+		return err
+	}
+	s.producers.identify(p, beat.ClientID)
+	for _, producer := range beat.Producers {
+		_ = s.producers.join(p, who, producer.Group) // which matters only to a transactional send, and that is told why
 	}
 	for _, consumer := range beat.Consumers {
 		firstRefusal = cmp.Or(firstRefusal, s.enrol(p, who, beat.ClientID, consumer))
@@ -61,15 +66,17 @@ func (s *Server) enrol(p *peer, who caller, clientID string, consumer wire.Consu
 		topics = append(topics, store.CreateTopic{Name: wire.RetryPrefix + consumer.Group, Spec: store.TopicSpec{Queues: 1}})
 	}
 	var subscriptions []store.Subscribe
+	filters := map[string]store.Filter{}
 	for _, sub := range consumer.Subscriptions {
-		if err := cmp.Or(checkName("topic", sub.Topic, wire.MaxTopicBytes), checkName("filter type", sub.ExpressionType, 16),
-			checkExpression(sub.Expression), who.Read(sub.Topic)); err != nil {
+		selector := store.Selector{Language: sub.ExpressionType, Expression: sub.Expression}
+		filter, err := parseSelector(selector)
+		if err := cmp.Or(checkName("topic", sub.Topic, wire.MaxTopicBytes), who.Read(sub.Topic), err); err != nil {
 			return err
 		}
 		subscribe := store.Subscribe{
 			Topic:    sub.Topic,
 			Group:    cmp.Or(m.broadcastReader, m.Group),
-			Selector: store.Selector{Language: sub.ExpressionType, Expression: sub.Expression},
+			Selector: selector,
 			Start:    starts[consumer.ConsumeFromWhere],
 		}
 		switch {
@@ -80,7 +87,7 @@ func (s *Server) enrol(p *peer, who caller, clientID string, consumer wire.Consu
 			subscribe.Start = store.StartUnstated
 		}
 		subscriptions = append(subscriptions, subscribe)
-		m.selectors[sub.Topic] = subscribe.Selector
+		m.selectors[sub.Topic], filters[sub.Topic] = selector, filter
 	}
 	if browsing(consumer.Group) {
 		subscriptions, topics = nil, nil
@@ -89,6 +96,8 @@ func (s *Server) enrol(p *peer, who caller, clientID string, consumer wire.Consu
 	err := s.broker.Subscribe(subscriptions, topics)
 	if err == nil && consumer.Broadcasts() {
 		m.unbegun, err = s.broker.Unbegun(subscriptions)
+	} else if err == nil {
+		err = s.attend(m, subscriptions, filters)
 	}
 	return refusal(cmp.Or(s.groups.join(m), err))
 }

@@ -41,6 +41,8 @@ func compressionOf(flag wire.SysFlag) (store.Compression, error) {
 type directives struct {
 	transaction                                          bool
 	delayLevel, delaySeconds, delayMillis, deliverMillis []byte
+	// replyTo is the id of a client that awaits a reply.
+	replyTo []byte
 }
 
 func isTimerProperty(name string) bool {
@@ -70,6 +72,9 @@ func importProperties(m *store.Message, properties wire.Properties, buf []byte) 
 			continue
 		case wire.PropertyTransaction:
 			d.transaction, _ = strconv.ParseBool(string(value))
+			continue
+		case wire.PropertyReplyTo:
+			d.replyTo = value
 		case wire.PropertyDelaySeconds:
 			d.delaySeconds = value
 		case wire.PropertyDelayMillis:

@@ -35,7 +35,7 @@ func checkGroup(group string) error { return checkName("group", group, maxGroupB
 func reserved(topic []byte) bool {
 	switch string(topic) {
 	case wire.AutoCreateTopic, "SCHEDULE_TOPIC_XXXX", "RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_TRANS_OP_HALF_TOPIC",
-		"TRANS_CHECK_MAX_TIME_TOPIC", "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT":
+		wire.AbandonedTopic, "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT":
 		return true
 	}
 	// Dead letters never expire, so only a consumer's failures make them.

@@ -30,7 +30,7 @@ func (s *Server) commitOffset(p *peer, request *remoting.Command) error {
 		p.Reply(request.Ticket(), nil)
 		return nil
 	}
-	p.State.submitted = true
+	p.State.submitted, commit.Cohort = true, s.groups.cohortOf(p, commit.Group)
 	return refusal(s.broker.Commit(commit, plainConfirmer{p}, packTicket(request.Ticket())))
 }
 
@@ -41,7 +41,7 @@ func (s *Server) resumeOffset(p *peer, request *remoting.Command) error {
 	if err := cmp.Or(fields.Err(), checkGroup(group), callerOf(p, request).Consume(queue.Topic, group)); err != nil {
 		return err
 	}
-	cursor, known, err := s.broker.Resume(group, queue)
+	cursor, known, err := s.broker.ResumeCohort(group, queue, s.groups.cohortOf(p, group))
 	if deposed(err) {
 		return refusal(err)
 	}

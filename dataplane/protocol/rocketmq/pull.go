@@ -12,9 +12,6 @@ import (
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
 )
 
-// maxExpressionBytes holds hundreds of tags.
-const maxExpressionBytes = 16 << 10
-
 // readQueue reads the fields that name a queue.
 func readQueue(fields *remoting.FieldReader) store.QueueName {
 	return store.QueueName{Topic: fields.String("topic"), Queue: int(fields.Int32("queueId"))}
@@ -64,43 +61,11 @@ func (s *Server) pull(p *peer, request *remoting.Command) error {
 		// A broadcast consumer keeps its offsets to itself, so its pulls stand for them.
 		s.broker.NoteProgress(store.Commit{Group: own.broadcastReader, Queue: pull.From, Offset: pull.Offset})
 	case flag&wire.PullCommitOffset != 0 && consumed.Offset >= 0:
+		consumed.Cohort = own.cohort
 		s.broker.NoteProgress(consumed)
 	}
 	pull.Receiver = &pullReceiver{peer: p, who: who, ticket: request.Ticket(), from: pull.From, offset: pull.Offset}
-	return refusal(s.broker.Pull(pull))
-}
-
-// rememberedSelector is for a consumer whose own subscription is not known yet. The
-// group's may be another member's, so it is not used to skip tags: clients check those
-// themselves. Only a condition, which they cannot check, matters.
-func (s *Server) rememberedSelector(group, topic, language string) (store.Selector, error) {
-	switch remembered, _ := s.broker.Selector(group, topic); {
-	case remembered.Language == wire.ExpressionSQL:
-		return remembered, nil
-	case language == wire.ExpressionSQL:
-		return store.Selector{}, errNoHeartbeat
-	}
-	return store.Selector{Language: language}, nil
-}
-
-var errNoHeartbeat = remoting.Errorf(wire.SubscriptionNotExist, "the consumer's subscription is not known until its next heartbeat")
-
-func parseSelector(selector store.Selector) (store.Filter, error) {
-	if err := checkExpression(selector.Expression); err != nil {
-		return store.Filter{}, err
-	}
-	filter, err := selector.Filter()
-	if err != nil {
-		return filter, remoting.Errorf(wire.SubscriptionParseFailed, "%v", err)
-	}
-	return filter, nil
-}
-
-func checkExpression(expression string) error {
-	if len(expression) > maxExpressionBytes {
-		return remoting.Errorf(wire.SubscriptionParseFailed, "the filter has %d bytes, and the limit is %d", len(expression), maxExpressionBytes)
-	}
-	return nil
+	return refusal(s.broker.PullCohort(pull, own.cohort, own.first))
 }
 
 // pullReceiver answers one pull.

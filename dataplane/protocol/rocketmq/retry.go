@@ -86,9 +86,14 @@ func (s *Server) sendRetry(p *peer, request *remoting.Command, names *sendFieldN
 	// the count and the limit, which is then still within it.
 	m.Failures = max(m.Failures, 0) - 1
 	level, _ := strconv.Atoi(string(todo.delayLevel))
-	retry := newRetry(group, m, max(level, 0), maxFailures)
+	origin := string(m.Properties.Get(wire.PropertyRetryTopic))
+	// An ordered consumer has made its retries itself, and a late one would be out of order.
+	if level = max(level, 0); s.broker.Ordered(group, origin) {
+		level = -1
+	}
+	retry := newRetry(group, m, level, maxFailures)
 	// The room that is kept for consuming is not for a producer that has only named the topic.
-	_, consumes := s.groups.interest(p, group, string(m.Properties.Get(wire.PropertyRetryTopic)))
+	_, consumes := s.groups.interest(p, group, origin)
 	retry.Unproven = !consumes
 	return sendConfirmer{p}.refusal(s.broker.Retry(retry, sendConfirmer{p}, packTicket(request.Ticket())))
 }

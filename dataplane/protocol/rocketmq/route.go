@@ -48,6 +48,9 @@ func (s *Server) route(p *peer, request *remoting.Command) error {
 	case !exists && isRetryTopic(topic):
 		// Consumers ask just before the heartbeat that makes it, and then not for 30 s.
 		spec.Queues = 1
+	case !exists && (topic == wire.TraceTopic || topic == s.opts.Cluster+wire.ReplyTopicSuffix):
+		// Clients take these for granted.
+		spec.Queues = 1
 	}
 	// A group that has yet to join cannot tell that a topic does not exist.
 	places, err := s.places(topic, spec.Queues, info.Settings.Offered(spec.Queues))
@@ -73,11 +76,11 @@ func (s *Server) route(p *peer, request *remoting.Command) error {
 	return nil
 }
 
-// gatherConsumers answers with the members that any group of the cluster knows of.
+// gatherConsumers answers with the members of the caller's cohort that any group of the cluster knows of.
 func (s *Server) gatherConsumers(p *peer, ticket remoting.Ticket, group string) error {
-	local := s.groups
+	local, cohort := s.groups, cohortName(group, s.groups.cohortOf(p, group))
 	answer := func(elsewhere []string) {
-		ids := slices.Concat(local.clientIDs(group), elsewhere)
+		ids := slices.Concat(local.sharers(cohort), elsewhere)
 		if slices.Sort(ids); len(ids) == 0 {
 			p.Fail(ticket, remoting.Errorf(remoting.SystemError, "group %s has no members", group))
 			return
@@ -95,7 +98,7 @@ func (s *Server) gatherConsumers(p *peer, ticket remoting.Ticket, group string) 
 	}
 	go func() {
 		defer s.gatherings.Add(-1)
-		answer(s.opts.Groups.Consumers(group))
+		answer(s.opts.Groups.Consumers(cohort))
 	}()
 	return nil
 }

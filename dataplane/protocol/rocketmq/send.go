@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"sync"
 
+	"github.com/millrace/millrace/dataplane/broker"
 	"github.com/millrace/millrace/dataplane/broker/store"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
@@ -14,15 +15,15 @@ const maxBatchMessages = 65_536
 
 // sendFieldNames are a send's fields under their long or their one-letter names.
 type sendFieldNames struct {
-	topic, modelTopic, newQueues, queue, sysFlag, bornAt, flag, properties, failures, maxFailures, batch string
+	group, topic, modelTopic, newQueues, queue, sysFlag, bornAt, flag, properties, failures, maxFailures, batch string
 }
 
 var (
 	longNames = sendFieldNames{
-		"topic", "defaultTopic", "defaultTopicQueueNums", "queueId", "sysFlag", "bornTimestamp", "flag",
+		"producerGroup", "topic", "defaultTopic", "defaultTopicQueueNums", "queueId", "sysFlag", "bornTimestamp", "flag",
 		"properties", "reconsumeTimes", "maxReconsumeTimes", "batch",
 	}
-	shortNames = sendFieldNames{"b", "c", "d", "e", "f", "g", "h", "i", "j", "l", "m"}
+	shortNames = sendFieldNames{"a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "l", "m"}
 )
 
 // sendBuffer is the memory in which a request becomes a store.Send, which the broker copies.
@@ -49,12 +50,24 @@ func (s *Server) send(p *peer, request *remoting.Command) error {
 	if group, ok := bytes.CutPrefix(buf.send.Topic, []byte(wire.RetryPrefix)); ok {
 		return s.sendRetry(p, request, names, string(group), buf.send.Messages, todo)
 	}
+	if todo.replyTo != nil {
+		if err := s.expectReply(p, todo.replyTo); err != nil {
+			return err
+		}
+	}
 	if todo.delayed() {
 		if buf.send.DueAt, err = todo.dueAt(s.env.Clock.Now()); err != nil {
 			return err
 		}
 	}
-	return sendConfirmer{p}.refusal(s.broker.Send(&buf.send, sendConfirmer{p}, packTicket(request.Ticket())))
+	if todo.transaction {
+		return s.prepare(p, request, &buf.send)
+	}
+	var confirmer broker.Confirmer = sendConfirmer{p}
+	if buf.send.DueAt > 0 && buf.send.DueAt > s.env.Clock.Now().UnixMilli() {
+		confirmer = &delayedConfirmer{sendConfirmer{p}, string(buf.send.Topic), buf.send.DueAt}
+	}
+	return sendConfirmer{p}.refusal(s.broker.Send(&buf.send, confirmer, packTicket(request.Ticket())))
 }
 
 func (s *Server) readSend(p *peer, request *remoting.Command, names *sendFieldNames, buf *sendBuffer) (todo directives, err error) {
@@ -62,7 +75,9 @@ func (s *Server) readSend(p *peer, request *remoting.Command, names *sendFieldNa
 	send := &buf.send
 	*send = store.Send{Topic: fields.Bytes(names.topic), Queue: int(fields.Int32(names.queue)), Messages: send.Messages[:0]}
 	send.AnyQueue = send.Queue < 0
-	if string(fields.Optional(names.modelTopic)) == wire.AutoCreateTopic {
+	if string(send.Topic) == wire.TraceTopic {
+		send.Create.Queues = 1
+	} else if string(fields.Optional(names.modelTopic)) == wire.AutoCreateTopic {
 		send.Create.Queues = min(max(int(fields.Int32(names.newQueues)), 1), maxAutoQueues)
 	}
 	sysFlag := wire.SysFlag(fields.Int32(names.sysFlag))
@@ -87,22 +102,14 @@ func (s *Server) readSend(p *peer, request *remoting.Command, names *sendFieldNa
 	if buf.packed, todo, err = importProperties(&message, properties, buf.packed[:0]); err != nil {
 		return todo, err
 	}
-	if err := checkNoTransaction(todo); err != nil {
-		return todo, err
+	if batch && todo.transaction {
+		return todo, remoting.Errorf(wire.MessageIllegal, "a batch cannot be transactional")
 	}
 	if batch {
 		return todo, buf.readBatch(message)
 	}
 	send.Messages = append(send.Messages, message)
 	return todo, nil
-}
-
-// Stored as an ordinary message, a transaction's would be delivered even if it were rolled back.
-func checkNoTransaction(todo directives) error {
-	if todo.transaction {
-		return remoting.Errorf(wire.NoPermission, "this broker does not take transactional messages")
-	}
-	return nil
 }
 
 // readBatch makes a message of each item in the body of envelope.

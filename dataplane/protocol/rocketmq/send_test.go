@@ -135,12 +135,12 @@ func TestSendRefusals(t *testing.T) {
 			send("t", "x").with(fields{"f": 0x701}),
 			send("t", "x", "DELAY", "soon"), send("t", "x", "TIMER_DELAY_SEC", "9223372036854775807"), send("t", "x", "TIMER_DELAY_SEC", "99999999"),
 			batch("t"), cutShort, batch("t", item).with(fields{"f": 1}), batch("%RETRY%g", item, item), batch("t", slices.Repeat([]wire.BatchItem{item}, 65_537)...),
-			withProperties("DELAY", "1"), withProperties("TRAN_MSG", "true"), withProperties("DELAY", "0", "TIMER_DELAY_SEC", "5"),
+			withProperties("DELAY", "1"), withProperties("TRAN_MSG", "true"), send("t", "x", "TRAN_MSG", "true"), withProperties("DELAY", "0", "TIMER_DELAY_SEC", "5"),
 		},
 		wire.InvalidParameter: {
 			send("", "x"), send("a b", "x"), send(strings.Repeat("t", 128), "x"), send("%RETRY%", "x"), send("t", "x").with(fields{"e": 4}),
 		},
-		wire.NoPermission:     {send("TBW102", "x"), send("SCHEDULE_TOPIC_XXXX", "x"), send("%DLQ%g", "x"), send("t", "x", "TRAN_MSG", "true")},
+		wire.NoPermission:     {send("TBW102", "x"), send("SCHEDULE_TOPIC_XXXX", "x"), send("%DLQ%g", "x")},
 		remoting.SystemError:  {send("t", "x").with(fields{"e": nil}), send("t", "x").with(fields{"g": "today"})},
 		remoting.NotSupported: {send("t", "x").as(9999)},
 	} {

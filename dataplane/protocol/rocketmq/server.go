@@ -12,6 +12,7 @@ import (
 	"github.com/millrace/millrace/dataplane/access"
 	"github.com/millrace/millrace/dataplane/broker"
 	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/config"
 	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/cutover"
@@ -32,6 +33,7 @@ type Options struct {
 	Advertise           string
 	BrokerName, Cluster string
 	Policy              access.Policy
+	TransactionCheck    config.TransactionCheck
 	// TLS may be nil.
 	TLS func() transport.TLS
 	// PeerPort and Peers carry clients between the members of a group. A lone server may have neither.
@@ -56,10 +58,13 @@ type Server struct {
 	gatherings atomic.Int32
 	// listening is closed when the ports are open.
 	listening chan struct{}
+	// pushingBytes is the size of the replies on their way to requesters.
+	pushingBytes atomic.Int64
 
-	// broker and groups belong to a term. They change only while there is no session.
-	broker *broker.Broker
-	groups *groups
+	// broker, groups and producers belong to a term. They change only while there is no session.
+	broker    *broker.Broker
+	groups    *groups
+	producers *producers
 	// confirmation is the commit loop's buffer for replies.
 	confirmation struct{ frame, ids []byte }
 }
@@ -78,8 +83,9 @@ type client struct {
 	// submitted belongs to the event loop: the broker has records to flush.
 	submitted bool
 	// members, by group, and closed are guarded by groups.mu.
-	members map[string]*member
-	closed  bool
+	members  map[string]*member
+	closed   bool
+	presence presence
 }
 
 type peer = remoting.Peer[client]
@@ -92,6 +98,7 @@ func NewServer(e env.Env, opts Options) *Server {
 	if opts.Cutover != nil {
 		opts.Groups = withApache{opts.Groups, opts.Cutover}
 	}
+	opts.TransactionCheck = opts.TransactionCheck.OrDefault()
 	s := &Server{env: e, opts: opts, listening: make(chan struct{})}
 	s.brokerPort.Store(uint32(opts.Broker.Port()))
 	s.endpoint = remoting.NewEndpoint(e, remoting.Options[client]{
@@ -103,7 +110,10 @@ func NewServer(e env.Env, opts Options) *Server {
 				s.broker.Flush()
 			}
 		},
-		Closed: func(p *peer, reason transport.Reason) { s.groups.disconnect(p, reason == relay.ReasonMoved) },
+		Closed: func(p *peer, reason transport.Reason) {
+			s.groups.disconnect(p, reason == relay.ReasonMoved)
+			s.producers.disconnect(p)
+		},
 	})
 	s.register()
 	s.relay = relay.New(e, relay.Options{Name: "rocketmq", Protocol: rules{s}, WriteHold: sendHold, Client: opts.Peers, Server: opts.PeerPort})
@@ -144,13 +154,14 @@ func (s *Server) Listen() (err error) {
 // Lead serves clients from b, with the members that it remembers.
 func (s *Server) Lead(b *broker.Broker) {
 	s.relay.Lead(func() func() {
-		s.broker, s.groups = b, newGroups(s.env.Clock, b)
+		s.broker, s.groups, s.producers = b, newGroups(s.env.Clock, b), newProducers()
 		s.opts.Policy.KnowGroups(b.TopicsOf)
-		s.opts.Groups.ShareConsumers(s.groups.clientIDs)
+		s.opts.Groups.ShareConsumers(s.groups.sharers)
 		var sweeper sync.WaitGroup
 		stop := make(chan struct{})
 		sweeper.Go(func() { s.groups.sweepUntil(stop) })
 		endCutover := s.beginCutover()
+		sweeper.Go(func() { s.checkBackUntil(stop) })
 		return func() {
 			endCutover()
 			close(stop)
@@ -182,6 +193,15 @@ func (s *Server) register() {
 	e.Handle(remoting.Executor{Workers: 2}, s.queueOffset, wire.GetMinOffset, wire.GetMaxOffset, wire.SearchOffsetByTimestamp)
 	e.Handle(remoting.Executor{Workers: 4}, s.sendBack, wire.ConsumerSendMsgBack)
 	s.registerAdmin()
+	e.HandleInline(s.reply, wire.SendReplyMessage, wire.SendReplyMessageV2)
+	// One worker, so that a producer's messages are published in the order in which it commits them.
+	e.Handle(remoting.Executor{QueueLength: 50_000}, s.endTransaction, wire.EndTransaction)
+	e.Handle(remoting.Executor{}, s.lock, wire.LockBatchMQ, wire.UnlockBatchMQ)
+	e.Handle(remoting.Executor{Workers: 16}, s.recall, wire.RecallMessage)
+	e.Handle(remoting.Executor{}, s.checkSubscription, wire.CheckClientConfig)
+	e.Handle(remoting.Executor{Workers: 2}, s.queryMessage, wire.QueryMessage)
+	e.Handle(remoting.Executor{Workers: 2}, s.viewMessage, wire.ViewMessageByID)
+	e.Handle(remoting.Executor{}, s.earliestTime, wire.GetEarliestStoreTime)
 }
 
 // Addrs returns the addresses that were opened.

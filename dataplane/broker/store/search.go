@@ -1,0 +1,151 @@
+package store
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"sort"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/millrace/millrace/dataplane/kv"
+)
+
+// maxMisses bounds the work of a Search for a common key whose messages have expired.
+const maxMisses = 10_000
+
+// Search asks for the messages of a topic that have an id or a key.
+type Search struct {
+	Topic, Key string
+	// OnlyID leaves out the messages that have it only as a key.
+	OnlyID bool
+	// From and To bound the time of storing, in Unix milliseconds, and are included.
+	From, To int64
+	// MaxMessages must be positive. MaxBytes gives way to the first message.
+	MaxMessages, MaxBytes int
+}
+
+// Found is a message, which is the caller's to keep, and its queue.
+type Found struct {
+	Queue QueueName
+	Stored
+}
+
+// finder is a Search under way.
+type finder struct {
+	Search
+	store  *Store
+	hash   uint32
+	found  []Found
+	misses int
+	done   bool
+}
+
+// Search returns the newest messages that match, newest first. It reads the disk.
+func (s *Store) Search(search Search) (_ []Found, err error) {
+	s.mu.RLock()
+	t, index := s.topics[search.Topic], s.keys
+	s.mu.RUnlock()
+	if t == nil {
+		return nil, nil
+	}
+	f := finder{Search: search, store: s, hash: hashKey(t.id, []byte(search.Key))}
+	var candidates []Position
+	for _, entry := range index.entries {
+		if uint32(entry>>32) == f.hash {
+			candidates = append(candidates, index.open.first+Position(uint32(entry)))
+		}
+	}
+	// The moved messages come last, since a generation may be trimmed meanwhile.
+	if err = f.examine(candidates); err == nil {
+		err = f.searchSealed(index.sealed)
+	}
+	if err == nil && !f.done {
+		err = f.searchMoved()
+	}
+	return f.found, err
+}
+
+func (f *finder) searchSealed(sealed []generation) (err error) {
+	it, err := f.store.db.NewIter(&pebble.IterOptions{LowerBound: []byte{keyGeneration, generationBucket}, UpperBound: []byte{keyGeneration + 1}})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, it.Close()) }()
+	for _, g := range slices.Backward(sealed) {
+		if f.done || g.until < f.From {
+			break
+		}
+		key := append(generationKey(generationBucket, g.first), byte(f.hash>>24))
+		if g.since > f.To || !it.SeekGE(key) || !bytes.Equal(it.Key(), key) {
+			if err := it.Error(); err != nil {
+				return err
+			}
+			continue
+		}
+		bucket, err := it.ValueAndErr()
+		var candidates []Position
+		for ; len(bucket) >= bucketEntryBytes; bucket = bucket[bucketEntryBytes:] {
+			if binary.LittleEndian.Uint32(bucket[3:])>>8 == f.hash&0xffffff {
+				candidates = append(candidates, g.first+Position(binary.LittleEndian.Uint32(bucket)))
+			}
+		}
+		if err := errors.Join(err, f.examine(candidates)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *finder) searchMoved() error {
+	var candidates []Position
+	prefix := movedKeyPrefix(f.hash)
+	err := kv.Scan(f.store.db, prefix, append(slices.Clip(prefix), 0xff), func(key, _ []byte) error {
+		candidates = append(candidates, Position(binary.BigEndian.Uint64(key[len(prefix):])))
+		return nil
+	})
+	return errors.Join(err, f.examine(candidates))
+}
+
+// examine takes positions in rising order, along which the time of storing never goes back.
+func (f *finder) examine(candidates []Position) error {
+	if len(candidates) > f.MaxMessages {
+		candidates = candidates[:sort.Search(len(candidates), func(i int) bool {
+			_, m, err := f.store.Lookup(candidates[i])
+			return err == nil && m.StoredAt > f.To
+		})]
+	}
+	for _, position := range slices.Backward(candidates) {
+		if f.done {
+			break
+		}
+		if slices.ContainsFunc(f.found, func(m Found) bool { return m.Position == position }) {
+			continue
+		}
+		switch queue, m, err := f.store.Lookup(position); {
+		case err != nil && !errors.Is(err, ErrNoMessage):
+			return err
+		case err == nil && m.StoredAt < f.From:
+			return nil
+		case err == nil && m.StoredAt <= f.To && queue.Topic == f.Topic && f.names(&m.Message):
+			f.take(Found{queue, m})
+		default:
+			f.misses++
+			f.done = f.misses == maxMisses
+		}
+	}
+	return nil
+}
+
+func (f *finder) take(m Found) {
+	if f.MaxBytes -= len(m.Body) + len(m.Properties); f.MaxBytes >= 0 || len(f.found) == 0 {
+		f.found = append(f.found, m)
+	}
+	f.done = f.MaxBytes <= 0 || len(f.found) == f.MaxMessages
+}
+
+func (f *finder) names(m *Message) bool {
+	return string(m.ID) == f.Key || !f.OnlyID &&
+		slices.ContainsFunc(bytes.Split(m.Properties.Get(KeysProperty), []byte{' '}), func(key []byte) bool { return string(key) == f.Key })
+}
