@@ -43,7 +43,7 @@ linters:
           deny:
             - {pkg: github.com/millrace/millrace/dataplane/node, desc: imports point down}
         below-protocol-and-web:
-          files: ["**/dataplane/cluster/**", "**/dataplane/broker/**", "**/dataplane/monitor/**", "**/dataplane/replica/**", "**/dataplane/wal/**", "**/dataplane/transport/**", "!$test"]
+          files: ["**/dataplane/cluster/**", "**/dataplane/broker/**", "**/dataplane/monitor/**", "**/dataplane/replica/**", "**/dataplane/wal/**", "**/dataplane/transport/**", "!$test", "!**/shardtest/**"]
           deny:
             - {pkg: github.com/millrace/millrace/dataplane/protocol, desc: imports point down}
             - {pkg: github.com/millrace/millrace/dataplane/web$, desc: imports point down}

@@ -56,9 +56,7 @@ func (c *Config) withPeerPorts(members map[string]string) map[string]string {
 }
 
 // OpensPeerPort is false where the port would be open to callers who have proved nothing.
-func (c *Config) OpensPeerPort() bool {
-	return c.Broker.Enabled && (c.PeerTLS.Enabled() || isLoopback(c.Listen))
-}
+func (c *Config) OpensPeerPort() bool { return c.PeerTLS.Enabled() || isLoopback(c.Listen) }
 
 func dialable(host string) bool {
 	if addr, err := netip.ParseAddr(host); err == nil {

@@ -54,6 +54,7 @@ type Monitor struct {
 	store    *store
 	intake   *intake
 	room     *room
+	traces   *traces
 	analysis *analysis
 	settings atomic.Pointer[settings]
 	metrics  *metrics
@@ -96,7 +97,10 @@ func Open(e env.Env, dir string, o Options) (*Monitor, error) {
 	if m.log, err = wal.Open(e, e.FS.PathJoin(dir, "log"), wal.Options{SegmentBytes: m.room.segmentBytes}); err != nil {
 		return nil, errors.Join(err, m.store.close())
 	}
-	if err := m.resume(o); err != nil {
+	if m.traces, err = openTraces(m, e.FS.PathJoin(dir, "index"), o.Decode); err == nil {
+		err = m.resume(o)
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("opening %s: %w", dir, err), m.log.Close(), m.store.close())
 	}
 	m.intake = newIntake(e.Clock, m.metrics.pushBacks)
@@ -166,6 +170,7 @@ func (m *Monitor) Status() api.MonitorStatus {
 		LagBytes:    m.log.BytesFrom(m.analyzed.get()),
 		Trees:       *m.analysis.published.Load(),
 		Disk:        *m.room.published.Load(),
+		Traces:      *m.room.kept.Load(),
 	}
 }
 
@@ -176,6 +181,7 @@ func (m *Monitor) close() error {
 	m.intake.close(ErrClosed)
 	m.stop(ErrClosed)
 	m.workers.Wait()
+	m.traces.close()
 	for range maxQueries {
 		m.queries <- struct{}{}
 	}

@@ -123,7 +123,9 @@ func TestAHalfReplayedAnswerSaysSo(t *testing.T) {
 
 	gate := make(chan struct{})
 	h.opts.Decode = func(t *tree.Tree, frame []byte, arrival time.Time, zones tree.Zones) error {
-		<-gate
+		if !t.HeaderOnly {
+			<-gate
+		}
 		return cat.Decode(t, frame, arrival, zones)
 	}
 	h.open()

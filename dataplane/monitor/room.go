@@ -23,17 +23,20 @@ const (
 )
 
 // room keeps the log within the disk budget and the retention of traces. It belongs
-// to the writer; others may read published and call starved.
+// to the writer; others may read the atomic fields and call starved.
 type room struct {
 	m                       *Monitor
 	dir                     string
 	maxBytes, keepFreeBytes int64
 	segmentBytes            int64
 
-	refusing  bool
-	began     map[wal.Address]time.Time // by the start of a segment
-	loggedAt  time.Time                 // of the last early deletion that was logged
-	published atomic.Pointer[api.Disk]
+	refusing     bool
+	began        map[wal.Address]time.Time // by the start of a segment
+	loggedAt     time.Time                 // of the last early deletion that was logged
+	deletedEarly bool                      // of the last deletion
+	published    atomic.Pointer[api.Disk]
+	kept         atomic.Pointer[api.Traces]
+	takingSince  atomic.Int64 // Unix milliseconds
 }
 
 func newRoom(m *Monitor, dir string, o Options) *room {
@@ -50,11 +53,13 @@ func newRoom(m *Monitor, dir string, o Options) *room {
 	}
 	r.segmentBytes = min(budget/16, maxSegmentBytes)
 	r.published.Store(&api.Disk{})
+	r.kept.Store(&api.Traces{})
+	r.takingSince.Store(m.env.Clock.Now().UnixMilli())
 	return r
 }
 
 func (r *room) measure() api.Disk {
-	used := r.m.log.DiskBytes() + r.m.store.diskBytes()
+	used := r.m.log.DiskBytes() + r.m.traces.DiskBytes() + r.m.store.diskBytes()
 	free := r.maxBytes - used
 	// A file system that cannot tell is bounded by ENOSPC alone.
 	if volume, err := r.m.env.FS.GetDiskUsage(r.dir); err == nil {
@@ -90,7 +95,11 @@ func (r *room) setRefusing(refusing bool) {
 	} else if !refusing && r.refusing {
 		r.m.env.Log.Info("Taking CAT data again")
 	}
+	if refusing || r.refusing {
+		r.takingSince.Store(r.m.env.Clock.Now().UnixMilli())
+	}
 	r.refusing = refusing
+	r.kept.Store(&api.Traces{Oldest: r.beginning(r.m.log.Start()).UTC(), DeletedEarly: r.deletedEarly})
 	disk := r.measure()
 	r.published.Store(&disk)
 }
@@ -126,9 +135,16 @@ func (r *room) deleteOldest() (bool, error) {
 		r.loggedAt = now
 		r.m.env.Log.Info("Deleting the oldest traces before their time, for lack of disk room; reports stay")
 	}
-	delete(r.began, segments[0].Start)
-	err := r.m.log.TrimBefore(next)
+	err := r.trim(next, true)
 	return err == nil, err
+}
+
+// trim deletes the oldest segment and its index.
+func (r *room) trim(next wal.Address, early bool) error {
+	delete(r.began, r.m.log.Start())
+	r.deletedEarly = early
+	defer r.m.traces.Trim()
+	return r.m.log.TrimBefore(next)
 }
 
 // expire deletes the segments whose traces are all past retention. It reports
@@ -139,8 +155,7 @@ func (r *room) expire() (stale bool, err error) {
 		if r.age(segments[1].Start) < r.m.settings.Load().Retention.Traces {
 			break
 		}
-		delete(r.began, segments[0].Start)
-		if err := r.m.log.TrimBefore(segments[1].Start); err != nil {
+		if err := r.trim(segments[1].Start, false); err != nil {
 			return false, err
 		}
 	}
@@ -149,12 +164,19 @@ func (r *room) expire() (stale bool, err error) {
 
 // age returns how long ago a segment's first block arrived, or zero if it has none.
 func (r *room) age(start wal.Address) time.Duration {
+	if began := r.beginning(start); !began.IsZero() {
+		return r.m.env.Clock.Since(began)
+	}
+	return 0
+}
+
+func (r *room) beginning(start wal.Address) time.Time {
 	began, known := r.began[start]
 	if !known {
 		var first block
 		_, record, err := r.m.log.NewCursor(start).Next()
 		if errors.Is(err, io.EOF) {
-			return 0
+			return time.Time{}
 		} else if err == nil {
 			err = first.decode(record)
 		}
@@ -165,5 +187,5 @@ func (r *room) age(start wal.Address) time.Duration {
 		}
 		r.began[start] = began
 	}
-	return r.m.env.Clock.Since(began)
+	return began
 }

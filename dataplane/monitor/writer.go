@@ -113,6 +113,7 @@ func (w *writer) append(b *block) (bool, error) {
 	} else if err != nil {
 		return false, err
 	}
+	w.m.traces.Add(at, len(w.record), w.m.traces.idsIn(b))
 	rolled := at.Segment() != segment
 	if w.unsyncedBytes += len(w.record); rolled || w.unsyncedBytes >= syncBytes {
 		err = w.synced(w.m.log.Sync())

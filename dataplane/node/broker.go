@@ -94,7 +94,11 @@ func (n *Node) startBroker() (err error) {
 
 func (n *Node) servePeers() {
 	n.peerPort.Bind(n.broker.Seat(), n.broker.Seat())
-	n.own(n.peerPort) // again, so that no call is reading the broker when that closes
+	n.servePeerPort()
+}
+
+func (n *Node) servePeerPort() {
+	n.own(n.peerPort) // again, so that no call is reading what it serves when that closes
 	go func() {
 		if err := n.peerPort.Serve(); err != nil {
 			n.failed <- fmt.Errorf("serving the peer port: %w", err)

@@ -19,6 +19,7 @@ import (
 	"github.com/millrace/millrace/dataplane/config"
 	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/monitor"
+	"github.com/millrace/millrace/dataplane/monitor/shard"
 	"github.com/millrace/millrace/dataplane/protocol/cat"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq"
 	"github.com/millrace/millrace/dataplane/replica/peer"
@@ -45,6 +46,8 @@ type Node struct {
 	broker     *broker.Host
 	rocketmq   *rocketmq.Server
 	monitor    *monitor.Monitor
+	shards     *shard.Set
+	router     *cat.Router
 	addresses  Addresses
 	leaderView leaderView
 	stopping   atomic.Bool
@@ -65,7 +68,7 @@ func Start(e env.Env, c config.Config, version string) (*Node, error) {
 	n.policy = access.NewPolicy(n.listen, c.Access)
 	n.env.Metrics = n.registry
 	n.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	for _, step := range []func() error{n.lockDataDir, n.startAccess, n.openPeerPort, n.startBroker, n.startMonitor, n.startWeb} {
+	for _, step := range []func() error{n.lockDataDir, n.startAccess, n.openPeerPort, n.startBroker, n.startMonitor, n.startShard, n.startWeb} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, n.Close())
 		}
@@ -163,8 +166,10 @@ func (n *Node) startWeb() error {
 	n.addresses.HTTP = n.port(netip.MustParseAddrPort(listener.Addr().String()).Port())
 	opts := web.Options{Status: n.status, Ready: n.ready, Monitor: n.monitor, Policy: n.policy, TLS: n.offeredTLS, Metrics: n.registry, Advertise: n.config.Advertise}
 	if n.monitor != nil {
-		router := cat.NewRouter(cat.RouterOptions{Advertise: n.config.Advertise, CATPort: n.addresses.CAT.Port(), HTTPPort: n.addresses.HTTP.Port()})
-		opts.Discovery = map[string]http.Handler{cat.RouterPrefix: router}
+		opts.Report, opts.Trace = n.shards.Report, n.shards.Trace
+		n.router = cat.NewRouter(cat.RouterOptions{Advertise: n.config.Advertise, CATPort: n.addresses.CAT.Port(), HTTPPort: n.addresses.HTTP.Port()})
+		n.router.SetRules(n.config.Monitor.Router)
+		opts.Discovery = map[string]http.Handler{cat.RouterPrefix: n.router}
 	}
 	server := web.New(n.env.Named("http"), opts)
 	n.own(server)

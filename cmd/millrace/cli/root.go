@@ -24,6 +24,7 @@ func New(version string) *cobra.Command {
 		newSend(),
 		newTail(),
 		newReport(),
+		newTrace(),
 		newDomains(),
 		newStatus(),
 		newMembers(),

@@ -83,7 +83,7 @@ func (s *server) wrongPort(err error) error {
 }
 
 // get fetches one answer of the HTTP API.
-func get[T api.Status | api.Report | api.Domains](ctx context.Context, s *server, path string, query url.Values) (answer T, err error) {
+func get[T api.Status | api.Trace | api.Report | api.Domains](ctx context.Context, s *server, path string, query url.Values) (answer T, err error) {
 	defer func() { err = s.explain(err) }()
 	target := url.URL{Scheme: "http", Host: s.String(), Path: "/api/v1/" + path, RawQuery: query.Encode()}
 	user, userErr := s.credentials()

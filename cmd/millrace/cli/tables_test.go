@@ -13,7 +13,7 @@ import (
 	"github.com/millrace/millrace/dataplane/web/api"
 )
 
-func serveAnswer[T api.Status | api.Report](t *testing.T, answer T) shell {
+func serveAnswer[T api.Status | api.Trace | api.Report](t *testing.T, answer T) shell {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_ = json.NewEncoder(w).Encode(answer)
 	}))

@@ -33,6 +33,8 @@ type Place struct {
 // Request asks for the trees that have one of IDs, or one of Anchors as their Anchor.
 type Request struct {
 	IDs, Anchors []string
+	// Shard is the name of the one that searches, for the places of its hits.
+	Shard string
 	// Skip are trees that the asker has.
 	Skip map[Place]bool
 	// A shard stops once it has reached either limit.

@@ -87,6 +87,8 @@ type Tree struct {
 	// descendants follow it directly.
 	Nodes   []Node
 	Metrics []Metric
+	// HeaderOnly lets a Decoder stop after the header, and leave the frame as it is.
+	HeaderOnly bool
 
 	// open is one more than the index of the innermost open transaction.
 	open int32
@@ -94,7 +96,7 @@ type Tree struct {
 
 // Reset empties the tree and keeps its memory.
 func (t *Tree) Reset() {
-	*t = Tree{Nodes: t.Nodes[:0], Metrics: t.Metrics[:0]}
+	*t = Tree{Nodes: t.Nodes[:0], Metrics: t.Metrics[:0], HeaderOnly: t.HeaderOnly}
 }
 
 // Append adds a node under the innermost open transaction, for the caller to fill

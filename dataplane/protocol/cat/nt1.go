@@ -16,7 +16,7 @@ func decodeNT1(t *tree.Tree, body []byte) error {
 	t.Domain, t.Hostname, t.IP = r.Bytes(), r.Bytes(), r.Bytes()
 	t.ThreadGroup, t.ThreadID, t.ThreadName = r.Bytes(), r.Bytes(), r.Bytes()
 	t.ID, t.ParentID, t.RootID, t.SessionToken = r.Bytes(), r.Bytes(), r.Bytes(), r.Bytes()
-	for r.More() {
+	for r.More() && !t.HeaderOnly {
 		tag := r.Byte()
 		if tag == 'T' {
 			n := t.Close()

@@ -41,7 +41,7 @@ func decodePT1(t *tree.Tree, body []byte, arrival time.Time, zones tree.Zones) e
 	t.ThreadGroup, t.ThreadID, t.ThreadName = next(), next(), next()
 	t.ID, t.ParentID, t.RootID, t.SessionToken = next(), next(), next(), next()
 
-	for len(body) > 0 {
+	for len(body) > 0 && !t.HeaderOnly {
 		line, rest, ok := cutLine(body)
 		if !ok {
 			return errLine

@@ -8,28 +8,32 @@ import (
 	"net/url"
 	"regexp"
 	"strconv"
+	"sync/atomic"
+
+	"github.com/millrace/millrace/dataplane/config"
+	"github.com/millrace/millrace/dataplane/glob"
 )
 
 // RouterPrefix is the path under which the handler of NewRouter is mounted.
 const RouterPrefix = "/cat/s/"
 
-// The answers, each with the address in place of the verb. A sample of 0 crashes
-// the host process of a C client, and the Java 3.0.0 jar needs every XML property.
+// The answers, each with verbs for the address, the sample and the block.
+// The Java 3.0.0 jar needs every XML property.
 const (
 	xmlAnswer = `<?xml version="1.0" encoding="utf-8"?>
 <property-config>
-  <property id="routers" value="%s;"/>
-  <property id="sample" value="1.0"/>
-  <property id="block" value="false"/>
+  <property id="routers" value="%[1]s;"/>
+  <property id="sample" value="%[2]s"/>
+  <property id="block" value="%[3]t"/>
   <property id="multiInstances" value="false"/>
   <property id="startTransactionTypes" value="Cache.;Squirrel."/>
   <property id="matchTransactionTypes" value="SQL"/>
 </property-config>
 `
-	jsonAnswer = `{"kvs":{"routers":"%s;","sample":"1.0","block":"false",` +
+	jsonAnswer = `{"kvs":{"routers":"%[1]s;","sample":"%[2]s","block":"%[3]t",` +
 		`"startTransactionTypes":"Cache.;Squirrel.","matchTransactionTypes":"SQL"}}`
-	mapAnswer  = `{routers=%s;, blocked=false}`
-	bareAnswer = `%s;`
+	mapAnswer  = `{routers=%[1]s;, blocked=%[3]t}`
+	bareAnswer = `%[1]s;`
 
 	launchAnswer = `<?xml version="1.0" encoding="utf-8"?>
 <config mode="client">
@@ -53,16 +57,42 @@ type RouterOptions struct {
 	CATPort, HTTPPort uint16
 }
 
-// NewRouter serves /cat/s/router and /cat/s/launch. The C family of clients also
+// Router serves /cat/s/router and /cat/s/launch. The C family of clients also
 // needs RepairRequests around the listener.
-func NewRouter(o RouterOptions) http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("GET "+RouterPrefix+"router", o.answer(o.route))
-	mux.Handle("GET "+RouterPrefix+"launch", o.answer(o.launch))
-	return mux
+type Router struct {
+	http.Handler
+	opts  RouterOptions
+	rules atomic.Pointer[[]config.RouterRule]
 }
 
-func (o RouterOptions) route(host string, query url.Values) (contentType, body string) {
+// NewRouter returns a router that has every domain send every tree.
+func NewRouter(o RouterOptions) *Router {
+	mux := http.NewServeMux()
+	r := &Router{Handler: mux, opts: o}
+	r.SetRules(nil)
+	mux.Handle("GET "+RouterPrefix+"router", o.answer(r.route))
+	mux.Handle("GET "+RouterPrefix+"launch", o.answer(o.launch))
+	return r
+}
+
+// SetRules applies to each client from its next call. Any goroutine may call it.
+func (r *Router) SetRules(rules []config.RouterRule) { r.rules.Store(&rules) }
+
+// policy never gives a sample near 0, which crashes the host process of a C client, nor one with an exponent.
+func (r *Router) policy(domain string) (sample string, block bool) {
+	for _, rule := range *r.rules.Load() {
+		if !glob.Set(rule.Domains).Match(domain) {
+			continue
+		}
+		if rule.Sample != nil && *rule.Sample < 1 {
+			return strconv.FormatFloat(max(*rule.Sample, config.MinSample), 'f', -1, 64), rule.Block
+		}
+		return "1.0", rule.Block
+	}
+	return "1.0", false
+}
+
+func (r *Router) route(host string, query url.Values) (contentType, body string) {
 	contentType, format := "text/plain", bareAnswer
 	switch op := query.Get("op"); {
 	case op == "xml":
@@ -72,7 +102,8 @@ func (o RouterOptions) route(host string, query url.Values) (contentType, body s
 	case op == "json":
 		contentType, format = "application/json", jsonAnswer
 	}
-	return contentType, fmt.Sprintf(format, net.JoinHostPort(host, strconv.Itoa(int(o.CATPort))))
+	sample, block := r.policy(query.Get("domain"))
+	return contentType, fmt.Sprintf(format, net.JoinHostPort(host, strconv.Itoa(int(r.opts.CATPort))), sample, block)
 }
 
 func (o RouterOptions) launch(host string, _ url.Values) (contentType, body string) {

@@ -17,6 +17,7 @@ import (
 	"github.com/millrace/millrace/dataplane/config"
 	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/monitor"
+	"github.com/millrace/millrace/dataplane/monitor/shard"
 	"github.com/millrace/millrace/dataplane/protocol/cat"
 	"github.com/millrace/millrace/dataplane/transport"
 	"github.com/millrace/millrace/dataplane/web"
@@ -51,6 +52,7 @@ func startServerIn(t testing.TB, e env.Env, dir string, maxBytes int64, advertis
 	router := cat.NewRouter(cat.RouterOptions{Advertise: advertise, CATPort: s.catAddr.Port(), HTTPPort: s.httpAddr.Port()})
 	httpServer := web.New(e, web.Options{
 		Monitor:   m,
+		Trace:     shard.NewSet(e, shard.Options{Monitor: m}).Trace,
 		Policy:    access.NewPolicy(anyPort.Addr(), config.Access{}),
 		Discovery: map[string]http.Handler{cat.RouterPrefix: router},
 	})

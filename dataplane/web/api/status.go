@@ -58,9 +58,18 @@ type MonitorStatus struct {
 	PeriodStart time.Time `json:"periodStart"`
 	PeriodEnd   time.Time `json:"periodEnd"`
 	// LagBytes is how much of the telemetry log the analyzers have yet to read.
-	LagBytes int64 `json:"lagBytes"`
-	Trees    Trees `json:"trees"`
-	Disk     Disk  `json:"disk"`
+	LagBytes int64  `json:"lagBytes"`
+	Trees    Trees  `json:"trees"`
+	Disk     Disk   `json:"disk"`
+	Traces   Traces `json:"traces"`
+}
+
+// Traces says how far back trees can be found.
+type Traces struct {
+	// Oldest is when the oldest arrived.
+	Oldest time.Time `json:"oldest,omitzero"`
+	// DeletedEarly is true if the last to go went for lack of room, before their retention had passed.
+	DeletedEarly bool `json:"deletedEarly"`
 }
 
 // Trees accounts for every frame analyzed since the data directory was made.

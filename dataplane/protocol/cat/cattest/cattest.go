@@ -23,13 +23,18 @@ type Node struct {
 // Tree is a root and its sender.
 type Tree struct {
 	Domain, IP string
-	Root       Node
+	// ID defaults to the first of the root's hour.
+	ID, ParentID, RootID string
+	Root                 Node
 }
 
 // NT1 returns the tree as the payload of a frame.
 func (t Tree) NT1() []byte {
-	id := fmt.Sprintf("%s-7f000001-%d-1", t.Domain, t.Root.At.Unix()/3600)
-	return t.Root.appendTo(appendStrings([]byte("NT1"), t.Domain, "host", t.IP, "main", "1", "main", id, "", "", ""))
+	id := t.ID
+	if id == "" {
+		id = fmt.Sprintf("%s-7f000001-%d-1", t.Domain, t.Root.At.Unix()/3600)
+	}
+	return t.Root.appendTo(appendStrings([]byte("NT1"), t.Domain, "host", t.IP, "main", "1", "main", id, t.ParentID, t.RootID, ""))
 }
 
 func (n Node) appendTo(b []byte) []byte {

@@ -1,0 +1,63 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/millrace/millrace/dataplane/monitor"
+	"github.com/millrace/millrace/dataplane/monitor/trace"
+	"github.com/millrace/millrace/dataplane/web/api"
+)
+
+const tracesPath = "/api/v1/traces/"
+
+func (s *Server) serveTrace(w http.ResponseWriter, r *http.Request) {
+	id := strings.TrimSpace(r.PathValue("id"))
+	if id == "" || len(id) > trace.MaxIDBytes {
+		writeError(w, http.StatusBadRequest, fmt.Errorf("the path must end in a message id of up to %d bytes, such as shop-c0000201-499690-7", trace.MaxIDBytes))
+		return
+	}
+	caller := callerOf(r)
+	if refused(w, r, caller.AnyReports()) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), queryTimeout)
+	defer cancel()
+	answer, err := s.opts.Trace(ctx, id, func(domain string) bool {
+		return caller.Reports(monitor.Query{Domain: domain}.StoredDomain()) == nil
+	})
+	switch {
+	case err != nil:
+		writeError(w, http.StatusServiceUnavailable, fmt.Errorf("the trace could not be read: %w", err))
+	// Without every shard, nobody can say that there is no such tree.
+	case len(answer.Trees) > 0 || answer.Partial:
+		writeJSON(w, http.StatusOK, answer)
+	case answer.Hidden > 0:
+		refused(w, r, errors.New("that trace is in a domain whose reports the caller may not read"))
+	default:
+		writeError(w, http.StatusNotFound, noSuchTrace(id, s.opts.Monitor.Status().Traces))
+	}
+}
+
+func noSuchTrace(id string, kept api.Traces) error {
+	why := "its client may have sampled it out, or it is past monitor.retention.traces"
+	if kept.DeletedEarly {
+		why = "its client may have sampled it out, or it was deleted early for lack of disk room"
+	}
+	if !kept.Oldest.IsZero() {
+		why += "; this server's oldest trace arrived at " + kept.Oldest.Format(time.RFC3339)
+	}
+	return fmt.Errorf("no tree has the id %.256q: %s", id, why)
+}
+
+// serveLogView answers CAT's link to a trace, which some scripts write with a parameter.
+func serveLogView(w http.ResponseWriter, r *http.Request) {
+	id := cmp.Or(r.PathValue("id"), r.URL.Query().Get("messageId"))
+	http.Redirect(w, r, tracesPath+url.PathEscape(id), http.StatusFound)
+}
