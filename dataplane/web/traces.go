@@ -2,7 +2,6 @@ package web
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -27,9 +26,7 @@ func (s *Server) serveTrace(w http.ResponseWriter, r *http.Request) {
 	if refused(w, r, caller.AnyReports()) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), queryTimeout)
-	defer cancel()
-	answer, err := s.opts.Trace(ctx, id, func(domain string) bool {
+	answer, err := s.opts.Trace(r.Context(), id, func(domain string) bool {
 		return caller.Reports(monitor.Query{Domain: domain}.StoredDomain()) == nil
 	})
 	switch {
