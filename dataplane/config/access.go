@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // MinSecretBytes is the shortest secret that RocketMQ's own ACL takes.
@@ -96,7 +97,9 @@ func (a *Access) Validate() error {
 		require(strings.TrimSpace(string(u.Secret)) == string(u.Secret), "has a secret that begins or ends with a space or a line break")
 		require((len(u.Consume.Topics) == 0) == (len(u.Consume.Groups) == 0), "needs both consume.topics and consume.groups, or neither")
 		patterns := slices.Concat(u.Send, u.Consume.Topics, u.Consume.Groups, u.Administer.Topics, u.Administer.Groups)
-		require(!slices.ContainsFunc(patterns, func(p string) bool { return p == "" || strings.ContainsAny(p, ", \t\n") }),
+		require(!slices.ContainsFunc(patterns, func(p string) bool {
+			return p == "" || strings.Contains(p, ",") || strings.ContainsFunc(p, unicode.IsSpace)
+		}),
 			`has a pattern that is empty or holds a comma or a space: write a list, such as ["a", "b-*"]`)
 		seen[u.Key] = true
 	}

@@ -55,7 +55,8 @@ var shapes = map[string]string{
 func inUsersTerms(err error) error {
 	typeErr, ok := errors.AsType[*yaml.TypeError](err)
 	if !ok {
-		return errors.New(strayAlias.ReplaceAllString(err.Error(), "a value that begins with * must be in quotes"))
+		problem := strayAlias.ReplaceAllString(err.Error(), "a value that begins with * must be in quotes")
+		return errors.New(strings.Replace(problem, "any token", "any token: indent with spaces, and quote a value that begins with @, % or `", 1))
 	}
 	for i, problem := range typeErr.Errors {
 		shape := shapes[problem[strings.LastIndex(problem, ".")+1:]]

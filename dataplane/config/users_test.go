@@ -33,6 +33,7 @@ func TestUsersAsPeopleSaveThem(t *testing.T) {
 var faultyUsers = map[string]string{
 	"":                                                                    "lists no users",
 	"version: 2\nusers: []":                                               "version 2",
+	"users:\n\t- key: a":                                                  "indent with spaces",
 	"hunter22":                                                            "the file has version, and users",
 	"users: [hunter22]":                                                   "each has key, secret",
 	"users: hunter22":                                                     "users is a list",

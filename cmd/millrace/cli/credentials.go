@@ -50,11 +50,12 @@ func (s *security) credentials() (config.Credentials, error) {
 	return c, nil
 }
 
-// tlsConfig is nil for a plain connection.
-func (s *security) tlsConfig() (c *tls.Config, err error) {
+// tlsConfig is nil for a plain connection. It expects the host that the user has named
+// also of the brokers in routes, which may give only their addresses.
+func (s *server) tlsConfig() (c *tls.Config, err error) {
 	path := cmp.Or(s.caFile, os.Getenv("MILLRACE_TLS_CA"))
 	if s.useTLS || path != "" {
-		c = &tls.Config{MinVersion: tls.VersionTLS12}
+		c = &tls.Config{ServerName: s.host, MinVersion: tls.VersionTLS12}
 	}
 	if path == "" {
 		return c, nil

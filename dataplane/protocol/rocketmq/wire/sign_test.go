@@ -48,17 +48,3 @@ func TestSignatures(t *testing.T) {
 	request := signed()
 	require.Zero(t, testing.AllocsPerRun(10, func() { v.Verify(request, "secret-1") }))
 }
-
-func BenchmarkVerify(b *testing.B) {
-	request := &remoting.Command{Body: make([]byte, 1024)}
-	for _, key := range "mkijghefcdab" {
-		request.Fields = append(request.Fields, remoting.String(string(key), "some value"))
-	}
-	wire.Sign(request, "ak", "secret-1")
-	var v wire.Verifier
-	for b.Loop() {
-		if !v.Verify(request, "secret-1") {
-			b.Fatal("refused")
-		}
-	}
-}
