@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -21,9 +22,16 @@ const (
 type Alerts struct {
 	// Delay is how long after its end a minute is complete. The default, 40s, outlasts the
 	// 30 s for which a Java client holds small trees back.
-	Delay     *time.Duration `yaml:"delay,omitempty"`
-	Receivers []Receiver     `yaml:"receivers,omitempty"`
-	Rules     []AlertRule    `yaml:"rules,omitempty"`
+	Delay *time.Duration `yaml:"delay,omitempty"`
+	// Interval is the time between evaluations, 1m by default. A shorter one heeds late trees and retries receivers sooner.
+	Interval  time.Duration `yaml:"interval,omitempty"`
+	Receivers []Receiver    `yaml:"receivers,omitempty"`
+	Rules     []AlertRule   `yaml:"rules,omitempty"`
+}
+
+// Timing returns Delay and Interval, or their defaults.
+func (a Alerts) Timing() (delay, interval time.Duration) {
+	return *cmp.Or(a.Delay, new(40*time.Second)), cmp.Or(a.Interval, time.Minute)
 }
 
 // Receiver has exactly one of Alertmanager and Webhook.
@@ -125,6 +133,14 @@ var (
 	alertTests  = []AlertTest{MaxVal, MinVal, SumMaxVal, SumMinVal, AscVal, DescVal, AscPer, DescPer, FluAscPer, FluDescPer}
 )
 
+// Analyzer returns the one whose report rules of this kind read.
+func (k AlertKind) Analyzer() string {
+	if k == ExceptionAlert {
+		return "top"
+	}
+	return string(k)
+}
+
 // Measures returns what rules of this kind can watch.
 func (k AlertKind) Measures() []Measure {
 	switch k {
@@ -159,6 +175,9 @@ func (a Alerts) Validate() error {
 	var problems []error
 	if a.Delay != nil && (*a.Delay < 0 || *a.Delay > 10*time.Minute) {
 		problems = append(problems, fmt.Errorf("monitor.alerts.delay is %s, and must be from 0s to 10m", *a.Delay))
+	}
+	if a.Interval != 0 && (a.Interval < 100*time.Millisecond || time.Minute%a.Interval != 0) {
+		problems = append(problems, fmt.Errorf("monitor.alerts.interval is %s, and must be at least 100ms and divide a minute", a.Interval))
 	}
 	if len(a.Rules) > MaxAlertRules || len(a.Receivers) > MaxAlertReceivers {
 		problems = append(problems, fmt.Errorf("monitor.alerts may have %d rules and %d receivers", MaxAlertRules, MaxAlertReceivers))

@@ -55,6 +55,11 @@ func (c *Config) ShardAddresses() map[string]string { return c.withPeerPorts(c.M
 // validateTelemetry checks the shards, the router, the alerts and the flows.
 func (c *Config) validateTelemetry() error {
 	problems := []error{c.validateShards(), c.Broker.Flows.validate(), c.Monitor.Alerts.Validate()}
+	for i, rule := range c.Monitor.Alerts.Rules {
+		if running, needed := c.Monitor.Analyzers, rule.Kind.Analyzer(); len(running) > 0 && !slices.Contains(running, needed) {
+			problems = append(problems, fmt.Errorf("monitor.alerts.rules[%d] reads the %s report, and monitor.analyzers lacks it", i, needed))
+		}
+	}
 	for i, rule := range c.Monitor.Router {
 		if len(rule.Domains) == 0 {
 			problems = append(problems, fmt.Errorf(`monitor.router[%d] names no domains: write ["*"] for all`, i))

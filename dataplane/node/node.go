@@ -19,6 +19,7 @@ import (
 	"github.com/millrace/millrace/dataplane/config"
 	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/monitor"
+	"github.com/millrace/millrace/dataplane/monitor/alert"
 	"github.com/millrace/millrace/dataplane/monitor/shard"
 	"github.com/millrace/millrace/dataplane/protocol/cat"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq"
@@ -47,6 +48,7 @@ type Node struct {
 	rocketmq   *rocketmq.Server
 	monitor    *monitor.Monitor
 	shards     *shard.Set
+	alerts     *alert.Service
 	router     *cat.Router
 	addresses  Addresses
 	leaderView leaderView
@@ -166,7 +168,7 @@ func (n *Node) startWeb() error {
 	n.addresses.HTTP = n.port(netip.MustParseAddrPort(listener.Addr().String()).Port())
 	opts := web.Options{Status: n.status, Ready: n.ready, Monitor: n.monitor, Policy: n.policy, TLS: n.offeredTLS, Metrics: n.registry, Advertise: n.config.Advertise}
 	if n.monitor != nil {
-		opts.Report, opts.Trace = n.shards.Report, n.shards.Trace
+		opts.Report, opts.Trace, opts.Alerts = n.shards.Report, n.shards.Trace, n.alerts.List
 		n.router = cat.NewRouter(cat.RouterOptions{Advertise: n.config.Advertise, CATPort: n.addresses.CAT.Port(), HTTPPort: n.addresses.HTTP.Port()})
 		n.router.SetRules(n.config.Monitor.Router)
 		opts.Discovery = map[string]http.Handler{cat.RouterPrefix: n.router}

@@ -24,6 +24,7 @@ func (s *Server) routes() http.Handler {
 	data.HandleFunc("/api/v1/reports/{analyzer}", s.withMonitor(s.serveReport))
 	data.HandleFunc("/api/v1/domains", s.withMonitor(s.serveDomains))
 	data.HandleFunc(tracesPath+"{id...}", s.withMonitor(s.serveTrace))
+	data.HandleFunc("/api/v1/alerts", s.withMonitor(s.serveAlerts))
 	data.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		writeError(w, http.StatusNotFound, fmt.Errorf("there is no endpoint %.256q: / lists them", r.URL.Path))
 	})
@@ -89,14 +90,14 @@ func (s *Server) serveIndex(w http.ResponseWriter, _ *http.Request) {
 		for _, name := range monitor.Analyzers() {
 			paths = append(paths, "/api/v1/reports/"+name+"?domain=&from=&to=")
 		}
-		paths = append(paths, tracesPath+"{id}")
+		paths = append(paths, tracesPath+"{id}", "/api/v1/alerts")
 	}
 	paths = append(paths, slices.Sorted(maps.Keys(s.opts.Discovery))...)
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	fmt.Fprintf(w, "Millrace\n\n%s\n", strings.Join(paths, "\n"))
 }
 
-func writeJSON[T api.Status | api.Trace | api.Report | api.Domains | api.Error](w http.ResponseWriter, code int, body T) {
+func writeJSON[T api.Status | api.Trace | api.Alerts | api.Report | api.Domains | api.Error](w http.ResponseWriter, code int, body T) {
 	setDataHeaders(w, "application/json")
 	w.WriteHeader(code)
 	_ = json.NewEncoder(w).Encode(body) // fails only if the caller has gone

@@ -44,7 +44,8 @@ type Options struct {
 	Monitor *monitor.Monitor
 	// Report answers every query for a report. The default asks Monitor alone.
 	Report func(context.Context, monitor.Query) (api.Report, error)
-	// Trace answers every query for a trace, and is needed if Monitor is set.
+	// Alerts and Trace are needed if Monitor is set.
+	Alerts func() api.Alerts
 	Trace  func(ctx context.Context, id string, mayRead func(domain string) bool) (api.Trace, error)
 	Policy access.Policy
 	// Metrics is served at /metrics, if it is not nil.

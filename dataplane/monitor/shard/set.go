@@ -82,17 +82,25 @@ func (s *Set) SetShards(addresses map[string]string) {
 
 // Report answers a query from the trees of every shard, or names those that it lacks.
 func (s *Set) Report(ctx context.Context, q monitor.Query) (api.Report, error) {
+	return s.ReportWithout(ctx, q, nil)
+}
+
+// ReportWithout is Report for a caller that knows some shards to be down, and will not wait for them again.
+func (s *Set) ReportWithout(ctx context.Context, q monitor.Query, down []string) (api.Report, error) {
 	q, err := s.opts.Monitor.Resolve(q)
 	if err != nil {
 		return api.Report{}, err
 	}
 	var result *monitor.Result
-	answers, err := callReport.Ask(ctx, s, q, nil, func() (err error) {
+	answers, err := callReport.Ask(ctx, s, q, down, func() (err error) {
 		result, err = s.opts.Monitor.Local(ctx, q)
 		return err
 	})
 	if err != nil {
 		return api.Report{}, err
+	}
+	for _, name := range down {
+		result.Missing(name, errors.New("it is down"))
 	}
 	for _, a := range answers {
 		if a.Err == nil && !a.Reply.TooLarge {
