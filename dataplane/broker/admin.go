@@ -75,9 +75,24 @@ func (b *Broker) PutGroups(groups ...store.PutGroup) error {
 		if err := checkExtra(g.Settings.Extra); err != nil {
 			return err
 		}
+		g.Settings.Leased = b.GroupSettings(g.Name).Leased
 		records[i] = g
 	}
 	return b.write(records...)
+}
+
+// SetLeasing decides whether a group is told to consume a topic by lease. PutGroups leaves that alone.
+func (b *Broker) SetLeasing(group, topic string, leases bool) error {
+	settings := b.GroupSettings(group)
+	topics := slices.DeleteFunc(strings.Fields(settings.Leased), func(t string) bool { return t == topic })
+	if leases {
+		topics = append(topics, topic)
+	}
+	settings.Leased = strings.Join(topics, " ")
+	if err := checkExtra(settings.Leased); err != nil {
+		return err
+	}
+	return b.write(store.PutGroup{Name: group, Settings: settings})
 }
 
 // DeleteGroup drops a group's settings and its hold on messages, and with purge its offsets.

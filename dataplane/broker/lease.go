@@ -26,6 +26,8 @@ type Lease struct {
 	store.Want
 	// Wait is how long the answer may be held until there is a message.
 	Wait time.Duration
+	// OnlySubscribe fixes where the group and its filter begin, and takes no message.
+	OnlySubscribe bool
 	// Bury, if set, is asked about each message that has come back from a timed lease. If it
 	// returns a Retry, that is made in the consumer's stead, and the message is acked.
 	Bury     func(*store.Leased) (Retry, bool)
@@ -35,7 +37,9 @@ type Lease struct {
 // Lease starts a pull by lease and never blocks. Unless it returns an error, the receiver gets one
 // answer, once its leases are durable. The topic need not exist yet.
 func (b *Broker) Lease(l Lease) (err error) {
-	l.MaxMessages = min(max(l.MaxMessages, 1), MaxPullMessages)
+	if l.MaxMessages = min(max(l.MaxMessages, 1), MaxPullMessages); l.OnlySubscribe {
+		l.MaxMessages, l.Wait = 0, 0
+	}
 	l.MaxBytes = min(l.MaxBytes, MaxPullBytes)
 	l.HoldMillis = clampHold(l.HoldMillis)
 	a := b.actors
@@ -109,7 +113,7 @@ func (j *leasing) bury(m store.Leased) bool {
 	retry, dead := j.Bury(&m)
 	if dead {
 		b := j.actors.Broker
-		_ = b.Retry(retry, ackOnceStored{b, &store.Ack{Topic: j.Topic, Group: j.Group, Places: []store.Place{m.Place()}}}, 0)
+		_ = b.Retry(retry, ackOnceStored{b, &store.Acks{{Topic: j.Topic, Group: j.Group, Places: []store.Place{m.Place()}}}}, 0)
 		b.Flush()
 	}
 	return dead
@@ -117,7 +121,7 @@ func (j *leasing) bury(m store.Leased) bool {
 
 type ackOnceStored struct {
 	*Broker
-	ack *store.Ack
+	ack *store.Acks
 }
 
 func (c ackOnceStored) Confirm(_ uint64, outcome *store.Outcome) {
@@ -127,8 +131,8 @@ func (c ackOnceStored) Confirm(_ uint64, outcome *store.Outcome) {
 }
 
 // Ack confirms messages of timed leases, like Send stores a message.
-func (b *Broker) Ack(ack store.Ack, confirmer Confirmer, ticket uint64) error {
-	return b.intake.add(ack, waiter{confirmer, ticket}, maxPendingBytes)
+func (b *Broker) Ack(acks store.Acks, confirmer Confirmer, ticket uint64) error {
+	return b.intake.add(acks, waiter{confirmer, ticket}, maxPendingBytes)
 }
 
 // Extend changes when a timed lease ends, like Send stores a message.

@@ -77,7 +77,7 @@ func (p *plan) consider(j *leasing) (dry bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	j.dry, j.rounds = j.dry || choice.Dry, j.rounds+1
+	j.dry, j.rounds = j.dry || choice.Dry || j.OnlySubscribe, j.rounds+1
 	if choice.Record != nil {
 		j.committing = true
 		d.round, p.records = append(d.round, j), append(p.records, choice.Record)

@@ -16,10 +16,16 @@ type Ack struct {
 	Places       []Place
 }
 
-func (Ack) kind() recordKind { return kindAck }
+// Acks is the record of any number of them.
+type Acks []Ack
 
-func (a Ack) encode(w codec.Writer) codec.Writer {
-	return appendPlaces(w.Text(a.Topic).Text(a.Group), a.Places)
+func (Acks) kind() recordKind { return kindAck }
+
+func (acks Acks) encode(w codec.Writer) codec.Writer {
+	for _, a := range acks {
+		w = appendPlaces(w.Text(a.Topic).Text(a.Group), a.Places)
+	}
+	return w
 }
 
 // appendPlaces writes a count, and then each queue with the step from the offset before.

@@ -13,7 +13,7 @@ type Want struct {
 	// Start and Broadcast are as in Subscribe.
 	Start     Start
 	Broadcast bool
-	// MaxMessages must be positive. MaxBytes gives way to one message.
+	// MaxBytes gives way to one message.
 	MaxMessages, MaxBytes int
 
 	// A named Consumer holds its messages until it acks them or falls silent. Last is the

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/millrace/millrace/dataplane/codec"
 )
@@ -87,18 +88,23 @@ type ConsumerSettings struct {
 	Paused, NoBroadcast bool
 	// MaxFailures, unless 0, is for the consumers that name no limit of their own.
 	MaxFailures int32
+	// Leased names, with spaces between, the topics that it is told to consume by lease if it asks.
+	Leased string
 	// Extra is kept for a protocol's own tools, and means nothing to the broker.
 	Extra string
 }
 
+// Leases reports whether Leased names a topic.
+func (s ConsumerSettings) Leases(topic string) bool { return slices.Contains(strings.Fields(s.Leased), topic) }
+
 // Encode appends the settings.
 func (s ConsumerSettings) Encode(w codec.Writer) codec.Writer {
-	return w.Uint(s.Version).Bool(s.Paused).Bool(s.NoBroadcast).Int(int64(s.MaxFailures)).Text(s.Extra)
+	return w.Uint(s.Version).Bool(s.Paused).Bool(s.NoBroadcast).Int(int64(s.MaxFailures)).Text(s.Leased).Text(s.Extra)
 }
 
 // DecodeConsumerSettings reads what Encode wrote.
 func DecodeConsumerSettings(r *codec.Reader) ConsumerSettings {
-	return ConsumerSettings{Version: r.Uint(), Paused: r.Bool(), NoBroadcast: r.Bool(), MaxFailures: int32(r.Int()), Extra: r.Text()}
+	return ConsumerSettings{Version: r.Uint(), Paused: r.Bool(), NoBroadcast: r.Bool(), MaxFailures: int32(r.Int()), Leased: r.Text(), Extra: r.Text()}
 }
 
 // ConsumerGroup is a consumer group that has been given settings, or been deleted.

@@ -79,7 +79,7 @@ type pullReceiver struct {
 
 type pullBuffer struct {
 	exporter
-	frame []byte
+	frame, joined []byte
 }
 
 var pullBuffers = sync.Pool{New: func() any { return new(pullBuffer) }}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/millrace/millrace/dataplane/broker"
@@ -42,7 +43,7 @@ func kindOf(code remoting.Code) relay.Kind {
 	switch code {
 	case wire.SendMessage, wire.SendMessageV2, wire.SendBatchMessage:
 		return relay.Write
-	case wire.PullMessage, wire.LitePullMessage:
+	case wire.PullMessage, wire.LitePullMessage, wire.PopMessage, wire.PopMessage & math.MaxUint16: // as a binary header cuts it
 		return relay.Poll
 	case wire.HeartBeat:
 		return relay.Greeting

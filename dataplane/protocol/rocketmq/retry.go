@@ -2,6 +2,7 @@ package rocketmq
 
 import (
 	"cmp"
+	"net/netip"
 	"strconv"
 
 	"github.com/millrace/millrace/dataplane/broker"
@@ -38,6 +39,19 @@ func newRetry(group string, m store.Message, level int, maxFailures int32) broke
 	}
 }
 
+// withOrigin returns a copy of a message that says where it was first stored.
+func withOrigin(stored *store.Stored, topic string, host netip.AddrPort) store.Message {
+	m := stored.Message
+	m.ID = appendID(nil, stored)
+	if m.Properties.Get(wire.PropertyRetryTopic) == nil {
+		m.Properties = m.Properties.Append([]byte(wire.PropertyRetryTopic), []byte(topic))
+	}
+	if m.Properties.Get(wire.PropertyOriginMessageID) == nil {
+		m.Properties = m.Properties.Append([]byte(wire.PropertyOriginMessageID), wire.AppendOffsetID(nil, host, int64(stored.Position)))
+	}
+	return m
+}
+
 // sendBack takes back a message that a consumer has failed on.
 func (s *Server) sendBack(p *peer, request *remoting.Command) error {
 	fields := request.Fields.Reader()
@@ -51,14 +65,7 @@ func (s *Server) sendBack(p *peer, request *remoting.Command) error {
 	if err != nil {
 		return refusal(err)
 	}
-	m := stored.Message
-	m.ID = appendID(nil, &stored)
-	if m.Properties.Get(wire.PropertyRetryTopic) == nil {
-		m.Properties = m.Properties.Append([]byte(wire.PropertyRetryTopic), []byte(from.Topic))
-	}
-	if m.Properties.Get(wire.PropertyOriginMessageID) == nil {
-		m.Properties = m.Properties.Append([]byte(wire.PropertyOriginMessageID), wire.AppendOffsetID(nil, p.State.storeHost, int64(position)))
-	}
+	m := withOrigin(&stored, from.Topic, p.State.storeHost)
 	// The copy goes where the caller can read it, so the caller must be allowed to read the original.
 	if err := cmp.Or(who.Message(from.Topic, &stored.Message), who.Copy(&m)); err != nil {
 		return err

@@ -202,6 +202,7 @@ func (s *Server) register() {
 	e.Handle(remoting.Executor{Workers: 2}, s.queryMessage, wire.QueryMessage)
 	e.Handle(remoting.Executor{Workers: 2}, s.viewMessage, wire.ViewMessageByID)
 	e.Handle(remoting.Executor{}, s.earliestTime, wire.GetEarliestStoreTime)
+	s.registerPop()
 }
 
 // Addrs returns the addresses that were opened.

@@ -1,0 +1,228 @@
+package rocketmq
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/millrace/millrace/dataplane/broker"
+	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/protocol/remoting"
+	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+)
+
+// maxBatchAcks bounds the messages that one request acks.
+const maxBatchAcks = 65_536
+
+func (s *Server) registerPop() {
+	e := s.endpoint
+	e.HandleInline(s.pop, wire.PopMessage)
+	e.HandleInline(s.ack, wire.AckMessage)
+	e.HandleInline(s.ackBatch, wire.BatchAckMessage)
+	e.HandleInline(s.extend, wire.ChangeInvisibleTime)
+	e.Handle(remoting.Executor{Workers: 2}, s.assign, wire.QueryAssignment)
+	e.Handle(remoting.Executor{}, s.setMode, wire.SetMessageRequestMode)
+}
+
+// allowLease checks the names of a topic and a group, and the right to consume with them.
+func allowLease(who caller, topic, group string) error {
+	return cmp.Or(who.Consume(topic, group), checkName("topic", topic, wire.MaxTopicBytes), checkGroup(group))
+}
+
+// pop takes messages from any queue, whichever the request names.
+func (s *Server) pop(p *peer, request *remoting.Command) error {
+	fields := request.Fields.Reader()
+	lease := broker.Lease{
+		Want: store.Want{
+			Topic: fields.String("topic"), Group: fields.String("consumerGroup"), Start: store.StartLatest,
+			MaxMessages: int(fields.Int32("maxMsgNums")), MaxBytes: broker.MaxPullBytes, HoldMillis: fields.Int64("invisibleTime"),
+		},
+		Wait: time.Duration(min(fields.Int64Or("pollTime", 0), math.MaxInt32)) * time.Millisecond,
+	}
+	if fields.Int32Or("initMode", wire.PopFromEnd) == wire.PopFromStart {
+		lease.Start = store.StartEarliest
+	}
+	selector := store.Selector{Language: fields.StringOr("expType", wire.ExpressionTag), Expression: fields.StringOr("exp", "")}
+	maxFailures, ordered := fields.Int32Or("maxReconsumeTimes", -1), fields.BoolOr("order", false)
+	who := callerOf(p, request)
+	err := cmp.Or(who.Messaging(), fields.Err(), allowLease(who, lease.Topic, lease.Group))
+	switch {
+	case err != nil:
+		return err
+	case ordered:
+		return remoting.Errorf(wire.InvalidParameter, "POP keeps no order: an ordered consumer must pull")
+	case lease.HoldMillis < 1 || lease.HoldMillis > broker.MaxHold.Milliseconds():
+		return remoting.Errorf(wire.InvalidParameter, "invisibleTime is %d ms, and must be from 1 ms to %s", lease.HoldMillis, broker.MaxHold)
+	}
+	if lease.Filter, err = parseSelector(selector); err != nil {
+		return err
+	}
+	lease.OnlySubscribe = lease.MaxMessages == 0
+	r := &popReceiver{peer: p, who: who, ticket: request.Ticket(), topic: lease.Topic, group: lease.Group, holdMillis: lease.HoldMillis, maxFailures: maxFailures}
+	lease.Receiver, lease.Bury = r, r.bury
+	if err = s.broker.Lease(lease); errors.Is(err, broker.ErrTooManyPulls) {
+		return remoting.Errorf(wire.PollingFull, "%v", err)
+	}
+	return refusal(err)
+}
+
+// popReceiver answers one pop.
+type popReceiver struct {
+	*peer
+	who          caller
+	ticket       remoting.Ticket
+	topic, group string
+	holdMillis   int64
+	// maxFailures is negative if the request names no limit.
+	maxFailures int32
+}
+
+func (r *popReceiver) Gone() bool {
+	select {
+	case <-r.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+func (r *popReceiver) bury(m *store.Leased) (broker.Retry, bool) {
+	limit := r.maxFailures
+	if limit < 0 {
+		// One less than for a pull: Java acks a message, and so drops it, if it fails on it at the limit.
+		limit = cmp.Or(r.State.server.broker.GroupSettings(r.group).MaxFailures, defaultMaxFailures) - 1
+	}
+	if m.Failures <= limit {
+		return broker.Retry{}, false
+	}
+	dead := withOrigin(&m.Stored, r.topic, r.State.storeHost)
+	dead.Failures-- // Retry counts the last one
+	return newRetry(r.group, dead, -1, 0), true
+}
+
+func (r *popReceiver) Receive(delivery *store.Delivery, err error) {
+	if err = refusal(err); err == nil {
+		err = r.reply(delivery)
+	}
+	if err != nil {
+		r.Fail(r.ticket, err)
+	}
+}
+
+func (r *popReceiver) reply(delivery *store.Delivery) error {
+	buf, _ := pullBuffers.Get().(*pullBuffer)
+	defer pullBuffers.Put(buf)
+	buf.joined = buf.joined[:0]
+	for i := range delivery.Messages {
+		m := &delivery.Messages[i]
+		if isRetryTopic(r.topic) && r.who.Copy(&m.Message) != nil {
+			continue // its lease runs out, and a member that may read it gets it
+		}
+		record, err := buf.export([]store.Stored{m.Stored}, store.QueueName{Topic: r.topic, Queue: m.Queue}, r.State.storeHost, r.State.server.opts.Cluster)
+		if err != nil {
+			return err
+		}
+		buf.joined = append(buf.joined, record...)
+	}
+	result := remoting.Success
+	if len(buf.joined) == 0 {
+		result = wire.PollingTimeout
+	}
+	reply := remoting.BeginReply(buf.frame[:0], r.ticket, result, "")
+	reply.Int("popTime", delivery.LeasedAt)
+	reply.Int("invisibleTime", r.holdMillis)
+	reply.Int("reviveQid", 0)
+	reply.Int("restNum", 0)
+	buf.frame = reply.End(buf.joined)
+	r.Queue(buf.frame)
+	r.Flush()
+	return nil
+}
+
+// readLeased reads the fields that name a popped message, and checks the right to it.
+func readLeased(who caller, fields *remoting.FieldReader) (topic, group string, place store.Place, err error) {
+	topic, group = fields.String("topic"), fields.String("consumerGroup")
+	place = store.Place{Queue: int(fields.Int32("queueId")), Offset: store.Offset(fields.Int64("offset"))}
+	return topic, group, place, cmp.Or(who.Messaging(), fields.Err(), allowLease(who, topic, group))
+}
+
+func (s *Server) ack(p *peer, request *remoting.Command) error {
+	fields := request.Fields.Reader()
+	topic, group, place, err := readLeased(callerOf(p, request), &fields)
+	if err != nil {
+		return err
+	}
+	p.State.submitted = true
+	return refusal(s.broker.Ack(store.Acks{{Topic: topic, Group: group, Places: []store.Place{place}}}, plainConfirmer{p}, packTicket(request.Ticket())))
+}
+
+func (s *Server) ackBatch(p *peer, request *remoting.Command) error {
+	who := callerOf(p, request)
+	if err := who.Messaging(); err != nil {
+		return err
+	}
+	var batch wire.BatchAcks
+	if err := json.Unmarshal(request.Body, &batch); err != nil {
+		return remoting.Errorf(wire.InvalidParameter, "the body is not a list of acks: %v", err)
+	}
+	var acks store.Acks
+	total := 0
+	for _, a := range batch.Acks {
+		if n := len(acks); n == 0 || acks[n-1].Topic != a.Topic || acks[n-1].Group != a.Group {
+			if err := allowLease(who, a.Topic, a.Group); err != nil {
+				return err
+			}
+			acks = append(acks, store.Ack{Topic: a.Topic, Group: a.Group})
+		}
+		last := &acks[len(acks)-1]
+		for offset := range a.Offsets() {
+			if total++; total > maxBatchAcks {
+				return remoting.Errorf(wire.InvalidParameter, "a request may ack %d messages at most", maxBatchAcks)
+			}
+			last.Places = append(last.Places, store.Place{Queue: a.Queue, Offset: store.Offset(offset)})
+		}
+	}
+	p.State.submitted = true
+	return refusal(s.broker.Ack(acks, plainConfirmer{p}, packTicket(request.Ticket())))
+}
+
+func (s *Server) extend(p *peer, request *remoting.Command) error {
+	fields := request.Fields.Reader()
+	receipt, holdMillis := wire.PopReceipt(fields.String("extraInfo")), fields.Int64("invisibleTime")
+	topic, group, place, err := readLeased(callerOf(p, request), &fields)
+	if err != nil {
+		return err
+	}
+	extend := store.Extend{Topic: topic, Group: group, Place: place, HoldMillis: holdMillis}
+	if extend.LeasedAt, err = receipt.PopTime(); err != nil {
+		return remoting.Errorf(wire.InvalidParameter, "%v", err)
+	}
+	p.State.submitted = true
+	return refusal(s.broker.Extend(extend, &extendConfirmer{p, extend}, packTicket(request.Ticket())))
+}
+
+// extendConfirmer keeps popTime, since it names the lease, and counts invisibleTime from it.
+type extendConfirmer struct {
+	*peer
+	extend store.Extend
+}
+
+func (c *extendConfirmer) Confirm(ticket uint64, outcome *store.Outcome) {
+	s := c.State.server
+	result, remark := remoting.Success, ""
+	switch {
+	case errors.Is(outcome.Refusal, store.ErrLeaseLost):
+		result, remark = wire.NoMessage, outcome.Refusal.Error()
+	case outcome.Refusal != nil:
+		c.Fail(unpackTicket(ticket), refusal(outcome.Refusal))
+		return
+	}
+	reply := remoting.BeginReply(s.confirmation.frame[:0], unpackTicket(ticket), result, remark)
+	reply.Int("popTime", c.extend.LeasedAt)
+	reply.Int("invisibleTime", s.env.Clock.Now().UnixMilli()+c.extend.HoldMillis-c.extend.LeasedAt)
+	reply.Int("reviveQid", 0)
+	s.confirmation.frame = reply.End(nil)
+	c.Queue(s.confirmation.frame)
+}
