@@ -138,8 +138,8 @@ func (s *Store) applyRecord(kind recordKind, fields []byte, in applying, outcome
 		outcome.Grant, outcome.Refusal = s.applyLease(decodeLease(&r), in)
 	case kindAck:
 		for r.More() {
-		s.applyAck(Ack{Topic: r.Text(), Group: r.Text(), Places: decodePlaces(&r)}, in)
-}
+			s.applyAck(Ack{Topic: r.Text(), Group: r.Text(), Places: decodePlaces(&r)}, in)
+		}
 	case kindAckRange:
 		s.applyAckRange(decodeAckRange(&r), in)
 	case kindExtend:

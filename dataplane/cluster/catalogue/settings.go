@@ -95,7 +95,9 @@ type ConsumerSettings struct {
 }
 
 // Leases reports whether Leased names a topic.
-func (s ConsumerSettings) Leases(topic string) bool { return slices.Contains(strings.Fields(s.Leased), topic) }
+func (s ConsumerSettings) Leases(topic string) bool {
+	return slices.Contains(strings.Fields(s.Leased), topic)
+}
 
 // Encode appends the settings.
 func (s ConsumerSettings) Encode(w codec.Writer) codec.Writer {
