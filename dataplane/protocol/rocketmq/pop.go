@@ -164,8 +164,8 @@ func (s *Server) ackBatch(p *peer, request *remoting.Command) error {
 		return err
 	}
 	var batch wire.BatchAcks
-	if err := json.Unmarshal(request.Body, &batch); err != nil {
-		return remoting.Errorf(wire.InvalidParameter, "the body is not a list of acks: %v", err)
+	if err := json.Unmarshal(request.Body, &batch); err != nil || len(batch.Acks) == 0 {
+		return remoting.Errorf(wire.InvalidParameter, "the body is not a list of acks: %v", cmp.Or(err, errors.New("it has none")))
 	}
 	var acks store.Acks
 	total := 0
