@@ -106,7 +106,7 @@ func (l *ledger) send(n *simNode, queue store.QueueName, count int, dueAt int64)
 	first := len(l.sent)
 	for id := first; id < first+count; id++ {
 		l.sent = append(l.sent, sent{size: 1 + l.random.IntN(1<<(4+l.random.IntN(9))), dueAt: dueAt})
-		send.Messages = append(send.Messages, store.Message{ID: strconv.AppendInt(nil, int64(id), 10), Body: l.body(id)})
+		send.Messages = append(send.Messages, store.Message{ID: strconv.AppendInt(nil, int64(id), 10), Tags: store.Tags{}.Append([]byte(simTags[id%2])), Body: l.body(id)})
 	}
 	_ = n.broker().Send(&send, &reply{n, func(outcome *store.Outcome) {
 		for i := range count {

@@ -33,6 +33,7 @@ type simNode struct {
 	nextTick, nextKeep, scrubAt time.Time
 	// manifest is the export that it was last given.
 	manifest peer.Manifest
+	roll     *rollCall
 }
 
 func (n *simNode) awake() bool {
@@ -57,7 +58,7 @@ func (n *simNode) start() {
 		}
 	}
 	e := env.Env{Clock: n.clock, FS: n.disk.mount(), Log: n.logger()}
-	host, err := Start(e, "broker", Options{Retention: time.Hour, MaxDiskBytes: minDiskBytes, Group: group, Observer: n, stepped: true})
+	host, err := Start(e, "broker", Options{Retention: time.Hour, ConsumerTimeout: simSilence, MaxDiskBytes: minDiskBytes, Group: group, Observer: n, stepped: true})
 	if n.must(n, err); err == nil {
 		n.host = host
 		host.room.allowance.Store(1 << 40)
@@ -107,6 +108,9 @@ func (n *simNode) step() {
 		n.nextTick = now.Add(replica.TickInterval)
 	}
 	n.must(n, seat.Turn(tick))
+	if b := n.broker(); b != nil {
+		b.actors.run(false)
+	}
 	// How many steps a copy takes depends on Pebble's compactions, so those that follow
 	// each other closely count as one.
 	for i := 0; !now.Before(n.nextKeep) && n.awake(); i++ {
@@ -143,6 +147,11 @@ func (n *simNode) chores(b *Broker) {
 			_ = b.note(firing) // it is due again if this is lost
 		}
 		err = dueErr
+	case 12, 13, 14, 15, 16, 17, 18, 19:
+		if n.roll == nil || n.roll.Broker != b {
+			n.roll = &rollCall{Broker: b}
+		}
+		n.crew.callRoll(n.roll)
 	}
 	n.suspect(err)
 }
@@ -154,6 +163,17 @@ func (n *simNode) expire(b *Broker) error {
 	}
 	if plan.Expire != nil {
 		_ = b.note(plan.Expire) // only a leader's counts
+	}
+	err = b.store.PlanShelving(plan, b.nowMillis()-200, entryBytes, func(records []store.Record, _ int) error {
+		for _, record := range records {
+			if b.note(record) == nil {
+				n.events["lease shelved"]++
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 	freed, err := b.store.Reclaim(plan.Frontier)
 	if freed > 0 {

@@ -53,6 +53,7 @@ func TestSimulation(t *testing.T) {
 	if seeds >= 300 {
 		for _, event := range []string{
 			"power cut", "power cut everywhere", "pause", "partition", "wipe", "flip", "grow", "shrink", "handover", "segment trimmed",
+			"lease ran out", "resent", "ack lost", "lease shelved", "A consumer has fallen silent; its messages go to the others",
 			"Cutting a torn commit", "Making a learner a voter", "Removing a member", "Stored data is damaged",
 			"Replacing the state with a verified copy", "Setting the damaged state aside, to fetch it again from the peers",
 		} {
@@ -128,6 +129,7 @@ type world struct {
 	network simNetwork
 	faults  simFaults
 	ledger  *ledger
+	crew    *crew
 }
 
 // violation ends a run by panic, from however deep it is found.
@@ -156,6 +158,7 @@ func newWorld(seed uint64, broken sabotage, logf func(string, ...any)) *world {
 	w.network = simNetwork{world: w, blocked: map[link]bool{}}
 	w.faults = simFaults{world: w}
 	w.ledger = newLedger(w)
+	w.crew = newCrew(w.ledger)
 	for i := range 5 {
 		w.nodes = append(w.nodes, &simNode{world: w, name: fmt.Sprintf("n%d", i), disk: newSimDisk(&w.sabotage)})
 	}
@@ -170,6 +173,7 @@ func (w *world) run() error {
 		for w.clock.Since(w.began) < simFaulty {
 			w.faults.maybeStrike()
 			w.ledger.act()
+			w.crew.act()
 			w.step()
 		}
 	})
@@ -191,6 +195,7 @@ func (w *world) play(script func()) (err error) {
 	}()
 	script()
 	w.faults.heal()
+	w.crew.finish()
 	quiet := 0
 	w.until("the group has recovered", func() bool {
 		if quiet++; !w.faults.settled() || !w.ledger.finished() || !w.faults.scrubbed() {

@@ -105,7 +105,7 @@ func (r *Round) Choose(w *Want, page *Page) (Choice, error) {
 	return choice, nil
 }
 
-// standing reports whether a named consumer is owed a resend, and whether it must be logged as seen.
+// standing reports whether a named consumer is owed a resend, and whether it needs a record anyway.
 func (r *Round) standing(w *Want) (owed, stale bool) {
 	if w.Consumer == "" {
 		return false, false
@@ -117,7 +117,7 @@ func (r *Round) standing(w *Want) (owed, stale bool) {
 		return false, true
 	}
 	c.heardAt.Store(r.now)
-	return len(c.unreceived(w.Last)) > 0, c.seenAt < r.staleBefore
+	return len(c.unreceived(w.Last)) > 0, c.seenAt < r.staleBefore || min(w.Last, maxSequence) > c.pulled
 }
 
 // budget is what a consumer can still take.

@@ -49,7 +49,8 @@ func (s *Server) assign(p *peer, request *remoting.Command) error {
 		}
 	}
 	if !pops && !broadcast {
-		members := slices.Concat(s.groups.clientIDs(query.Group), s.opts.Groups.Consumers(query.Group))
+		cohort := cohortName(query.Group, s.groups.cohortOf(p, query.Group))
+		members := slices.Concat(s.groups.sharers(cohort), s.opts.Groups.Consumers(cohort))
 		slices.Sort(members)
 		all = share(all, slices.Compact(members), query.ClientID)
 	}

@@ -98,10 +98,3 @@ func unmarshal[T any](body []byte, what string) (v T, err error) {
 	}
 	return v, nil
 }
-
-// MessageQueue names one queue of a broker.
-type MessageQueue struct {
-	BrokerName string `json:"brokerName"`
-	QueueID    int32  `json:"queueId"`
-	Topic      string `json:"topic"`
-}
