@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace/millrace/dataplane/config"
 	"github.com/millrace/millrace/dataplane/glob"
+	"github.com/millrace/millrace/dataplane/names"
 )
 
 // ErrCredentials does not tell a wrong key from a wrong secret.
@@ -48,12 +49,16 @@ func NewPolicy(listen netip.Addr, settings config.Access) Policy {
 // Update applies valid settings to every later check, also by Callers that exist already.
 func (p Policy) Update(settings config.Access) {
 	open := settings.Anonymous
+	open.Topics, open.Groups = canonical(open.Topics), canonical(open.Groups)
 	r := &rules{
 		users:     map[string]*config.User{},
 		anonymous: config.User{Send: open.Topics, Consume: config.Scope{Topics: open.Topics, Groups: open.Groups}, Reports: open.Reports},
 		networks:  open.Networks,
 	}
 	for _, u := range settings.Users {
+		for _, patterns := range []*[]string{&u.Send, &u.Consume.Topics, &u.Consume.Groups, &u.Administer.Topics, &u.Administer.Groups} {
+			*patterns = canonical(*patterns)
+		}
 		r.users[u.Key] = &u
 		for _, pattern := range u.Consume.Groups {
 			if pattern != "*" {
@@ -62,6 +67,14 @@ func (p Policy) Update(settings config.Access) {
 		}
 	}
 	p.live.rules.Store(r)
+}
+
+// canonical lets owners write QMQ's names with their dots.
+func canonical(patterns []string) (stored []string) {
+	for _, pattern := range patterns {
+		stored = append(stored, names.Canonical(pattern))
+	}
+	return stored
 }
 
 // KnowGroups gives the policy the topics to which each group subscribes. topics must not block.

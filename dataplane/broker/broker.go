@@ -25,6 +25,11 @@ import (
 // ErrStopping refuses work once the broker has begun to stop.
 var ErrStopping = errors.New("the broker is stopping")
 
+// Deposed reports whether an error means that another member must serve the request.
+func Deposed(err error) bool {
+	return errors.Is(err, replica.ErrNotLeader) || errors.Is(err, ErrStopping)
+}
+
 // Broker is one opening of a member's state. It serves while the member leads, and
 // any goroutine may call its methods.
 type Broker struct {

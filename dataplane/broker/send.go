@@ -12,6 +12,8 @@ import (
 const (
 	// MaxBodyBytes bounds the bodies of a send together.
 	MaxBodyBytes = 4 << 20
+	// MaxCopyBytes bounds the pairs that a consumer hands back, which may hold an inflated body as text.
+	MaxCopyBytes = 3 * MaxBodyBytes
 	MaxDelay     = 2 * 365 * 24 * time.Hour
 )
 
@@ -51,11 +53,14 @@ func (b *Broker) submitAs(record store.Record, send *store.Send, admit func(topi
 
 // check returns about how much of the log send will take.
 func (b *Broker) check(send *store.Send) (size int64, err error) {
-	bodies := 0
+	bodies, limit := 0, MaxBodyBytes
 	for i := range send.Messages {
 		m := &send.Messages[i]
 		if len(m.Body) == 0 {
 			return 0, fmt.Errorf("%w: its body is empty", ErrIllegal)
+		}
+		if m.Paired && send.Origin == store.FromConsumer {
+			limit = MaxCopyBytes
 		}
 		bodies += len(m.Body)
 		size += int64(m.Size() + messageOverheadBytes)
@@ -63,8 +68,8 @@ func (b *Broker) check(send *store.Send) (size int64, err error) {
 	switch {
 	case len(send.Messages) == 0:
 		return 0, fmt.Errorf("%w: the batch is empty", ErrIllegal)
-	case bodies > MaxBodyBytes:
-		return 0, fmt.Errorf("%w: its body has %d bytes, and the limit is %d", ErrIllegal, bodies, MaxBodyBytes)
+	case bodies > limit:
+		return 0, fmt.Errorf("%w: its body has %d bytes, and the limit is %d", ErrIllegal, bodies, limit)
 	case send.DueAt > 0 && send.DueAt > b.nowMillis()+MaxDelay.Milliseconds():
 		return 0, fmt.Errorf("%w: it is due more than two years from now", ErrIllegal)
 	}

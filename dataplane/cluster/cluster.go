@@ -37,8 +37,8 @@ type Options struct {
 	CheckTopic func(string) error
 }
 
-// Addresses are the host:port at which others reach this group. Both are empty if it has no stable host.
-type Addresses struct{ Client, Peer string }
+// Addresses are the host:port at which others reach this group. All are empty if it has no stable host.
+type Addresses struct{ Client, QMQ, Peer string }
 
 // Service is a member's part in a cluster, and a broker.Observer. Any goroutine may call its other methods.
 type Service struct {
@@ -84,6 +84,8 @@ func (s *Service) Start(addresses Addresses, port *peer.Server) {
 	serve(s, port, callParcels, (*term).takeParcels)
 	serve(s, port, callLeft, (*term).reportLeft)
 	serve(s, port, callChange, (*term).change)
+	serve(s, port, callStand, (*term).stand)
+	serve(s, port, callOffline, (*term).listOffline)
 	serve(s, port, admin.CallList, (*term).list)
 	serve(s, port, admin.CallDrain, (*term).drain)
 	serve(s, port, admin.CallUndrain, (*term).undrain)
@@ -128,31 +130,38 @@ func (s *Service) become(next *role) {
 // serve has the group's leader answer a call, whichever member gets it. A follower passes
 // it on under a second name, so that two members never pass one to and fro.
 func serve[Request, Reply any](s *Service, port *peer.Server, call peer.Call[Request, Reply], answer func(*term, context.Context, Request) (Reply, error)) {
-	passed := call + "/passed"
-	handle := func(ctx context.Context, request Request, mayPass bool) (reply Reply, err error) {
-		for patience := time.After(electionHold); ; {
-			r := s.role.Load()
-			if r.term != nil && r.term.enter() {
-				defer r.term.running.Done()
-				ctx, cancel := context.WithCancel(ctx)
-				defer cancel()
-				defer context.AfterFunc(r.term.ctx, cancel)()
-				return answer(r.term, ctx, request)
-			}
-			if r.leader.ID != 0 && mayPass {
-				return passOn(ctx, s, r, passed, request)
-			}
-			select {
-			case <-r.over:
-			case <-patience:
-				return reply, fmt.Errorf("group %s: %w", s.opts.Group, errNoLeader)
-			case <-ctx.Done():
-				return reply, ctx.Err()
-			}
+	call.Handle(port, func(ctx context.Context, request Request) (Reply, error) {
+		return atLeader(ctx, s, call, answer, request, true)
+	})
+	(call + passedSuffix).Handle(port, func(ctx context.Context, request Request) (Reply, error) {
+		return atLeader(ctx, s, call, answer, request, false)
+	})
+}
+
+const passedSuffix = "/passed"
+
+// atLeader answers a call that is served, here or by passing it on.
+func atLeader[Request, Reply any](ctx context.Context, s *Service, call peer.Call[Request, Reply], answer func(*term, context.Context, Request) (Reply, error), request Request, mayPass bool) (reply Reply, err error) {
+	for patience := time.After(electionHold); ; {
+		r := s.role.Load()
+		if r.term != nil && r.term.enter() {
+			defer r.term.running.Done()
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			defer context.AfterFunc(r.term.ctx, cancel)()
+			return answer(r.term, ctx, request)
+		}
+		if r.leader.ID != 0 && mayPass {
+			return passOn(ctx, s, r, call+passedSuffix, request)
+		}
+		select {
+		case <-r.over:
+		case <-patience:
+			return reply, fmt.Errorf("group %s: %w", s.opts.Group, errNoLeader)
+		case <-ctx.Done():
+			return reply, ctx.Err()
 		}
 	}
-	call.Handle(port, func(ctx context.Context, request Request) (Reply, error) { return handle(ctx, request, true) })
-	passed.Handle(port, func(ctx context.Context, request Request) (Reply, error) { return handle(ctx, request, false) })
 }
 
 // passOn gives up when the leader changes, since the old one may be frozen.

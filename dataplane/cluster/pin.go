@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace/millrace/dataplane/cluster/admin"
 	"github.com/millrace/millrace/dataplane/cluster/catalogue"
+	"github.com/millrace/millrace/dataplane/names"
 	"github.com/millrace/millrace/dataplane/replica/peer"
 )
 
@@ -18,7 +19,7 @@ const (
 )
 
 func (t *term) pin(_ context.Context, request admin.Pin) (none peer.None, err error) {
-	request.Groups = catalogue.NameSet(request.Groups)
+	request.Topic, request.Groups = names.Canonical(request.Topic), catalogue.NameSet(request.Groups)
 	if err := t.checkPin(request); err != nil {
 		return none, err
 	}

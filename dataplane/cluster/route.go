@@ -21,8 +21,8 @@ const callConsumers = peer.Call[string, []string]("cluster/consumers")
 type Place struct {
 	Group string
 	// Address is where clients reach the group. Self is set for this one, which they have reached already.
-	Address string
-	Self    bool
+	Address, QMQAddress string
+	Self                bool
 	// Away is set if clients should not dial the group for now. Its queues still count
 	// when consumers share them out, so that an outage moves none.
 	Away bool
@@ -76,7 +76,7 @@ func (t *term) places(d catalogue.Directory, topic catalogue.Topic) (places []Pl
 	pinned := len(topic.Pin.Groups) > 0
 	for _, g := range listed(d, topic) {
 		p := Place{
-			Group: g.Name, Address: g.Address, Self: g.ID == t.id,
+			Group: g.Name, Address: g.Address, QMQAddress: g.QMQAddress, Self: g.ID == t.id,
 			ReadQueues: topic.Queues, WriteQueues: topic.Settings.Offered(topic.Queues), Writable: topic.Pin.Allows(g.Name) && g.State == catalogue.Active,
 		}
 		if pinned {

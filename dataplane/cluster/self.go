@@ -18,7 +18,7 @@ const nameRest = 2 * time.Minute
 func (t *term) firstEntry(addresses Addresses) catalogue.Group {
 	g := catalogue.Group{
 		ID: t.id, Name: t.opts.Group, State: catalogue.Active, JoinedAt: t.nowMillis(),
-		Address: addresses.Client, PeerAddress: addresses.Peer, Retention: t.opts.Retention,
+		Address: addresses.Client, QMQAddress: addresses.QMQ, PeerAddress: addresses.Peer, Retention: t.opts.Retention,
 	}
 	if len(t.opts.Seeds) > 0 && t.broker.Unused() {
 		g.State = catalogue.Joining
@@ -54,7 +54,7 @@ func (t *term) revise() (err error) {
 	d, self := t.view()
 	next := self
 	if next.Retention = t.opts.Retention; t.addresses != (Addresses{}) {
-		next.Address, next.PeerAddress = t.addresses.Client, t.addresses.Peer
+		next.Address, next.QMQAddress, next.PeerAddress = t.addresses.Client, t.addresses.QMQ, t.addresses.Peer
 	} else if len(d) > 1 {
 		problem = errors.New("the group is in a cluster, and beyond loopback that needs --advertise and --peer-certs")
 	}

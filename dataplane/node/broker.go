@@ -70,11 +70,12 @@ func (n *Node) startBroker() (err error) {
 		PeerPort: n.peerPort, Peers: n.peers, Groups: groups, Cutover: n.newCutover(),
 		TransactionCheck: c.TransactionCheck,
 	})
+	n.newQMQ(groups)
 	n.broker, err = broker.Start(n.env.Named("broker"), n.path("broker"), broker.Options{
-		Retention: c.Retention, ConsumerTimeout: c.ConsumerTimeout, MaxDiskBytes: int64(c.MaxDisk), Observer: observer{groups, n.rocketmq}, Group: n.group(),
+		Retention: c.Retention, ConsumerTimeout: c.ConsumerTimeout, MaxDiskBytes: int64(c.MaxDisk), Observer: observers{groups, n.rocketmq, n.qmq}, Group: n.group(),
 	})
 	if err != nil {
-		n.own(n.rocketmq)
+		n.own(together{n.rocketmq, n.qmq})
 		return err
 	}
 	n.own(n.broker)
@@ -83,10 +84,14 @@ func (n *Node) startBroker() (err error) {
 		n.servePeers()
 	}
 	n.own(groups)
-	n.own(n.rocketmq)
+	n.own(together{n.rocketmq, n.qmq})
 	if err := n.rocketmq.Listen(); err != nil {
 		return err
 	}
+	if err := n.qmq.Listen(); err != nil {
+		return err
+	}
+	n.addresses.QMQ = n.qmq.Addr()
 	n.addresses.NameServer, n.addresses.Broker, n.addresses.VIP = n.rocketmq.Addrs()
 	groups.Start(n.clusterAddresses(), n.peerPort)
 	return nil

@@ -2,6 +2,7 @@ package node
 
 import (
 	"net"
+	"slices"
 	"strconv"
 
 	"github.com/millrace/millrace/dataplane/broker"
@@ -25,18 +26,20 @@ func (n *Node) clusterAddresses() cluster.Addresses {
 		return cluster.Addresses{}
 	}
 	at := func(port uint16) string { return net.JoinHostPort(host, strconv.Itoa(int(port))) }
-	return cluster.Addresses{Client: at(n.addresses.Broker.Port()), Peer: at(n.addresses.Peer.Port())}
+	return cluster.Addresses{Client: at(n.addresses.Broker.Port()), QMQ: at(n.addresses.QMQ.Port()), Peer: at(n.addresses.Peer.Port())}
 }
 
-// observer has the cluster's term begin before clients are served, and end after.
-type observer struct{ cluster, clients broker.Observer }
+// observers begin a term in their order, and end it in reverse. So the cluster's encloses the serving of clients.
+type observers []broker.Observer
 
-func (o observer) Lead(b *broker.Broker) {
-	o.cluster.Lead(b)
-	o.clients.Lead(b)
+func (all observers) Lead(b *broker.Broker) {
+	for _, o := range all {
+		o.Lead(b)
+	}
 }
 
-func (o observer) Follow(leader peer.Member) {
-	o.clients.Follow(leader)
-	o.cluster.Follow(leader)
+func (all observers) Follow(leader peer.Member) {
+	for _, o := range slices.Backward(all) {
+		o.Follow(leader)
+	}
 }

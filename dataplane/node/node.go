@@ -22,6 +22,7 @@ import (
 	"github.com/millrace/millrace/dataplane/monitor/alert"
 	"github.com/millrace/millrace/dataplane/monitor/shard"
 	"github.com/millrace/millrace/dataplane/protocol/cat"
+	"github.com/millrace/millrace/dataplane/protocol/qmq"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq"
 	"github.com/millrace/millrace/dataplane/replica/peer"
 	"github.com/millrace/millrace/dataplane/web"
@@ -29,7 +30,7 @@ import (
 
 // Addresses are the ports that a node has opened. The others are invalid.
 type Addresses struct {
-	NameServer, Broker, VIP, CAT, HTTP, Peer netip.AddrPort
+	NameServer, Broker, VIP, QMQ, CAT, HTTP, Peer netip.AddrPort
 }
 
 // Node is a running server.
@@ -46,6 +47,8 @@ type Node struct {
 	peers      *peer.Client
 	broker     *broker.Host
 	rocketmq   *rocketmq.Server
+	qmq        *qmq.Server
+	consumers  *web.Consumers
 	monitor    *monitor.Monitor
 	shards     *shard.Set
 	alerts     *alert.Service
@@ -167,11 +170,15 @@ func (n *Node) startWeb() error {
 	}
 	n.addresses.HTTP = n.port(netip.MustParseAddrPort(listener.Addr().String()).Port())
 	opts := web.Options{Status: n.status, Ready: n.ready, Monitor: n.monitor, Policy: n.policy, TLS: n.offeredTLS, Metrics: n.registry, Advertise: n.config.Advertise}
+	opts.Discovery = map[string]http.Handler{}
+	if n.qmq != nil {
+		opts.Discovery[qmq.AddressPath], opts.Consumers = n.qmq, n.consumers
+	}
 	if n.monitor != nil {
 		opts.Report, opts.Trace, opts.Alerts = n.shards.Report, n.shards.Trace, n.alerts.List
 		n.router = cat.NewRouter(cat.RouterOptions{Advertise: n.config.Advertise, CATPort: n.addresses.CAT.Port(), HTTPPort: n.addresses.HTTP.Port()})
 		n.router.SetRules(n.config.Monitor.Router)
-		opts.Discovery = map[string]http.Handler{cat.RouterPrefix: n.router}
+		opts.Discovery[cat.RouterPrefix] = n.router
 	}
 	server := web.New(n.env.Named("http"), opts)
 	n.own(server)

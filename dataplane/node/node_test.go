@@ -100,7 +100,7 @@ func TestAFailedStartHoldsNothing(t *testing.T) {
 	require.NoError(t, err)
 	defer taken.Close()
 	e, c := setUp()
-	for _, port := range []*uint16{&c.Ports.NameServer, &c.Ports.Broker, &c.Ports.VIP, &c.Ports.CAT, &c.Ports.HTTP} {
+	for _, port := range []*uint16{&c.Ports.NameServer, &c.Ports.Broker, &c.Ports.VIP, &c.Ports.QMQ, &c.Ports.CAT, &c.Ports.HTTP} {
 		*port = netip.MustParseAddrPort(taken.Addr().String()).Port()
 		_, err := node.Start(e, c, "")
 		require.ErrorIs(t, err, syscall.EADDRINUSE)

@@ -20,7 +20,7 @@ const (
 
 // ready never blocks.
 func (n *Node) ready() bool {
-	return !n.stopping.Load() && (n.broker == nil || n.rocketmq.Ready() && !n.broker.Seat().Status().Removed)
+	return !n.stopping.Load() && (n.broker == nil || n.rocketmq.Ready() && n.qmq.Ready() && !n.broker.Seat().Status().Removed)
 }
 
 // status is served only between the end of Start and the closing of the broker.

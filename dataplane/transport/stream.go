@@ -12,11 +12,11 @@ import (
 
 // Attach takes over a connection that the caller dialled, and returns the session
 // that open gave it. One goroutine reads, in place of an event loop; another writes.
-// Frames and output have the default limits of Options.
+// Output has the default limits of Options.
 func Attach[S Session](socket net.Conn, open func(Conn) S) S {
 	s := &stream{
 		socket: socket,
-		opts:   Options{}.withDefaults(),
+		opts:   Options{MaxFrameBytes: MaxStreamFrameBytes}.withDefaults(),
 		id:     lastConnID.Add(1),
 		flush:  make(chan struct{}, 1),
 	}
@@ -25,6 +25,9 @@ func Attach[S Session](socket net.Conn, open func(Conn) S) S {
 	go s.write()
 	return session
 }
+
+// MaxStreamFrameBytes bounds a payload on an attached socket, and so what a member can relay.
+const MaxStreamFrameBytes = 32 << 20
 
 // stream is a Conn on a net.Conn.
 type stream struct {

@@ -32,6 +32,11 @@ func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/api/", s.guard(data))
 	mux.HandleFunc("GET /cat/r/m/{id...}", serveLogView)
+	if c := s.opts.Consumers; c != nil {
+		data.HandleFunc(offlinePath, c.serveList)
+		mux.Handle("PUT "+offlinePath, s.guardChange(http.HandlerFunc(c.serveChange)))
+		mux.Handle("DELETE "+offlinePath, s.guardChange(http.HandlerFunc(c.serveChange)))
+	}
 	mux.HandleFunc("GET /{$}", s.serveIndex)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", s.serveReady)
@@ -48,7 +53,12 @@ func (s *Server) routes() http.Handler {
 }
 
 // guard holds what applies to the whole data API.
-func (s *Server) guard(next http.Handler) http.HandlerFunc {
+func (s *Server) guard(next http.Handler) http.HandlerFunc { return s.admit(next, false) }
+
+// guardChange is guard for a pattern that names a method other than GET.
+func (s *Server) guardChange(next http.Handler) http.HandlerFunc { return s.admit(next, true) }
+
+func (s *Server) admit(next http.Handler, changes bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch host := (&url.URL{Host: r.Host}).Hostname(); {
 		// A loopback server asks for no credentials, so a web page that pointed its own
@@ -56,7 +66,7 @@ func (s *Server) guard(next http.Handler) http.HandlerFunc {
 		case s.opts.Policy.Open() && !s.isOwnHost(host):
 			writeError(w, http.StatusForbidden, fmt.Errorf(
 				"the server listens on loopback and does not answer to the host %.256q: use localhost or its address, or name the host with --advertise", host))
-		case r.Method != http.MethodGet && r.Method != http.MethodHead:
+		case !changes && r.Method != http.MethodGet && r.Method != http.MethodHead:
 			w.Header().Set("Allow", "GET, HEAD")
 			writeError(w, http.StatusMethodNotAllowed, fmt.Errorf("use GET, not %.32s", r.Method))
 		default:
@@ -97,7 +107,7 @@ func (s *Server) serveIndex(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprintf(w, "Millrace\n\n%s\n", strings.Join(paths, "\n"))
 }
 
-func writeJSON[T api.Status | api.Trace | api.Alerts | api.Report | api.Domains | api.Error](w http.ResponseWriter, code int, body T) {
+func writeJSON[T api.Status | api.Trace | api.Alerts | api.Report | api.Domains | api.Offline | api.Error](w http.ResponseWriter, code int, body T) {
 	setDataHeaders(w, "application/json")
 	w.WriteHeader(code)
 	_ = json.NewEncoder(w).Encode(body) // fails only if the caller has gone

@@ -57,6 +57,8 @@ type Options struct {
 	Discovery map[string]http.Handler
 	// TLS, if set, offers HTTPS on the same port. Required, it applies to all but health, metrics and discovery.
 	TLS func() transport.TLS
+	// Consumers is nil on a server that is only a monitor.
+	Consumers *Consumers
 	// MaxConns is where new connections are closed at once. The default is 1,024.
 	MaxConns int
 }

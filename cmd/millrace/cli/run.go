@@ -81,6 +81,7 @@ func printAddresses(out io.Writer, version string, c config.Config, a node.Addre
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	if c.Broker.Enabled {
 		fmt.Fprintf(table, "  RocketMQ name server\t%s\n  RocketMQ broker\t%s (VIP %s)\n", a.NameServer, a.Broker, a.VIP)
+		fmt.Fprintf(table, "  QMQ\thttp://%s/meta/address (broker %s)\n", a.HTTP, a.QMQ)
 	}
 	if c.Monitor.Enabled {
 		fmt.Fprintf(table, "  CAT\t%s\n", a.CAT)

@@ -66,7 +66,7 @@ func TestRunNamesTheFlagOfAPortInUse(t *testing.T) {
 	defer taken.Close()
 	_, port, err := net.SplitHostPort(taken.Addr().String())
 	require.NoError(t, err)
-	for _, flag := range []string{"--namesrv-port", "--broker-port", "--vip-port", "--cat-port", "--http-port", "--peer-port"} {
+	for _, flag := range []string{"--namesrv-port", "--broker-port", "--vip-port", "--qmq-port", "--cat-port", "--http-port", "--peer-port"} {
 		err := runOnce(t, "", flag, port).err
 		require.ErrorContains(t, err, taken.Addr().String())
 		require.ErrorContains(t, err, "another port with "+flag)

@@ -29,7 +29,9 @@ func maskOf(tags Tags) (mask tagMask) {
 // Filter chooses messages, by tag or by a condition. It never changes, and the zero Filter chooses all.
 type Filter struct {
 	// tags are sorted.
-	tags      []string
+	tags []string
+	// every is set if a message needs all of several tags.
+	every     bool
 	masks     []tagMask
 	condition *sql92.Condition
 }
@@ -40,6 +42,13 @@ func AnyTag(tags ...string) Filter {
 	for _, tag := range f.tags {
 		f.masks = append(f.masks, maskOfTag([]byte(tag)))
 	}
+	return f
+}
+
+// AllTags chooses the messages that have every one of tags.
+func AllTags(tags ...string) Filter {
+	f := AnyTag(tags...)
+	f.every = len(f.tags) > 1
 	return f
 }
 
@@ -89,23 +98,37 @@ func (f Filter) mayMatch(mask tagMask) bool {
 // Matches reports whether the filter chooses m.
 func (f Filter) Matches(m *Message) bool {
 	if f.condition != nil {
-		return f.condition.Matches(&row{m.ID, m.Tags, m.Properties})
+		return f.condition.Matches(&row{m.ID, m.Tags, m.Properties, m.Pairs()})
+	}
+	if f.every {
+		return !slices.ContainsFunc(f.tags, m.Tags.lacks)
 	}
 	for tag := range m.Tags.All() {
-		if f.hasTag(string(tag)) {
+		if f.Names(string(tag)) {
 			return true
 		}
 	}
 	return len(f.tags) == 0
 }
 
-func (f Filter) hasTag(tag string) bool { return slices.Contains(f.tags, tag) }
+func (t Tags) lacks(wanted string) bool {
+	for tag := range t.All() {
+		if string(tag) == wanted {
+			return false
+		}
+	}
+	return true
+}
+
+// Names reports whether tag is one of the filter's.
+func (f Filter) Names(tag string) bool { return slices.Contains(f.tags, tag) }
 
 // row is a message as a condition sees it. It is a copy, so that no Message escapes to the heap.
 type row struct {
 	id         []byte
 	tags       Tags
 	properties Properties
+	pairs      Pairs
 }
 
 func (r *row) Property(name string) []byte {
@@ -116,6 +139,9 @@ func (r *row) Property(name string) []byte {
 		for first := range r.tags.All() {
 			return first
 		}
+	}
+	if value := r.pairs.Get(name); value != nil {
+		return value
 	}
 	return r.properties.Get(name)
 }
@@ -128,21 +154,23 @@ func (f Filter) text() string {
 }
 
 // Equal reports whether two filters have the same tags, in any order, or the same condition.
-func (f Filter) Equal(g Filter) bool { return slices.Equal(f.tags, g.tags) && f.text() == g.text() }
+func (f Filter) Equal(g Filter) bool {
+	return slices.Equal(f.tags, g.tags) && f.every == g.every && f.text() == g.text()
+}
 
 // Covers reports whether f is known to choose all that g does. Conditions are not looked into.
 func (f Filter) Covers(g Filter) bool {
-	if len(f.tags) == 0 || len(g.tags) == 0 {
+	if len(f.tags) == 0 || len(g.tags) == 0 || f.every {
 		return f.Equal(Filter{}) || f.Equal(g)
 	}
-	return !slices.ContainsFunc(g.tags, func(tag string) bool { return !f.hasTag(tag) })
+	return !slices.ContainsFunc(g.tags, func(tag string) bool { return !f.Names(tag) })
 }
 
 // Encode appends the filter. Equal ones give the same bytes.
 //
-//	condition | count | tag...
+//	condition | every | count | tag...
 func (f Filter) Encode(w codec.Writer) codec.Writer {
-	w = w.Text(f.text()).Uint(uint64(len(f.tags)))
+	w = w.Text(f.text()).Bool(f.every).Uint(uint64(len(f.tags)))
 	for _, tag := range f.tags {
 		w = w.Text(tag)
 	}
@@ -155,12 +183,16 @@ func DecodeFilter(r *codec.Reader) Filter {
 	if err != nil {
 		r.Fail()
 	}
+	choose := AnyTag
+	if r.Bool() {
+		choose = AllTags
+	}
 	var tags []string
 	for count := r.Uint(); count > 0 && r.Err() == nil; count-- {
 		tags = append(tags, r.Text())
 	}
 	if len(tags) > 0 {
-		return AnyTag(tags...)
+		return choose(tags...)
 	}
 	return f
 }

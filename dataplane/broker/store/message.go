@@ -37,6 +37,8 @@ type Message struct {
 	Properties Properties
 	Body       []byte
 
+	// Paired is set if Body is Pairs, which a consumer that expects bytes must be given in another form.
+	Paired      bool
 	Compression Compression
 	// Flag is the application's own.
 	Flag int32
@@ -102,10 +104,13 @@ func (p Properties) Get(key string) []byte {
 // A message is read by itself, without the log record around it, so it has a
 // checksum of its own:
 //
-//	size u32 | crc u32 | id | tags | properties | compression | flag | failures | bornAt | bornIP | bornPort | body
+//	size u32 | crc u32 | id | tags | properties | form | flag | failures | bornAt | bornIP | bornPort | body
 //
-// size counts all of it, and the CRC-32C covers what follows the crc field.
-const messageHeadBytes = 8
+// size counts all of it, and the CRC-32C covers what follows the crc field. form is the compression, plus formPaired.
+const (
+	messageHeadBytes = 8
+	formPaired       = 64
+)
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -113,7 +118,11 @@ func appendMessage(w codec.Writer, m *Message) codec.Writer {
 	start := len(w)
 	w = append(w, make([]byte, messageHeadBytes)...)
 	w = w.Bytes(m.ID).Bytes(m.Tags).Bytes(m.Properties)
-	w = w.Uint(uint64(m.Compression)).Int(int64(m.Flag)).Int(int64(m.Failures)).Int(m.BornAt)
+	form := uint64(m.Compression)
+	if m.Paired {
+		form |= formPaired
+	}
+	w = w.Uint(form).Int(int64(m.Flag)).Int(int64(m.Failures)).Int(m.BornAt)
 	ip := m.BornHost.Addr().As16()
 	w = w.Bytes(ip[len(ip)-m.BornHost.Addr().BitLen()/8:]).Uint(uint64(m.BornHost.Port()))
 	w = append(w, m.Body...)
@@ -148,7 +157,9 @@ func decodeMessage(encoded []byte, m *Message) bool {
 	}
 	r := codec.NewReader(encoded[messageHeadBytes:])
 	m.ID, m.Tags, m.Properties = r.Bytes(), r.Bytes(), r.Bytes()
-	m.Compression, m.Flag, m.Failures, m.BornAt = Compression(r.Uint()), int32(r.Int()), int32(r.Int()), r.Int()
+	form := r.Uint()
+	m.Paired, m.Compression = form&formPaired != 0, Compression(form&^formPaired)
+	m.Flag, m.Failures, m.BornAt = int32(r.Int()), int32(r.Int()), r.Int()
 	ip, _ := netip.AddrFromSlice(r.Bytes())
 	m.BornHost = netip.AddrPortFrom(ip, uint16(r.Uint()))
 	m.Body = r.Rest()

@@ -92,6 +92,8 @@ func (s *Store) applyMerge(fields []byte, outcome *Outcome, effects *Effects) er
 			outcome.Refusal = cmp.Or(outcome.Refusal, s.absorbTopic(e, effects))
 		case catalogue.ConsumerGroup:
 			outcome.Refusal = cmp.Or(outcome.Refusal, s.absorbConsumerGroup(e, effects))
+		case catalogue.Standing:
+			publish(s, e)
 		case catalogue.Subscription:
 			outcome.Refusal = cmp.Or(outcome.Refusal, s.absorbSubscription(e))
 		}

@@ -119,7 +119,7 @@ func (sub *subscription) track(cohort CohortID) *track {
 // apart reports whether two cohorts are known to have no tag in common.
 func (sub *subscription) apart(a, b CohortID) bool {
 	one, other := sub.track(a), sub.track(b)
-	return one != nil && other != nil && len(one.filter.tags) > 0 && len(other.filter.tags) > 0 && !slices.ContainsFunc(one.filter.tags, other.filter.hasTag)
+	return one != nil && other != nil && len(one.filter.tags) > 0 && len(other.filter.tags) > 0 && !slices.ContainsFunc(one.filter.tags, other.filter.Names)
 }
 
 func (sub *subscription) slowest(queue int) (slowest Cursor) {

@@ -18,7 +18,7 @@ var (
 	anyEntry = rapid.Custom(func(t *rapid.T) Entry {
 		name := func() string { return anyName.Draw(t, "name") }
 		upTo := func(n int) int { return rapid.IntRange(0, n).Draw(t, "number") }
-		switch upTo(2) {
+		switch upTo(3) {
 		case 0:
 			return Group{
 				ID: name(), Name: name(), Life: uint64(upTo(1)), Version: uint64(upTo(2)), State: State(upTo(int(Removed))),
@@ -28,6 +28,8 @@ var (
 			queues := 1 + upTo(3)
 			pin := Pin{Version: uint64(upTo(2)), Groups: anyNames.Draw(t, "pin"), Queues: upTo(queues)}
 			return Topic{Name: name(), Queues: queues, DeadLetters: upTo(1) == 1, Pin: pin, Holders: anyNames.Draw(t, "holders")}
+		case 2:
+			return Standing{Topic: name(), Group: name(), Client: name(), Offline: upTo(1) == 1, Version: uint64(upTo(2))}
 		default:
 			return Subscription{Topic: name(), Group: name(), Start: Start(upTo(int(StartEarliest))), Since: int64(upTo(3)), SeenAt: int64(upTo(3))}
 		}
@@ -141,13 +143,14 @@ func TestHistoryDoesNotGrowWithRewrites(t *testing.T) {
 }
 
 var samples = []Entry{
-	Group{ID: "i", Name: "n", Life: 1, Version: 2, State: Draining, JoinedAt: 3, RemovedAt: 5, Address: "a", PeerAddress: "p", Retention: 4},
+	Group{ID: "i", Name: "n", Life: 1, Version: 2, State: Draining, JoinedAt: 3, RemovedAt: 5, Address: "a", PeerAddress: "p", QMQAddress: "q", Retention: 4},
 	Topic{Name: "t", Queues: 4, DeadLetters: true, Pin: Pin{Version: 5, Groups: []string{"a"}, Queues: 2}, Holders: []string{"a", "b"}},
 	Subscription{Topic: "t", Group: "g", Start: StartLatest, Since: 1, SeenAt: 2},
+	Standing{Topic: "t", Group: "g", Client: "c", Offline: true, Version: 2},
 }
 
 func TestTheFormatIsFixed(t *testing.T) {
-	const want = "010169016e010202060a0161017008" + "0201740401050101610202016101620000000000000000" + "0301740167030204"
+	const want = "010169016e010202060a01610170017108" + "0201740401050101610202016101620000000000000000" + "0301740167030204" + "080174016701630102"
 	require.Equal(t, want, hex.EncodeToString(Encode(nil, samples...)))
 }
 

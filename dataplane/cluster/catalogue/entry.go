@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Entry is a Group, a Topic, a Subscription or a ConsumerGroup. Entries are values, and the slices in
+// Entry is a Group, a Topic, a Subscription, a ConsumerGroup or a Standing. Entries are values, and the slices in
 // them are never changed in place.
 type Entry interface {
 	Key() Key
@@ -52,7 +52,9 @@ type Group struct {
 	RemovedAt int64
 	// Address is the host:port for clients, and PeerAddress the one for other groups.
 	Address, PeerAddress string
-	Retention            time.Duration
+	// QMQAddress is the one for QMQ's clients.
+	QMQAddress string
+	Retention  time.Duration
 }
 
 // Key implements Entry.

@@ -25,7 +25,7 @@ type encoder interface {
 
 func (g Group) encode(w codec.Writer) codec.Writer {
 	w = w.Uint(uint64(kindGroup)).Text(g.ID).Text(g.Name).Uint(g.Life).Uint(g.Version).Uint(uint64(g.State))
-	return w.Int(g.JoinedAt).Int(g.RemovedAt).Text(g.Address).Text(g.PeerAddress).Int(int64(g.Retention))
+	return w.Int(g.JoinedAt).Int(g.RemovedAt).Text(g.Address).Text(g.PeerAddress).Text(g.QMQAddress).Int(int64(g.Retention))
 }
 
 func (t Topic) encode(w codec.Writer) codec.Writer {
@@ -86,7 +86,8 @@ func decodeEntry(r *codec.Reader) (_ Entry, valid bool) {
 	case uint64(kindGroup):
 		g := Group{
 			ID: r.Text(), Name: r.Text(), Life: r.Uint(), Version: r.Uint(), State: State(r.Uint()),
-			JoinedAt: r.Int(), RemovedAt: r.Int(), Address: r.Text(), PeerAddress: r.Text(), Retention: time.Duration(r.Int()),
+			JoinedAt: r.Int(), RemovedAt: r.Int(), Address: r.Text(), PeerAddress: r.Text(), QMQAddress: r.Text(),
+			Retention: time.Duration(r.Int()),
 		}
 		return g, g.ID != "" && g.Name != "" && g.State <= Removed
 	case uint64(kindTopic):
@@ -99,6 +100,9 @@ func decodeEntry(r *codec.Reader) (_ Entry, valid bool) {
 	case uint64(kindConsumerGroup):
 		g := ConsumerGroup{Name: r.Text(), Settings: DecodeConsumerSettings(r), Deleted: decodeDeletion(r), Purged: r.Bool()}
 		return g, g.Name != ""
+	case uint64(kindStanding):
+		s := decodeStanding(r)
+		return s, s.Topic != "" && s.Group != ""
 	case uint64(kindSubscription):
 		s := Subscription{Topic: r.Text(), Group: r.Text(), Start: Start(r.Uint()), Since: r.Int(), SeenAt: r.Int()}
 		return s, s.Start <= StartEarliest

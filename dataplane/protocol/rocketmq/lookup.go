@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace/millrace/dataplane/broker"
 	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/protocol/bridge"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
 )
@@ -55,7 +56,7 @@ func (s *Server) queryMessage(p *peer, request *remoting.Command) error {
 	return s.replyFound(p, request, found, remoting.Int("indexLastUpdateTimestamp", s.env.Clock.Now().UnixMilli()), remoting.Int("indexLastUpdatePhyoffset", 0))
 }
 
-// findUnnamed finds a message that came without an id, by the one that appendID gives it. The
+// findUnnamed finds a message that came without an id, by the one that bridge.AppendID gives it. The
 // times do not count, since clients work them out from the id as if they had made it.
 func (s *Server) findUnnamed(search store.Search) ([]store.Found, error) {
 	raw, _ := hex.DecodeString(search.Key)
@@ -63,7 +64,7 @@ func (s *Server) findUnnamed(search store.Search) ([]store.Found, error) {
 		return nil, nil
 	}
 	queue, m, err := s.broker.Lookup(store.Position(binary.BigEndian.Uint64(raw[8:])))
-	if errors.Is(err, store.ErrNoMessage) || err == nil && (queue.Topic != search.Topic || string(appendID(nil, &m)) != search.Key) {
+	if errors.Is(err, store.ErrNoMessage) || err == nil && (queue.Topic != search.Topic || string(bridge.AppendID(nil, &m)) != search.Key) {
 		return nil, nil
 	}
 	return []store.Found{{Queue: queue, Stored: m}}, err

@@ -1,14 +1,13 @@
 package rocketmq
 
 import (
-	"encoding/binary"
-	"encoding/hex"
 	"net/netip"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/protocol/bridge"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
 )
@@ -127,22 +126,12 @@ func (d *directives) dueAt(now time.Time) (int64, error) {
 	return 0, nil
 }
 
-// appendID appends the id that applications see. A message that came without one gets
-// one from its time and position.
-func appendID(dst []byte, m *store.Stored) []byte {
-	if len(m.ID) > 0 {
-		return append(dst, m.ID...)
-	}
-	var raw [16]byte
-	binary.BigEndian.PutUint64(raw[:], uint64(m.StoredAt))
-	binary.BigEndian.PutUint64(raw[8:], uint64(m.Position))
-	return hex.AppendEncode(dst, raw[:])
-}
-
 // exporter writes stored messages as records, reusing its memory.
 type exporter struct {
 	records, id []byte
 	properties  wire.Properties
+	// wanted chooses which tag to show, of a message that has several.
+	wanted store.Filter
 }
 
 func (x *exporter) export(messages []store.Stored, from store.QueueName, host netip.AddrPort, cluster string) (_ []byte, err error) {
@@ -150,7 +139,12 @@ func (x *exporter) export(messages []store.Stored, from store.QueueName, host ne
 	topic := []byte(from.Topic)
 	for i := range messages {
 		m := &messages[i]
-		x.id = appendID(x.id[:0], m)
+		if m.Paired {
+			plain := *m
+			plain.Message = bridge.ToRocketMQ(m.Message, x.wanted)
+			m = &plain
+		}
+		x.id = bridge.AppendID(x.id[:0], m)
 		x.properties = wire.AppendProperty(x.properties[:0], wire.PropertyUniqueKey, x.id)
 		for tag := range m.Tags.All() {
 			x.properties = wire.AppendProperty(x.properties, wire.PropertyTags, tag)

@@ -24,7 +24,7 @@ func checkName[T string | []byte](kind string, name T, maxBytes int) error {
 		valid = nameBytes[name[i]]
 	}
 	if !valid {
-		return remoting.Errorf(wire.InvalidParameter, "%s %.130q must be 1 to %d letters, digits or any of %% - _ |", kind, string(name), maxBytes)
+		return remoting.Errorf(wire.InvalidParameter, "%s %.130q must be 1 to %d letters, digits or any of %% - _ |, and a QMQ name has | for each dot", kind, string(name), maxBytes)
 	}
 	return nil
 }
@@ -41,5 +41,8 @@ func reserved(topic []byte) bool {
 	// Dead letters never expire, so only a consumer's failures make them.
 	return bytes.HasPrefix(topic, []byte(wire.DeadLetterPrefix))
 }
+
+// Reserved reports whether a topic takes no sends from any protocol's producers.
+func Reserved(topic []byte) bool { return reserved(topic) }
 
 func isRetryTopic(topic string) bool { return strings.HasPrefix(topic, wire.RetryPrefix) }

@@ -60,7 +60,7 @@ func (s *Server) pop(p *peer, request *remoting.Command) error {
 		return err
 	}
 	lease.OnlySubscribe = lease.MaxMessages == 0
-	r := &popReceiver{peer: p, who: who, ticket: request.Ticket(), topic: lease.Topic, group: lease.Group, holdMillis: lease.HoldMillis, maxFailures: maxFailures}
+	r := &popReceiver{peer: p, who: who, ticket: request.Ticket(), topic: lease.Topic, group: lease.Group, holdMillis: lease.HoldMillis, maxFailures: maxFailures, wanted: lease.Filter}
 	lease.Receiver, lease.Bury = r, r.bury
 	if err = s.broker.Lease(lease); errors.Is(err, broker.ErrTooManyPulls) {
 		return remoting.Errorf(wire.PollingFull, "%v", err)
@@ -71,6 +71,7 @@ func (s *Server) pop(p *peer, request *remoting.Command) error {
 // popReceiver answers one pop.
 type popReceiver struct {
 	*peer
+	wanted       store.Filter
 	who          caller
 	ticket       remoting.Ticket
 	topic, group string
@@ -114,7 +115,7 @@ func (r *popReceiver) Receive(delivery *store.Delivery, err error) {
 func (r *popReceiver) reply(delivery *store.Delivery) error {
 	buf, _ := pullBuffers.Get().(*pullBuffer)
 	defer pullBuffers.Put(buf)
-	buf.joined = buf.joined[:0]
+	buf.joined, buf.wanted = buf.joined[:0], r.wanted
 	for i := range delivery.Messages {
 		m := &delivery.Messages[i]
 		if isRetryTopic(r.topic) && r.who.Copy(&m.Message) != nil {

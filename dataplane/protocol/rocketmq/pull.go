@@ -38,6 +38,7 @@ func (s *Server) pull(p *peer, request *remoting.Command) error {
 
 	own, subscribed := s.groups.interest(p, pull.Group, pull.From.Topic)
 	var err error
+	var likely store.Filter
 	switch {
 	case flag&wire.PullSubscription != 0:
 	case subscribed:
@@ -47,9 +48,13 @@ func (s *Server) pull(p *peer, request *remoting.Command) error {
 		if selector, err = s.rememberedSelector(pull.Group, pull.From.Topic, selector.Language); err != nil {
 			return err
 		}
+		likely = s.rememberedTags(pull.Group, pull.From.Topic)
 	}
 	if pull.Filter, err = parseSelector(selector); err != nil {
 		return err
+	}
+	if likely.Equal(store.Filter{}) {
+		likely = pull.Filter
 	}
 
 	switch {
@@ -64,8 +69,16 @@ func (s *Server) pull(p *peer, request *remoting.Command) error {
 		consumed.Cohort = own.cohort
 		s.broker.NoteProgress(consumed)
 	}
-	pull.Receiver = &pullReceiver{peer: p, who: who, ticket: request.Ticket(), from: pull.From, offset: pull.Offset}
+	pull.Receiver = &pullReceiver{peer: p, who: who, ticket: request.Ticket(), from: pull.From, offset: pull.Offset, wanted: likely}
 	return refusal(s.broker.PullCohort(pull, own.cohort, own.first))
+}
+
+// rememberedTags are those that such a consumer most likely checks for.
+func (s *Server) rememberedTags(group, topic string) (tags store.Filter) {
+	if remembered, _ := s.broker.Selector(group, topic); remembered.Language == wire.ExpressionTag {
+		tags, _ = remembered.Filter() // any text is a list of tags
+	}
+	return tags
 }
 
 // pullReceiver answers one pull.
@@ -75,6 +88,7 @@ type pullReceiver struct {
 	ticket remoting.Ticket
 	from   store.QueueName
 	offset store.Offset
+	wanted store.Filter
 }
 
 type pullBuffer struct {
@@ -107,6 +121,7 @@ func (r *pullReceiver) reply(page *store.Page) error {
 			}
 		}
 	}
+	buf.wanted = r.wanted
 	records, err := buf.export(page.Messages, r.from, r.State.storeHost, s.opts.Cluster)
 	if err != nil {
 		return err

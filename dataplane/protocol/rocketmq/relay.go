@@ -3,14 +3,12 @@ package rocketmq
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"math"
 	"time"
 
 	"github.com/millrace/millrace/dataplane/broker"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
-	"github.com/millrace/millrace/dataplane/replica"
 	"github.com/millrace/millrace/dataplane/replica/relay"
 	"github.com/millrace/millrace/dataplane/transport"
 )
@@ -19,9 +17,7 @@ import (
 const sendHold = 1700 * time.Millisecond
 
 // deposed reports whether an error of the broker means that another member must serve the request.
-func deposed(err error) bool {
-	return errors.Is(err, replica.ErrNotLeader) || errors.Is(err, broker.ErrStopping)
-}
+func deposed(err error) bool { return broker.Deposed(err) }
 
 // rules is RocketMQ as a relay.Protocol.
 type rules struct{ *Server }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace/millrace/dataplane/broker"
 	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/protocol/bridge"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
 )
@@ -42,7 +43,7 @@ func newRetry(group string, m store.Message, level int, maxFailures int32) broke
 // withOrigin returns a copy of a message that says where it was first stored.
 func withOrigin(stored *store.Stored, topic string, host netip.AddrPort) store.Message {
 	m := stored.Message
-	m.ID = appendID(nil, stored)
+	m.ID = bridge.AppendID(nil, stored)
 	if m.Properties.Get(wire.PropertyRetryTopic) == nil {
 		m.Properties = m.Properties.Append([]byte(wire.PropertyRetryTopic), []byte(topic))
 	}

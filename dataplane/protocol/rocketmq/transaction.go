@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace/millrace/dataplane/broker"
 	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/protocol/bridge"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
 )
@@ -93,7 +94,7 @@ func (s *Server) findProducer(t store.Transaction) func(*store.Send) bool {
 			Append([]byte(wire.PropertyTransaction), []byte("true")).
 			Append([]byte(wire.PropertyChecks), strconv.AppendInt(nil, int64(t.Checks+1), 10))
 		record, err := new(exporter).export([]store.Stored{m}, store.QueueName{Topic: t.Topic, Queue: send.Queue}, p.State.storeHost, s.opts.Cluster)
-		id := string(appendID(nil, &m))
+		id := string(bridge.AppendID(nil, &m))
 		return err == nil && p.CallOneWay(&remoting.Command{Code: wire.CheckTransactionState, Body: record, Fields: remoting.Fields{
 			remoting.Int("commitLogOffset", int64(t.Position)), remoting.Int("tranStateTableOffset", 0),
 			remoting.String("msgId", id), remoting.String("transactionId", id),
