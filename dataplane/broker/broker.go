@@ -82,9 +82,14 @@ func (b *Broker) start() {
 // Settle returns once every record submitted so far, and every pull, has been answered.
 // Pulls that are waiting for a message get an empty answer.
 func (b *Broker) Settle() {
+	b.SettleWrites()
+	b.actors.release()
+}
+
+// SettleWrites is Settle that leaves pulls alone.
+func (b *Broker) SettleWrites() {
 	b.Flush()
 	b.intake.await()
-	b.actors.release()
 }
 
 // drain refuses all new work, and answers what is under way. Pulls get an error: it makes

@@ -88,6 +88,8 @@ func (r *receiver) Receive(delivery *store.Delivery, err error) {
 		err = r.allow(r.target, r.group) // the right may have gone while the pull waited
 	}
 	switch {
+	case r.Gone():
+		return
 	case err != nil:
 		r.refuse(err)
 		return

@@ -100,7 +100,7 @@ func (s *Server) Lead(b *broker.Broker) {
 		s.broker = b
 		return func() {
 			s.subscribing.Wait()
-			b.Settle()
+			b.SettleWrites() // a pull that is left open goes to the next leader
 		}
 	})
 }
