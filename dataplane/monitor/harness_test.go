@@ -64,6 +64,12 @@ func (h *harness) restart() {
 	h.open()
 }
 
+// configure gives the running monitor the harness's options.
+func (h *harness) configure() {
+	o := h.opts
+	require.NoError(h.t, h.Configure(config.Monitor{Period: o.Period, Retention: o.Retention, ExcludeDomains: o.ExcludeDomains, Analysis: o.Analysis}))
+}
+
 // cutPower keeps a share of what was not synced, and leaves the monitor closed.
 func (h *harness) cutPower(keepPercent int, seed uint64) {
 	h.disk = h.disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: keepPercent, RNG: rand.New(rand.NewPCG(seed, 0))})

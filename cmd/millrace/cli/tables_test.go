@@ -13,7 +13,7 @@ import (
 	"github.com/millrace/millrace/dataplane/web/api"
 )
 
-func serveAnswer[T api.Status | api.Trace | api.Report](t *testing.T, answer T) shell {
+func serveAnswer[T api.Status | api.Trace | api.Report | api.Domains](t *testing.T, answer T) shell {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_ = json.NewEncoder(w).Encode(answer)
 	}))
@@ -42,6 +42,21 @@ func TestReportByMachineAndMinute(t *testing.T) {
 	sh := serveAnswer(t, api.Report{Rows: []api.Row{{Type: "T", Name: "n", Machine: "m", Count: 2, Minutes: []api.Minute{minute}}}})
 	require.Equal(t, "TYPE  NAME  MACHINE  MINUTE                COUNT  FAILURES\n"+
 		"T     n     m        2027-01-02T10:05:00Z  2      0\n", sh.run("", "report", "event", "--domain", "shop", "--by", "machine,minute"))
+}
+
+func TestReportShowsTheColumnsThatItsRowsFill(t *testing.T) {
+	sh := serveAnswer(t, api.Report{Analyzer: "business", Rows: []api.Row{{Name: "sales", Count: 2, Values: &api.Values{Sum: 73.5, Min: 3.5, Mean: 36.75, Max: 70}}}})
+	require.Equal(t, "NAME   COUNT  SUM   MIN  MEAN   MAX\nsales  2      73.5  3.5  36.75  70\n", sh.run("", "report", "business", "--domain", "shop"))
+
+	sh = serveAnswer(t, api.Report{Rows: []api.Row{
+		{Domain: "a", Name: "n", Peer: "p", Count: 1, Samples: &api.Samples{Slowest: "id-1", Failed: []string{"id-2"}}}, {Domain: "b", Name: "n", Count: 1},
+	}})
+	require.Equal(t, "DOMAIN  NAME  PEER  COUNT  FAILURES  SAMPLE\na       n     p     1      0         id-2\nb       n     -     1      0         -\n", sh.run("", "report", "storage"))
+}
+
+func TestDomainsTable(t *testing.T) {
+	sh := serveAnswer(t, api.Domains{Domains: []api.Domain{{Name: "shop", Trees: 7, ClockErrors: 1, Machines: []string{"a", "b"}}}})
+	require.Equal(t, "DOMAIN  MACHINES  TREES  CLOCK_ERRORS\nshop    2         7      1\n", sh.run("", "domains", "--range", "week"))
 }
 
 func TestReportSaysWhenItCoversMoreThanWasAsked(t *testing.T) {

@@ -1,7 +1,9 @@
 package cat_test
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -15,6 +17,7 @@ import (
 	"github.com/millrace/millrace/dataplane/monitor/tree"
 	"github.com/millrace/millrace/dataplane/protocol/cat"
 	"github.com/millrace/millrace/dataplane/transport"
+	"github.com/millrace/millrace/dataplane/web/api"
 )
 
 type capture struct {
@@ -100,6 +103,7 @@ func TestCapturesGiveTheirReports(t *testing.T) {
 				s.awaitTrees(t, uint64(c.Frames), nil)
 				requireRows(t, s, "transaction", c.Domain, c.Transactions)
 				requireRows(t, s, "event", c.Domain, c.Events)
+				requireOtherReports(t, s, c)
 			})
 		}
 	}
@@ -121,6 +125,46 @@ func requireRows(t *testing.T, s *server, analyzer, domain string, want []expect
 		got = append(got, seen)
 	}
 	require.ElementsMatch(t, want, got)
+}
+
+// otherRows has rows that a capture's calls must give: analyzer, type, name, peer, detail, count and failures.
+var otherRows = map[string][]string{
+	"java30-caller": {
+		"cross|Call|stock:reserve|stock-svc|192.0.2.21:9000|4|1", "dependency|Call|stock-svc|||4|1", "storage|RPC|call|stock-svc|192.0.2.21|4|1",
+		"matrix|Call|/cart/check|URL||4|0", "problem|PigeonCall|stock:reserve|||1|1",
+	},
+	"java30-sampled": {"problem|Call|rank:score|||90|90", "problem|MQ|consume|||25|25", "matrix|Request|/search|URL||500|0", "dependency|Index|URL|||501|1"},
+	"java40-basic": {
+		"top|Error|java.lang.IllegalStateException|||1|1", "problem|error|java.lang.IllegalStateException|||1|1", "problem|long-sql|pay.insert||100|1|0",
+		"storage|SQL|insert|shop|192.0.2.50|1|0", "storage|Cache|get|redis||12|0", "dependency|Database|shop|||1|0",
+	},
+}
+
+func requireOtherReports(t *testing.T, s *server, c capture) {
+	rows := func(analyzer string) []api.Row { return s.report(t, analyzer, c.Domain+"&by=detail").Rows }
+	var metrics []expectedMetric
+	for _, row := range rows("business") {
+		metrics = append(metrics, expectedMetric{row.Name, row.Detail, int64(row.Count), row.Sum})
+	}
+	require.ElementsMatch(t, c.Metrics, metrics)
+
+	readings := rows("heartbeat")
+	require.Equal(t, c.Heartbeats > 0, len(readings) > 0)
+	var total uint64
+	for _, row := range readings {
+		total += row.Count
+	}
+	require.EqualValues(t, bytes.Count(c.stream, []byte("<extensionDetail ")), total)
+	require.EqualValues(t, c.Frames, rows("state")[0].Count)
+
+	for _, want := range otherRows[c.name] {
+		analyzer, _, _ := strings.Cut(want, "|")
+		var got []string
+		for _, r := range rows(analyzer) {
+			got = append(got, fmt.Sprintf("%s|%s|%s|%s|%s|%d|%d", analyzer, r.Type, r.Name, r.Peer, r.Detail, r.Count, r.Failures))
+		}
+		require.Contains(t, got, want)
+	}
 }
 
 func TestCapturesDecode(t *testing.T) {

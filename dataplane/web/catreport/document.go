@@ -55,12 +55,8 @@ func (list keyed[T]) MarshalJSON() ([]byte, error) {
 	return json.Marshal(object)
 }
 
-// decimal is never written with an exponent, which XPath does not read.
-type decimal float64
-
-func (d decimal) MarshalXMLAttr(name xml.Name) (xml.Attr, error) {
-	return xml.Attr{Name: name, Value: strconv.FormatFloat(float64(d), 'f', 2, 64)}, nil
-}
+// decimal writes a number as CAT does. The empty json.Number stands for none.
+func decimal(v float64) json.Number { return json.Number(strconv.FormatFloat(v, 'f', 2, 64)) }
 
 // Build asks for the reports that the download is made of.
 func (r *Request) Build(ask Ask) (*Document, bool) {

@@ -2,6 +2,7 @@ package catreport
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
@@ -14,12 +15,12 @@ const longestDuration = 65_536
 
 // tally is a type or a name, of transactions or of events.
 type tally struct {
-	ID          string  `json:"id" xml:"id,attr"`
-	TotalCount  uint64  `json:"totalCount" xml:"totalCount,attr"`
-	FailCount   uint64  `json:"failCount" xml:"failCount,attr"`
-	FailPercent decimal `json:"failPercent" xml:"failPercent,attr"`
-	TPS         decimal `json:"tps" xml:"tps,attr"`
-	*Timing
+	ID          string      `json:"id" xml:"id,attr"`
+	TotalCount  uint64      `json:"totalCount" xml:"totalCount,attr"`
+	FailCount   uint64      `json:"failCount" xml:"failCount,attr"`
+	FailPercent json.Number `json:"failPercent" xml:"failPercent,attr"`
+	TPS         json.Number `json:"tps" xml:"tps,attr"`
+	timing
 	SuccessMessage string `json:"successMessageUrl,omitempty" xml:"successMessageUrl,omitempty"`
 	FailMessage    string `json:"failMessageUrl,omitempty" xml:"failMessageUrl,omitempty"`
 	LongestMessage string `json:"longestMessageUrl,omitempty" xml:"longestMessageUrl,omitempty"`
@@ -30,29 +31,29 @@ type tally struct {
 	StatusCodes keyed[statusCode]  `json:"statusCodes,omitzero" xml:"statusCode"`
 }
 
-// Timing is what a transaction has and an event has not, in milliseconds.
-type Timing struct {
-	Min      decimal `json:"min" xml:"min,attr"`
-	Max      decimal `json:"max" xml:"max,attr"`
-	Avg      decimal `json:"avg" xml:"avg,attr"`
-	Sum      decimal `json:"sum" xml:"sum,attr"`
-	Sum2     decimal `json:"sum2" xml:"sum2,attr"`
-	Std      decimal `json:"std" xml:"std,attr"`
-	Line50   decimal `json:"line50Value" xml:"line50Value,attr"`
-	Line90   decimal `json:"line90Value" xml:"line90Value,attr"`
-	Line95   decimal `json:"line95Value" xml:"line95Value,attr"`
-	Line99   decimal `json:"line99Value" xml:"line99Value,attr"`
-	Line999  decimal `json:"line999Value" xml:"line999Value,attr"`
-	Line9999 decimal `json:"line9999Value" xml:"line9999Value,attr"`
+// timing is what a transaction has and an event has not, in milliseconds.
+type timing struct {
+	Min      json.Number `json:"min,omitempty" xml:"min,attr,omitempty"`
+	Max      json.Number `json:"max,omitempty" xml:"max,attr,omitempty"`
+	Avg      json.Number `json:"avg,omitempty" xml:"avg,attr,omitempty"`
+	Sum      json.Number `json:"sum,omitempty" xml:"sum,attr,omitempty"`
+	Sum2     json.Number `json:"sum2,omitempty" xml:"sum2,attr,omitempty"`
+	Std      json.Number `json:"std,omitempty" xml:"std,attr,omitempty"`
+	Line50   json.Number `json:"line50Value,omitempty" xml:"line50Value,attr,omitempty"`
+	Line90   json.Number `json:"line90Value,omitempty" xml:"line90Value,attr,omitempty"`
+	Line95   json.Number `json:"line95Value,omitempty" xml:"line95Value,attr,omitempty"`
+	Line99   json.Number `json:"line99Value,omitempty" xml:"line99Value,attr,omitempty"`
+	Line999  json.Number `json:"line999Value,omitempty" xml:"line999Value,attr,omitempty"`
+	Line9999 json.Number `json:"line9999Value,omitempty" xml:"line9999Value,attr,omitempty"`
 }
 
 type minuteRange struct {
-	Value int      `json:"value" xml:"value,attr"`
-	Count uint64   `json:"count" xml:"count,attr"`
-	Fails uint64   `json:"fails" xml:"fails,attr"`
-	Sum   *decimal `json:"sum,omitempty" xml:"sum,attr,omitempty"`
-	Avg   *decimal `json:"avg,omitempty" xml:"avg,attr,omitempty"`
-	Max   *decimal `json:"max,omitempty" xml:"max,attr,omitempty"`
+	Value int         `json:"value" xml:"value,attr"`
+	Count uint64      `json:"count" xml:"count,attr"`
+	Fails uint64      `json:"fails" xml:"fails,attr"`
+	Sum   json.Number `json:"sum,omitempty" xml:"sum,attr,omitempty"`
+	Avg   json.Number `json:"avg,omitempty" xml:"avg,attr,omitempty"`
+	Max   json.Number `json:"max,omitempty" xml:"max,attr,omitempty"`
 }
 
 type duration struct {
@@ -98,7 +99,7 @@ func newTally(id string, row api.Row, seconds float64) *tally {
 		t.FailMessage = samples.Failed[0]
 	}
 	if row.Percentiles != nil {
-		t.Timing = &Timing{
+		t.timing = timing{
 			Min: decimal(row.MinMs), Max: decimal(row.MaxMs), Avg: decimal(row.MeanMs), Sum: decimal(row.SumMs),
 			Sum2: decimal(count*row.StdMs*row.StdMs + row.SumMs*row.SumMs/count), Std: decimal(row.StdMs),
 			Line50: decimal(row.P50Ms), Line90: decimal(row.P90Ms), Line95: decimal(row.P95Ms),
@@ -113,15 +114,15 @@ func (r *Request) name(row api.Row, seconds float64) *tally {
 	t.Ranges, t.StatusCodes = keyed[minuteRange]{}, keyed[statusCode]{}
 	for _, m := range row.Minutes {
 		minute := minuteRange{Value: r.minuteOf(m), Count: m.Count, Fails: m.Failures}
-		if t.Timing != nil {
-			minute.Sum, minute.Avg, minute.Max = new(decimal(m.SumMs)), new(decimal(m.MeanMs)), new(decimal(m.MaxMs))
+		if row.Latency != nil {
+			minute.Sum, minute.Avg, minute.Max = decimal(m.SumMs), decimal(m.MeanMs), decimal(m.MaxMs)
 		}
 		t.Ranges = append(t.Ranges, minute)
 	}
 	for _, status := range slices.Sorted(maps.Keys(row.Statuses)) {
 		t.StatusCodes = append(t.StatusCodes, statusCode{status, row.Statuses[status]})
 	}
-	if t.Timing == nil {
+	if row.Percentiles == nil {
 		return t
 	}
 	for _, bucket := range row.Histogram {

@@ -20,7 +20,7 @@ type Tree struct {
 	Root Node
 }
 
-// Node is a Transaction or an Event.
+// Node is a Transaction, an Event, a Metric or a Heartbeat.
 type Node interface {
 	appendTo(frame []byte, at time.Time) []byte
 }
@@ -35,6 +35,18 @@ type Transaction struct {
 // Event is something that happened.
 type Event struct {
 	Type, Name, Status, Data string
+}
+
+// Metric is one value of a business metric.
+type Metric struct {
+	Name  string
+	Value float64
+}
+
+// Heartbeat is a status with one reading.
+type Heartbeat struct {
+	Extension, Reading string
+	Value              float64
 }
 
 // The sender of every tree, from the range that is reserved for documentation.
@@ -52,7 +64,7 @@ func (t Tree) ID() string {
 //
 //	length u32 | "NT1" | domain host ip threadGroup threadID thread id parentID rootID token | root
 //	transaction: 't' ms type name | children | 'T' status data µs
-//	event:       'E' ms type name status data
+//	event:       'E' ms type name status data, or with 'M' or 'H'
 //
 // Numbers are varints, and a string is a varint length and its bytes.
 func (t Tree) Frame() []byte {
@@ -73,8 +85,19 @@ func (t Transaction) appendTo(frame []byte, at time.Time) []byte {
 	return binary.AppendUvarint(frame, uint64(t.Duration.Microseconds()))
 }
 
-func (e Event) appendTo(frame []byte, at time.Time) []byte {
-	frame = binary.AppendUvarint(append(frame, 'E'), uint64(at.UnixMilli()))
+func (e Event) appendTo(frame []byte, at time.Time) []byte { return e.appendAs('E', frame, at) }
+
+func (m Metric) appendTo(frame []byte, at time.Time) []byte {
+	return Event{Name: m.Name, Status: "S", Data: fmt.Sprint(m.Value)}.appendAs('M', frame, at)
+}
+
+func (h Heartbeat) appendTo(frame []byte, at time.Time) []byte {
+	data := fmt.Sprintf(`<status><extension id=%q><extensionDetail id=%q value="%v"/></extension></status>`, h.Extension, h.Reading, h.Value)
+	return Event{Type: "Heartbeat", Name: senderIP, Status: Success, Data: data}.appendAs('H', frame, at)
+}
+
+func (e Event) appendAs(tag byte, frame []byte, at time.Time) []byte {
+	frame = binary.AppendUvarint(append(frame, tag), uint64(at.UnixMilli()))
 	return appendStrings(frame, e.Type, e.Name, e.Status, e.Data)
 }
 

@@ -104,6 +104,9 @@ func hasLabels(metric *dto.Metric, want map[string]string) bool {
 	return found == len(want)
 }
 
+// JSON reads the answer at a path, which may have a query.
+func (a API) JSON(path string, answer any) error { return a.getJSON(path, answer) }
+
 func (a API) getJSON(path string, answer any) error {
 	body, err := a.get(context.Background(), path)
 	if err != nil {
