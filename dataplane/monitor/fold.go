@@ -8,6 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/millrace/millrace/dataplane/kv"
+	"github.com/millrace/millrace/dataplane/monitor/analyzer"
 )
 
 // Fewer parts than foldParts, with less than foldBytes, are quicker read than folded.
@@ -55,42 +56,55 @@ func (s *store) takeFoldable(sealed func(interval) bool) map[reportID]interval {
 }
 
 // foldAll merges the parts of each report that is due into one. That changes no
-// total, so a crash may leave it undone. It returns how many rows met a limit.
-func (s *store) foldAll(ctx context.Context, sealed func(interval) bool) (overflowed int, err error) {
+// total, so a crash may leave it undone.
+func (s *store) foldAll(ctx context.Context, sealed func(interval) bool) error {
 	for id, sealedWith := range s.takeFoldable(sealed) {
-		size, n, err := s.fold(id)
-		if err != nil {
-			return overflowed, id.failure(err)
-		}
-		s.noteParts(map[reportID]growth{id: {foldedBytes: size, sealedWith: sealedWith}})
-		if id.layer == spanMinutes {
-			overflowed += n
-		}
-		if ctx.Err() != nil {
-			break
+		if err := errors.Join(s.foldOne(id, sealedWith), ctx.Err()); err != nil {
+			return err
 		}
 	}
-	return overflowed, nil
+	return nil
 }
 
-func (s *store) fold(id reportID) (size, overflowed int, err error) {
-	batch := s.db.NewBatch()
+func (s *store) foldOne(id reportID, sealedWith interval) error {
+	s.rewriting.Lock()
+	defer s.rewriting.Unlock()
+	batch := s.db.NewIndexedBatch()
 	defer batch.Close()
+	size, overflowed, err := id.fold(batch, nil, nil)
+	if err != nil {
+		return err
+	}
+	s.overflows.Add(float64(overflowed))
+	s.noteParts(map[reportID]growth{id: {foldedBytes: size, sealedWith: sealedWith}})
+	return batch.Commit(pebble.NoSync)
+}
+
+// fold replaces the report's parts with one, within the limits. That includes more, under
+// the name of its part, if there is more. It returns the size, and how many cells met a limit.
+func (id reportID) fold(batch *pebble.Batch, more *analyzer.Table, part []byte) (size, overflowed int, err error) {
 	report := id.analyzer.NewReport(id.layer.view)
+	merge := func(piece []byte) error {
+		n, err := report.Merge(piece)
+		if id.layer == spanMinutes { // the other layers would count them again
+			overflowed += n
+		}
+		return err
+	}
 	var newest []byte
-	err = kv.Scan(s.db, id.prefix(), append(id.prefix(), bytes.Repeat([]byte{0xff}, 8)...), func(key, part []byte) error {
-		newest = append(newest[:0], key...)
-		n, err := report.Merge(part)
-		overflowed += n
-		return errors.Join(err, batch.Delete(key, nil))
+	err = kv.Scan(batch, id.prefix(), append(id.prefix(), bytes.Repeat([]byte{0xff}, 8)...), func(key, piece []byte) error {
+		newest = append(newest[:0], partOfKey(key)...)
+		return errors.Join(merge(piece), batch.Delete(key, nil))
 	})
-	if err != nil || newest == nil {
-		return 0, 0, err
+	if more != nil {
+		newest = part
+		for _, piece := range more.Pieces(id.layer.view.ByMinute) {
+			err = errors.Join(err, merge(piece))
+		}
 	}
-	// Under the newest key, it stays ahead of any part saved meanwhile.
-	folded := report.Encode(nil, id.layer.view.ByMinute)
-	if err := batch.Set(newest, folded, nil); err != nil {
-		return 0, 0, err
+	if err != nil {
+		return 0, 0, id.failure(err)
 	}
-	return len(folded), overflowed, batch.Commit(pebble.NoSync)
+	size, err = id.write(batch, report, newest)
+	return size, overflowed, err
 }

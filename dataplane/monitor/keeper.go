@@ -40,9 +40,7 @@ func (m *Monitor) keepOnce() error {
 		return err
 	}
 	p, now := m.periods(), m.env.Clock.Now().UnixMilli()
-	overflowed, err := m.store.foldAll(m.ctx, func(i interval) bool { return p.sealed(i, now) })
-	m.metrics.overflows.WithLabelValues("rows").Add(float64(overflowed))
-	if err != nil {
+	if err := m.store.foldAll(m.ctx, func(i interval) bool { return p.sealed(i, now) }); err != nil {
 		return err
 	}
 	// A clock that has leapt ahead must not take the reports with it. So expiry follows the

@@ -90,7 +90,7 @@ func Open(e env.Env, dir string, o Options) (*Monitor, error) {
 		metrics: newMetrics(e.Metrics),
 	}
 	var err error
-	if m.store, err = openStore(e, e.FS.PathJoin(dir, "reports")); err != nil {
+	if m.store, err = openStore(e, e.FS.PathJoin(dir, "reports"), m.metrics.overflows.WithLabelValues("rows")); err != nil {
 		return nil, err
 	}
 	m.room = newRoom(m, dir, o)

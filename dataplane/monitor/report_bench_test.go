@@ -77,7 +77,6 @@ func BenchmarkReport(b *testing.B) {
 				}
 			}
 			require.EqualValues(b, *benchNames*(test.hours**benchCalls+*benchCalls/4*4), calls)
-			b.ReportMetric(float64(h.Status().Disk.UsedBytes)/1e6, "MB-on-disk")
 		})
 	}
 }

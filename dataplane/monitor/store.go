@@ -6,10 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/kv"
@@ -23,10 +23,10 @@ import (
 // The store's keys. A start or a span is Unix milliseconds; they and a position are 8
 // bytes, big-endian. In a part's key, analyzer and domain are led by their length.
 //
-//	d     | span | domain                                empty: the domain has room in the span
-//	layer | start | analyzer | domain | position | span  one part of a report
-//	s                                                    the state, as JSON
-//	x                                                    the start before which reports have been deleted
+//	d     | span | domain                                                  empty: the domain has room in the span
+//	layer | start | analyzer | domain | position | span | piece (4 bytes)  a piece of a part of a report
+//	s                                                                      the state, as JSON
+//	x                                                                      the start before which reports have been deleted
 //
 // Each save adds a part under its log position, and a report is the merge of its parts.
 const (
@@ -90,6 +90,8 @@ func (id reportID) prefix() []byte {
 	return field.AppendBytes(key, id.domain)
 }
 
+func partOfKey(key []byte) []byte { return key[:len(key)-4] }
+
 func domainOfKey(partKey []byte) []byte {
 	r := field.NewReader(partKey[1+8:])
 	r.Bytes()
@@ -102,15 +104,18 @@ func (id reportID) failure(err error) error {
 
 // store keeps reports in Pebble.
 type store struct {
-	db *pebble.DB
+	db        *pebble.DB
+	overflows prometheus.Counter
+	// rewriting is held from reading a report's parts until they have been replaced.
+	rewriting sync.Mutex
 
 	mu      sync.Mutex
 	growing map[reportID]growth // reports with parts to fold, or that are not yet sealed
 }
 
-func openStore(e env.Env, dir string) (*store, error) {
+func openStore(e env.Env, dir string, overflows prometheus.Counter) (*store, error) {
 	db, err := kv.Open(e, dir, storeVersion)
-	return &store{db: db, growing: map[reportID]growth{}}, err
+	return &store{db: db, overflows: overflows, growing: map[reportID]growth{}}, err
 }
 
 func (s *store) close() error { return s.db.Close() }
@@ -132,48 +137,6 @@ func (s *store) eachDomain(span int64, visit func(domain string)) error {
 		visit(string(key[len(from):]))
 		return nil
 	})
-}
-
-// save adds a part to each report, atomically with the state. It is durable after flush.
-func (s *store) save(st state, unsaved iter.Seq2[int64, *reports]) error {
-	batch := s.db.NewBatch()
-	defer batch.Close()
-	part, err := json.Marshal(st)
-	err = errors.Join(err, batch.Set([]byte{stateTag}, part, nil))
-	added := map[reportID]growth{}
-	for span, r := range unsaved {
-		err = errors.Join(err, batch.Set(append(timeKey(domainTag, span), r.domain...), nil, nil))
-		at := st.Schedule.locate(span)
-		for _, t := range r.tables {
-			set := func(l *layer) {
-				id, sealedWith := reportID{l, span, t.analyzer, r.domain}, at.period
-				if l.daily {
-					id.start, sealedWith = at.day.start, at.day
-				}
-				key := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(id.prefix(), uint64(st.Position)), uint64(span))
-				err = errors.Join(err, batch.Set(key, part, nil))
-				added[id] = added[id].plus(growth{addedBytes: len(part), addedParts: 1, sealedWith: sealedWith})
-			}
-			part = t.Encode(part[:0], true)
-			set(spanMinutes)
-			part = t.Encode(part[:0], false)
-			set(dayMachines)
-			// With limits, this part could deny a name the room that its report has given it.
-			totals := t.analyzer.NewTable(spanTotals.view)
-			_, mergeErr := totals.Merge(part)
-			part, err = totals.Encode(part[:0], false), errors.Join(err, mergeErr)
-			set(spanTotals)
-			set(dayTotals)
-		}
-	}
-	if err == nil {
-		err = batch.Commit(pebble.NoSync)
-	}
-	if err != nil {
-		return fmt.Errorf("saving reports: %w", err)
-	}
-	s.noteParts(added)
-	return nil
 }
 
 func (s *store) flush(ctx context.Context) error {

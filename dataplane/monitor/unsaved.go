@@ -33,7 +33,7 @@ const (
 	domainBytes = 256
 	tableBytes  = 640
 	// crowdedBytes is reached only within one block, by a huge tree of distinct names.
-	crowdedBytes = 3 * maxUnsavedBytes
+	crowdedBytes = 2 * maxUnsavedBytes
 )
 
 // unsaved holds the counts since the last save. Its lookups are by the bytes that a
@@ -148,7 +148,7 @@ func (u *unsaved) add(r *reports, a *analyzer.Analyzer, e *analyzer.Entry) {
 	var grown int
 	t := r.table(a)
 	if t == nil {
-		t, grown = a.NewTable(analyzer.Everything), tableBytes
+		t, grown = a.NewTable(), tableBytes
 		r.tables = append(r.tables, table{a, t})
 	}
 	grown += t.Add(e, u.bytes.Load() >= crowdedBytes)

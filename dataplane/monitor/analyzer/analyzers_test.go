@@ -16,7 +16,7 @@ import (
 
 // analyze returns an analyzer's encoded table of some trees.
 func analyze(a *Analyzer, trees ...tree.Tree) []byte {
-	table := a.NewTable(Everything)
+	table := a.NewTable()
 	in := Input{Thresholds: ThresholdsFor("", nil), Sink: func(_ *Analyzer, e *Entry) { table.Add(e, false) }}
 	for _, t := range trees {
 		in.Tree = &t
@@ -112,7 +112,7 @@ func TestSumsDoNotDependOnOrder(t *testing.T) {
 }
 
 func TestACrowdedTableKeepsTotalsInFewCells(t *testing.T) {
-	table := Event.NewTable(Everything)
+	table := Event.NewTable()
 	for n := range 1000 {
 		table.Add(&Entry{Key: Key{Type: []byte("T"), Name: fmt.Append(nil, n%500)}, Calls: tree.Calls{Count: 1}}, n > 0)
 	}

@@ -178,7 +178,7 @@ func (c *cell) row(t *Table) api.Row {
 			MinMs: millis(min(c.minMicros, c.total.maxMicros)), MaxMs: millis(c.total.maxMicros),
 		}
 	}
-	if keeps&Percentiles != 0 && c.total.timed > 0 {
+	if len(c.spread.sketch) > 0 && c.total.timed > 0 {
 		row.Percentiles = c.spread.row(&c.total, row.Latency, t.view.ByDuration)
 	}
 	if keeps&Values != 0 {

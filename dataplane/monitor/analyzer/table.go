@@ -3,6 +3,7 @@ package analyzer
 import (
 	"cmp"
 	"errors"
+	"iter"
 	"slices"
 	"strings"
 
@@ -12,11 +13,13 @@ import (
 
 const (
 	// cellBytes is what an empty cell takes of memory, with its place in the table.
-	cellBytes = 512
+	cellBytes = 480
 	// shownCellBytes allows for a usual sketch and samples, and shownMinuteFactor for what
 	// encoded minutes grow to as rows.
 	shownCellBytes    = 1200
 	shownMinuteFactor = 8
+	// pieceBytes fill a piece. A store holds a whole value in memory for each file that it reads.
+	pieceBytes = 32 << 10
 )
 
 // ErrEncoding is returned by Merge for bytes that Encode did not write.
@@ -30,7 +33,7 @@ type Table struct {
 
 	cells  []*cell // in order of first appearance, which decides who gets room
 	byKey  map[string]*cell
-	room   *admission // nil in a table without limits
+	room   *admission
 	source *admission // of the stored report that is being filtered
 	labels int
 	size   int
@@ -39,18 +42,14 @@ type Table struct {
 	minutes   []minute
 }
 
-// NewTable returns an empty table without limits, whose owner watches its size.
-func (a *Analyzer) NewTable(view View) *Table {
-	return &Table{analyzer: a, view: view, byKey: map[string]*cell{}}
-}
+// NewTable returns an empty table to Add to. It has no limits: its owner watches its size.
+func (a *Analyzer) NewTable() *Table { return &Table{analyzer: a, byKey: map[string]*cell{}} }
 
 // NewReport returns an empty table that keeps within the limits as it merges. Room goes
 // to whatever came first, so the outcome does not depend on how a stream of trees was
 // cut into tables.
 func (a *Analyzer) NewReport(view View) *Table {
-	t := a.NewTable(view)
-	t.room = newAdmission(view)
-	return t
+	return &Table{analyzer: a, view: view, byKey: map[string]*cell{}, room: newAdmission(view)}
 }
 
 func (t *Table) find(k *Key) *cell {
@@ -97,6 +96,23 @@ func (t *Table) Encode(dst []byte, withMinutes bool) []byte {
 	return dst
 }
 
+// Pieces yields what Encode would append, cut between cells, with each piece's number.
+// A piece is valid until the next.
+func (t *Table) Pieces(withMinutes bool) iter.Seq2[uint32, []byte] {
+	return func(yield func(uint32, []byte) bool) {
+		var number uint32
+		var piece []byte
+		for i, c := range t.cells {
+			if piece = c.encode(piece, t, withMinutes); len(piece) >= pieceBytes || i == len(t.cells)-1 {
+				if !yield(number, piece) {
+					return
+				}
+				number, piece = number+1, piece[:0]
+			}
+		}
+	}
+}
+
 // Begin says that what is merged next are the parts of one report, stored in that view.
 // Its limits then come before the table's filters. Otherwise a name that found no room
 // would be shown, with only the share of its calls that has yet to be folded.
@@ -128,7 +144,7 @@ func (t *Table) Merge(encoded []byte) (overflowed int, err error) {
 		}
 		t.view.project(k)
 		c := t.find(k)
-		if c == nil && t.room != nil && !t.room.admit(k) {
+		if c == nil && !t.room.admit(k) {
 			c, overflowed = t.find(k), overflowed+1
 		}
 		if c == nil {

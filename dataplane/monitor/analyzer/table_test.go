@@ -21,7 +21,7 @@ type call struct {
 }
 
 func encode(calls ...call) []byte {
-	table := Transaction.NewTable(Everything)
+	table := Transaction.NewTable()
 	for _, c := range calls {
 		table.Add(&Entry{
 			Key:       Key{Type: []byte(c.typ), Name: []byte(c.name), Machine: []byte(c.machine)},
@@ -132,7 +132,7 @@ func TestClean(t *testing.T) {
 
 func TestStoredFormat(t *testing.T) {
 	stored := encode(call{"URL", "/", "a", 7, 100})
-	const key, counts, spread = "\x0a\x03URL\x01/\x00\x00\x01a", "\x31\x01dd", "\x05\x00\x90\x4ed\x01"
+	const key, counts, spread = "\x0a\x03URL\x01/\x00\x00\x01a", "\x31\x01dd", "\x06\x00\x90\x4e\x83\x02\x01"
 	require.Equal(t, key+counts+"e"+"\x00"+spread+"\x00\x00"+"\x05\x07"+counts, string(stored))
 	for n := 1; n < len(stored); n++ {
 		_, err := Transaction.NewReport(Everything).Merge(stored[:n])

@@ -64,6 +64,10 @@ func (r *Reader) Byte() byte {
 
 // Uvarint reads an unsigned LEB128 number.
 func (r *Reader) Uvarint() uint64 {
+	if r.More() && r.buf[r.next] < 0x80 {
+		r.next++
+		return uint64(r.buf[r.next-1])
+	}
 	v, n := binary.Uvarint(r.buf[r.next:])
 	if n <= 0 {
 		r.fail()

@@ -139,7 +139,7 @@ func fuzzFormat(f *testing.F, magic string) {
 			}
 		}
 		for _, a := range analyzer.All {
-			counted, merged := a.NewTable(analyzer.Everything), a.NewReport(analyzer.View{ByMinute: true, ByDuration: true})
+			counted, merged := a.NewTable(), a.NewReport(analyzer.View{ByMinute: true, ByDuration: true})
 			in := analyzer.Input{Tree: &tr, Thresholds: analyzer.ThresholdsFor("", nil), Sink: func(_ *analyzer.Analyzer, e *analyzer.Entry) { counted.Add(e, false) }}
 			in.Run([]*analyzer.Analyzer{a})
 			_, err := merged.Merge(counted.Encode(nil, true))
