@@ -125,7 +125,9 @@ func TestReportsKeepMemoryBounded(t *testing.T) {
 			require.NoError(t, err)
 			status, err := process.NewStatus()
 			require.NoError(t, err)
-			t.Logf("peak RSS %d MiB, %d rows, after %s", status.VmHWM>>20, len(rows), time.Since(start))
+			stat, err := process.Stat()
+			require.NoError(t, err)
+			t.Logf("peak RSS %d MiB, %d rows, %.1f s of CPU", status.VmHWM>>20, len(rows), stat.CPUTime())
 			require.Less(t, status.VmHWM, uint64(512<<20))
 		})
 	}
