@@ -19,6 +19,7 @@ const maxBatchAcks = 65_536
 func (s *Server) registerPop() {
 	e := s.endpoint
 	e.HandleInline(s.pop, wire.PopMessage)
+	e.HandleInline(s.endPops, wire.EndPops)
 	e.HandleInline(s.ack, wire.AckMessage)
 	e.HandleInline(s.ackBatch, wire.BatchAckMessage)
 	e.HandleInline(s.extend, wire.ChangeInvisibleTime)
@@ -41,8 +42,11 @@ func (s *Server) pop(p *peer, request *remoting.Command) error {
 		},
 		Wait: time.Duration(min(fields.Int64Or("pollTime", 0), math.MaxInt32)) * time.Millisecond,
 	}
-	if fields.Int32Or("initMode", wire.PopFromEnd) == wire.PopFromStart {
+	switch fields.Int32Or("initMode", wire.PopFromEnd) {
+	case wire.PopFromStart:
 		lease.Start = store.StartEarliest
+	case wire.PopFromVeryEnd:
+		lease.Start = store.StartEnd
 	}
 	selector := store.Selector{Language: fields.StringOr("expType", wire.ExpressionTag), Expression: fields.StringOr("exp", "")}
 	maxFailures, ordered := fields.Int32Or("maxReconsumeTimes", -1), fields.BoolOr("order", false)
@@ -62,7 +66,11 @@ func (s *Server) pop(p *peer, request *remoting.Command) error {
 	lease.OnlySubscribe = lease.MaxMessages == 0
 	r := &popReceiver{peer: p, who: who, ticket: request.Ticket(), topic: lease.Topic, group: lease.Group, holdMillis: lease.HoldMillis, maxFailures: maxFailures, wanted: lease.Filter}
 	lease.Receiver, lease.Bury = r, r.bury
-	if err = s.broker.Lease(lease); errors.Is(err, broker.ErrTooManyPulls) {
+	p.State.pops.add(r)
+	if err = s.broker.Lease(lease); err != nil {
+		p.State.pops.take(r)
+	}
+	if errors.Is(err, broker.ErrTooManyPulls) {
 		return remoting.Errorf(wire.PollingFull, "%v", err)
 	}
 	return refusal(err)
@@ -85,7 +93,7 @@ func (r *popReceiver) Gone() bool {
 	case <-r.Done():
 		return true
 	default:
-		return false
+		return !r.State.pops.has(r)
 	}
 }
 
@@ -104,6 +112,11 @@ func (r *popReceiver) bury(m *store.Leased) (broker.Retry, bool) {
 }
 
 func (r *popReceiver) Receive(delivery *store.Delivery, err error) {
+	gone := r.Gone()
+	if !r.State.pops.take(r) || gone {
+		r.giveBack(delivery)
+		return
+	}
 	if err = refusal(err); err == nil {
 		err = r.reply(delivery)
 	}

@@ -86,6 +86,7 @@ type client struct {
 	members  map[string]*member
 	closed   bool
 	presence presence
+	pops     openPops
 }
 
 type peer = remoting.Peer[client]
@@ -203,6 +204,8 @@ func (s *Server) register() {
 	e.Handle(remoting.Executor{Workers: 2}, s.viewMessage, wire.ViewMessageByID)
 	e.Handle(remoting.Executor{}, s.earliestTime, wire.GetEarliestStoreTime)
 	s.registerPop()
+	e.Handle(remoting.Executor{Workers: 2}, s.listDeadLetters, wire.ListDeadLetters)
+	e.Handle(remoting.Executor{Workers: 2}, s.resendDeadLetters, wire.ResendDeadLetters)
 }
 
 // Addrs returns the addresses that were opened.

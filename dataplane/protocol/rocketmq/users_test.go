@@ -50,7 +50,7 @@ func TestEveryCodeRefusesStrangers(t *testing.T) {
 	locator := s.dial().record("t", 0).Locator
 	s.restart(withUsers(userOf("neighbour", "other", "other"), config.User{Key: "nobody", Secret: "nobodynobody"}))
 	// These act on nothing but the caller's own connection.
-	harmless := map[remoting.Code]bool{wire.UnregisterClient: true}
+	harmless := map[remoting.Code]bool{wire.UnregisterClient: true, wire.EndPops: true}
 	for _, code := range rocketmq.GuardedCodes() {
 		t.Run(strconv.Itoa(int(code)), func(t *testing.T) {
 			c, r := s.dial(), anyRequest(code, locator)

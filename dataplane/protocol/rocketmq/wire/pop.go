@@ -30,6 +30,8 @@ const (
 const (
 	PopFromStart = 0
 	PopFromEnd   = 1
+	// PopFromVeryEnd is Millrace's own. Unlike PopFromEnd, it does not read a young queue from its start.
+	PopFromVeryEnd = 2
 )
 
 // PopReceipt is the extraInfo field of an ack.

@@ -1,0 +1,71 @@
+package rocketmq
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/protocol/remoting"
+	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+)
+
+// readLetterTopics returns where a group's dead letters are and where they go back to, and checks the right to them.
+func readLetterTopics(who caller, fields *remoting.FieldReader) (dead, retry string, err error) {
+	group, subject := fields.String("consumerGroup"), fields.StringOr("subject", "")
+	dead, retry = wire.DeadLetterPrefix+group, wire.RetryPrefix+group
+	if subject != "" {
+		dead, retry = dead+"@"+subject, retry+"@"+subject
+	}
+	return dead, retry, cmp.Or(who.Messaging(), fields.Err(), who.Consume(dead, group))
+}
+
+func (s *Server) listDeadLetters(p *peer, request *remoting.Command) error {
+	fields := request.Fields.Reader()
+	from, count := store.Offset(fields.Int64("offset")), int(fields.Int32("maxMsgNums"))
+	dead, _, err := readLetterTopics(callerOf(p, request), &fields)
+	if err != nil {
+		return err
+	}
+	queue := store.QueueName{Topic: dead}
+	var letters []store.Stored
+	bounds, err := s.broker.CurrentBounds(queue)
+	if err == nil {
+		letters, err = s.broker.DeadLetters(dead, from, count)
+	}
+	if err != nil && !errors.Is(err, store.ErrNoTopic) { // which the first dead letter makes
+		return refusal(err)
+	}
+	var x exporter
+	records, err := x.export(letters, queue, p.State.storeHost, s.opts.Cluster)
+	if err != nil {
+		return err
+	}
+	p.Reply(request.Ticket(), records, remoting.String("topic", dead), remoting.Int("maxOffset", bounds.Next))
+	return nil
+}
+
+// resendDeadLetters passes over those that have gone already, so that a request may be repeated.
+func (s *Server) resendDeadLetters(p *peer, request *remoting.Command) error {
+	fields := request.Fields.Reader()
+	dead, retry, err := readLetterTopics(callerOf(p, request), &fields)
+	if err != nil {
+		return err
+	}
+	named, err := wire.DecodeOffsets(request.Body)
+	switch {
+	case err != nil:
+		return remoting.Errorf(wire.InvalidParameter, "%v", err)
+	case len(named) > wire.MaxResent:
+		return remoting.Errorf(wire.InvalidParameter, "a request may name %d dead letters at most", wire.MaxResent)
+	}
+	offsets := make([]store.Offset, len(named))
+	for i, offset := range named {
+		offsets[i] = store.Offset(offset)
+	}
+	moved, err := s.broker.SendAgain(dead, retry, offsets)
+	if err != nil && !errors.Is(err, store.ErrNoDeadLetter) {
+		return refusal(err)
+	}
+	p.Reply(request.Ticket(), nil, remoting.Int("moved", moved))
+	return nil
+}
