@@ -98,7 +98,7 @@ func (b *batch) request(fields remoting.Fields) *remoting.Command {
 	if len(b.messages) == 1 {
 		return b.requestFor(&b.messages[0], fields)
 	}
-	return &remoting.Command{Code: wire.SendBatchMessage, Header: remoting.Binary, Body: b.items, Fields: append(fields, remoting.String("m", "true"))}
+	return &remoting.Command{Code: wire.SendBatchMessage, Body: b.items, Fields: append(fields, remoting.String("m", "true"))}
 }
 
 // requestFor sends one message. Only this form can carry a delay, or a body of the full size.
@@ -106,5 +106,5 @@ func (b *batch) requestFor(m *pending, fields remoting.Fields) *remoting.Command
 	var item wire.BatchItem
 	_, _ = item.Decode(b.items[m.start:]) // add wrote it.
 	fields = append(fields[:len(fields):len(fields)], remoting.Field{Key: []byte("i"), Value: item.Properties})
-	return &remoting.Command{Code: wire.SendMessageV2, Header: remoting.Binary, Body: item.Body, Fields: fields}
+	return &remoting.Command{Code: wire.SendMessageV2, Body: item.Body, Fields: fields}
 }

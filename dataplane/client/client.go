@@ -70,7 +70,8 @@ func newCluster(cfg Config) *cluster {
 	if cfg.Clock == nil {
 		cfg.Clock = clockwork.NewRealClock()
 	}
-	var opts remoting.Options[struct{}]
+	// A producer's buffer and a consumer's outbox bound their own calls.
+	opts := remoting.Options[struct{}]{MaxAsyncCalls: math.MaxInt32}
 	if cfg.Key != "" {
 		opts.CallHooks = []remoting.Hook[struct{}]{{Before: func(_ *peer, request *remoting.Command) error {
 			wire.Sign(request, cfg.Key, cfg.Secret)
@@ -162,12 +163,36 @@ func (c *cluster) adopt(address string, p *peer) (*peer, error) {
 
 // callPeer returns the reply along with its Err. The server may hold the request for wait.
 func (c *cluster) callPeer(ctx context.Context, p *peer, request *remoting.Command, wait time.Duration) (*remoting.Command, error) {
-	if request.Code <= math.MaxInt16 { // all that a binary header has room for
+	began := c.Clock.Now()
+	reply, err := p.Call(ctx, compact(request), wait+c.Timeout)
+	return reply, c.verdict(p, request, began, reply, err)
+}
+
+// callAll sends requests in order without waiting for any, and then returns how each has ended.
+func (c *cluster) callAll(ctx context.Context, p *peer, requests []*remoting.Command) []error {
+	verdicts, began := make([]error, len(requests)), c.Clock.Now()
+	var calls sync.WaitGroup
+	calls.Add(len(requests))
+	for i, request := range requests {
+		ended := func(reply *remoting.Command, err error) {
+			verdicts[i] = c.verdict(p, request, began, reply, err)
+			calls.Done()
+		}
+		if err := p.CallAsync(compact(request), c.Timeout, ended); err != nil {
+			ended(nil, err)
+		}
+	}
+	defer context.AfterFunc(ctx, func() { p.Close(transport.ReasonStalled) })()
+	calls.Wait()
+	return verdicts
+}
+
+// compact gives request a binary header, if that has room for its code.
+func compact(request *remoting.Command) *remoting.Command {
+	if request.Code <= math.MaxInt16 {
 		request.Header = remoting.Binary
 	}
-	began := c.Clock.Now()
-	reply, err := p.Call(ctx, request, wait+c.Timeout)
-	return reply, c.verdict(p, request, began, reply, err)
+	return request
 }
 
 // verdict returns the error with which a call has ended, be it the reply's.

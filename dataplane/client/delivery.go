@@ -84,3 +84,12 @@ func (d *Delivery) Tag() string { return d.Property(wire.PropertyTags) }
 
 // Keys returns the message's keys.
 func (d *Delivery) Keys() []string { return strings.Fields(d.Property(wire.PropertyKeys)) }
+
+// Place is where a message is stored.
+type Place struct {
+	Queue  Queue
+	Offset int64
+}
+
+// Place returns where d is stored.
+func (d *Delivery) Place() Place { return Place{d.Queue, d.Offset} }

@@ -14,7 +14,7 @@ type Filter struct{ language, expression string }
 func Tags(tags ...string) Filter { return Filter{wire.ExpressionTag, strings.Join(tags, "||")} }
 
 // SQL takes the messages whose properties satisfy an SQL92 condition, such as "region = 'eu' AND total > 100".
-func SQL(condition string) Filter { return Filter{"SQL92", condition} }
+func SQL(condition string) Filter { return Filter{wire.ExpressionSQL, condition} }
 
 func (f Filter) onWire() (language, expression string) {
 	return cmp.Or(f.language, wire.ExpressionTag), cmp.Or(f.expression, "*")

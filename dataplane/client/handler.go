@@ -12,12 +12,13 @@ import (
 // or a panic it is delivered again later, to any member of the group.
 //
 // ctx ends if the message is no longer this consumer's. Its cause is then ErrLeaseLost or ErrStopped.
+// During a stop, a handler may itself return ErrStopped to give its message back without a failure.
 type Handler func(ctx context.Context, d *Delivery) error
 
 // Why a handler's context ends.
 var (
 	ErrLeaseLost = errors.New("the lease has run out, and the message has passed to another consumer")
-	ErrStopped   = errors.New("the consumer has stopped waiting for its handlers")
+	ErrStopped   = errors.New("the consumer is stopping")
 )
 
 // PanicError is a handler's panic.
@@ -41,7 +42,7 @@ type postponedError struct {
 func (e *postponedError) Error() string { return fmt.Sprintf("%v; retry after %s", e.cause, e.wait) }
 func (e *postponedError) Unwrap() error { return e.cause }
 
-// doubling is the default back-off. Its 16 waits take about five hours, as RocketMQ's do.
+// doubling is the default back-off. Its 16 waits take about five hours.
 func doubling(failures int) time.Duration { return min(time.Second<<min(failures-1, 12), time.Hour) }
 
 // recovering turns a panic in h into an error.

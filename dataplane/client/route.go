@@ -150,6 +150,9 @@ func newRoute(topic string, answer wire.Route) route {
 	return r
 }
 
+// everywhere returns a topic whose route lists every broker group, and exists before any topic does: a group's retry topic.
+func everywhere(group string) string { return wire.RetryPrefix + group }
+
 // brokers returns the names of the groups that have readable queues, in order.
 func (r *route) brokers() (names []string) {
 	for _, q := range r.readable {

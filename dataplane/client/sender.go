@@ -1,10 +1,10 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
@@ -119,36 +119,27 @@ func (p *Producer) sendTogether(ctx context.Context, to *peer, q *Queue, fields 
 }
 
 // sendApart has a call under way for each message that lacks an outcome. One that is illegal fails alone.
-func (p *Producer) sendApart(_ context.Context, to *peer, q *Queue, fields remoting.Fields, b *batch) error {
-	var calls sync.WaitGroup
-	began := p.cluster.Clock.Now()
+func (p *Producer) sendApart(ctx context.Context, to *peer, q *Queue, fields remoting.Fields, b *batch) (failure error) {
+	var unsent []*pending
+	var requests []*remoting.Command
 	for i := range b.messages {
-		m := &b.messages[i]
-		if m.queue != nil {
-			continue
-		}
-		request := b.requestFor(m, fields)
-		ended := func(reply *remoting.Command, err error) {
-			if m.err = p.cluster.verdict(to, request, began, reply, err); m.err == nil || isResult(m.err, wire.MessageIllegal) {
-				m.queue, m.offset = q, NoOffset
-			}
-			calls.Done()
-		}
-		calls.Add(1)
-		if err := to.CallAsync(request, p.cluster.Timeout, ended); err != nil {
-			ended(nil, err)
+		if m := &b.messages[i]; m.queue == nil {
+			unsent, requests = append(unsent, m), append(requests, b.requestFor(m, fields))
 		}
 	}
-	calls.Wait()
-	if i := slices.IndexFunc(b.messages, func(m pending) bool { return m.queue == nil }); i >= 0 {
-		return b.messages[i].err
+	for i, err := range p.cluster.callAll(ctx, to, requests) {
+		if m := unsent[i]; err == nil || isResult(err, wire.MessageIllegal) {
+			m.queue, m.offset, m.err = q, NoOffset, err
+		} else {
+			failure = cmp.Or(failure, err)
+		}
 	}
-	return nil
+	return failure
 }
 
 // sendUnanswered waits for room in the connection, which is all that can push back on one-way sends.
 func (p *Producer) sendUnanswered(ctx context.Context, to *peer, q *Queue, fields remoting.Fields, b *batch) error {
-	request := b.request(fields)
+	request := compact(b.request(fields))
 	for began := p.cluster.Clock.Now(); to.Congested() && isOpen(to); p.cluster.sleep(ctx, congestionPoll) {
 		if p.cluster.Clock.Since(began) > p.cluster.Timeout {
 			return p.cluster.verdict(to, request, began, nil, remoting.ErrTimeout)

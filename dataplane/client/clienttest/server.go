@@ -25,8 +25,11 @@ type Server struct {
 }
 
 // Start returns a server with no data, which stops when the test ends.
-func Start(t testing.TB) *Server {
+func Start(t testing.TB, changes ...func(*config.Config)) *Server {
 	s := newServer(t)
+	for _, change := range changes {
+		change(&s.config)
+	}
 	s.Resume()
 	t.Cleanup(s.Stop)
 	return s
