@@ -23,6 +23,8 @@ func New(version string) *cobra.Command {
 		newRun(version),
 		newSend(),
 		newTail(),
+		newDeadLetters(),
+		newBench(),
 		newReport(),
 		newTrace(),
 		newDomains(),

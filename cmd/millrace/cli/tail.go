@@ -2,10 +2,13 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"math"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -19,68 +22,127 @@ func newTail() *cobra.Command {
 		Short: "Print a topic's messages as they arrive",
 		Long: `Print the body of each message of TOPIC, one a line, until interrupted.
 
-With --group, start where that group stopped, and commit what is printed.`,
+With --group, consume as a member of that group, and acknowledge what is printed.`,
 		Example: "  millrace tail orders --from-beginning --count 10\n  millrace tail orders --group audit",
 		Args:    arguments(1, 1),
 	}
 	server := brokerFlag(cmd)
-	opts := client.ReaderOptions{Notice: func(err error) { warn(cmd, "%v", err) }}
-	cmd.Flags().StringVar(&opts.Group, "group", "", "the consumer group whose offsets to resume and commit")
-	cmd.Flags().BoolVar(&opts.FromStart, "from-beginning", false, "start at the oldest stored message, unless the group has an offset")
+	group := cmd.Flags().String("group", "", "the consumer group to take messages for")
+	fromStart := cmd.Flags().Bool("from-beginning", false, "start at the oldest stored message, unless the group has begun already")
 	count := cmd.Flags().Uint64("count", 0, "stop after this many messages")
+	tags := cmd.Flags().StringArray("tag", nil, "print only messages with this tag; may be repeated")
+	where := cmd.Flags().String("where", "", "print only messages whose properties satisfy this SQL92 condition")
+	cmd.MarkFlagsMutuallyExclusive("tag", "where")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		opts.Topic = args[0]
-		if !cmd.Flags().Changed("count") {
-			*count = math.MaxUint64
-		}
 		cfg, err := server.clientConfig()
 		if err != nil {
 			return err
 		}
-		reader, err := client.NewReader(cmd.Context(), cfg, opts)
-		if err == nil {
-			defer reader.Close()
-			err = tail(cmd, reader, *count)
+		filter, notice := client.Tags(*tags...), func(err error) { warn(cmd, "%v", err) }
+		if *where != "" {
+			filter = client.SQL(*where)
 		}
-		if errors.Is(err, context.Canceled) {
-			return nil // An interrupt is how tail usually ends.
+		out := newPrinter(cmd)
+		if cmd.Flags().Changed("count") {
+			out.left = *count
+		}
+		if *group == "" {
+			err = out.read(cfg, client.ReaderOptions{Topic: args[0], FromStart: *fromStart, Filter: filter, Notice: notice})
+		} else {
+			err = out.consume(cfg, client.ConsumerOptions{Topic: args[0], Group: *group, FromStart: *fromStart, Filter: filter, Notice: notice, Concurrency: 1})
+		}
+		// These are how tail usually ends.
+		if errors.Is(err, context.Canceled) || out.hungUp(err) {
+			return nil
 		}
 		return server.explain(err)
 	}
 	return cmd
 }
 
-func tail(cmd *cobra.Command, reader *client.Reader, count uint64) error {
+// printer writes bodies to standard output.
+type printer struct {
+	*bufio.Writer
+	cmd      *cobra.Command
+	terminal bool
+	left     uint64
+}
+
+func newPrinter(cmd *cobra.Command) *printer {
 	file, isFile := cmd.OutOrStdout().(*os.File)
-	terminal := isFile && term.IsTerminal(int(file.Fd()))
-	out := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10)
-	for count > 0 {
-		batch, err := reader.Next(cmd.Context())
+	return &printer{
+		Writer: bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10),
+		cmd:    cmd, terminal: isFile && term.IsTerminal(int(file.Fd())), left: math.MaxUint64,
+	}
+}
+
+// print leaves it to Flush to report a failed write.
+func (p *printer) print(d *client.Delivery) {
+	body, err := d.Body()
+	if err != nil {
+		warn(p.cmd, "message %s is printed as stored: %v", d.ID(), err)
+	}
+	if p.terminal {
+		body = []byte(printable(string(body)))
+	}
+	_, _ = p.Write(body)
+	_ = p.WriteByte('\n')
+	p.left--
+}
+
+// hungUp reports whether err is only that the output's reader has had enough.
+func (p *printer) hungUp(err error) bool {
+	return errors.Is(err, syscall.EPIPE) && errors.Is(err, p.Flush())
+}
+
+func (p *printer) read(cfg client.Config, opts client.ReaderOptions) error {
+	reader, err := client.NewReader(p.cmd.Context(), cfg, opts)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	for p.left > 0 {
+		batch, err := reader.Next(p.cmd.Context())
 		if err != nil {
 			return err
 		}
-		batch = batch[:min(count, uint64(len(batch)))]
-		count -= uint64(len(batch))
-		for i := range batch {
-			body, err := batch[i].Body()
-			if err != nil {
-				warn(cmd, "message %s is printed as stored: %v", batch[i].ID(), err)
-			}
-			if terminal {
-				body = []byte(printable(string(body)))
-			}
-			// Flush reports a failed write.
-			_, _ = out.Write(body)
-			_ = out.WriteByte('\n')
+		for i := range min(p.left, uint64(len(batch))) {
+			p.print(&batch[i])
 		}
-		if err := out.Flush(); err != nil {
-			return err
-		}
-		// What is printed is committed, even if an interrupt came meanwhile.
-		if err := reader.Commit(context.WithoutCancel(cmd.Context()), &batch[len(batch)-1]); err != nil {
+		if err := p.Flush(); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (p *printer) consume(cfg client.Config, opts client.ConsumerOptions) error {
+	consumer, err := client.NewConsumer(p.cmd.Context(), cfg, opts)
+	if err != nil {
+		return err
+	}
+	defer consumer.Close()
+	if p.left == 0 {
+		return nil
+	}
+	// Killed by a closed pipe, the command would leave its messages on lease.
+	closedPipe := make(chan os.Signal, 1)
+	signal.Notify(closedPipe, syscall.SIGPIPE)
+	defer signal.Stop(closedPipe)
+
+	ctx, stop := context.WithCancel(p.cmd.Context())
+	defer stop()
+	err = consumer.Run(ctx, func(_ context.Context, d *client.Delivery) error {
+		p.print(d)
+		if p.Flush() != nil {
+			stop()
+			return client.ErrStopped
+		}
+		if p.left == 0 {
+			stop()
+		}
+		return nil
+	})
+	return cmp.Or(err, p.Flush())
 }
