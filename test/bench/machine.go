@@ -39,8 +39,8 @@ func pinSelf(cpu int) error {
 
 // usage is what a process has used since it started.
 type usage struct {
-	cpu          time.Duration // User and system time of all its threads.
-	peakRSSBytes uint64
+	cpu                    time.Duration // User and system time of all its threads.
+	rssBytes, peakRSSBytes uint64
 }
 
 func usageOf(pid int) (usage, error) {
@@ -53,5 +53,5 @@ func usageOf(pid int) (usage, error) {
 		return usage{}, err
 	}
 	status, err := proc.NewStatus()
-	return usage{cpu: time.Duration(stat.CPUTime() * float64(time.Second)), peakRSSBytes: status.VmHWM}, err
+	return usage{cpu: time.Duration(stat.CPUTime() * float64(time.Second)), rssBytes: status.VmRSS, peakRSSBytes: status.VmHWM}, err
 }

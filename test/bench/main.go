@@ -7,6 +7,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
 	"slices"
@@ -34,15 +35,23 @@ type options struct {
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	o, err := parseFlags()
-	if err == nil {
-		err = run(ctx, o)
-	}
+	err := dispatch(ctx)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
+}
+
+func dispatch(ctx context.Context) error {
+	if len(os.Args) > 1 && scenarios[os.Args[1]] != nil {
+		return runScenario(ctx, os.Args[1], os.Args[2:])
+	}
+	o, err := parseFlags()
+	if err != nil {
+		return err
+	}
+	return run(ctx, o)
 }
 
 func parseFlags() (options, error) {
@@ -77,6 +86,8 @@ func parseFlags() (options, error) {
 	switch o.volumeBytes, err = humanize.ParseBytes(*volume); {
 	case err != nil:
 		return o, fmt.Errorf("-volume: %w", err)
+	case flag.NArg() > 0:
+		return o, fmt.Errorf("%q is none of the scenarios %v", flag.Arg(0), slices.Sorted(maps.Keys(scenarios)))
 	case o.inFlight < 1 || o.inFlight > load.MaxInFlight:
 		return o, fmt.Errorf("-in-flight must be from 1 to %d", load.MaxInFlight)
 	case o.rounds < 1:
