@@ -1,14 +1,10 @@
 package monitor
 
 import (
-	"bytes"
 	"context"
 	"errors"
 
 	"github.com/cockroachdb/pebble/v2"
-
-	"github.com/millrace/millrace/dataplane/kv"
-	"github.com/millrace/millrace/dataplane/monitor/analyzer"
 )
 
 // Fewer parts than foldParts, with less than foldBytes, are quicker read than folded.
@@ -59,52 +55,34 @@ func (s *store) takeFoldable(sealed func(interval) bool) map[reportID]interval {
 // total, so a crash may leave it undone.
 func (s *store) foldAll(ctx context.Context, sealed func(interval) bool) error {
 	for id, sealedWith := range s.takeFoldable(sealed) {
-		if err := errors.Join(s.foldOne(id, sealedWith), ctx.Err()); err != nil {
+		if err := errors.Join(s.fold(id, sealedWith), ctx.Err()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *store) foldOne(id reportID, sealedWith interval) error {
-	s.rewriting.Lock()
-	defer s.rewriting.Unlock()
-	batch := s.db.NewIndexedBatch()
+func (s *store) fold(id reportID, sealedWith interval) error {
+	batch := s.db.NewBatch()
 	defer batch.Close()
-	size, overflowed, err := id.fold(batch, nil, nil)
+	report := id.analyzer.NewReport(id.layer.view)
+	var newest []byte
+	err := id.scan(s.db, func(key, piece []byte) error {
+		newest = append(newest[:0], partOfKey(key)...)
+		overflowed, err := report.Merge(piece)
+		if id.layer == spanMinutes { // the other layers would count them again
+			s.overflows.Add(float64(overflowed))
+		}
+		return errors.Join(err, batch.Delete(key, nil))
+	})
 	if err != nil {
 		return err
 	}
-	s.overflows.Add(float64(overflowed))
+	// As the newest part, it stays ahead of any that was saved meanwhile.
+	size, err := id.write(batch, newest, report)
+	if err != nil {
+		return err
+	}
 	s.noteParts(map[reportID]growth{id: {foldedBytes: size, sealedWith: sealedWith}})
 	return batch.Commit(pebble.NoSync)
-}
-
-// fold replaces the report's parts with one, within the limits. That includes more, under
-// the name of its part, if there is more. It returns the size, and how many cells met a limit.
-func (id reportID) fold(batch *pebble.Batch, more *analyzer.Table, part []byte) (size, overflowed int, err error) {
-	report := id.analyzer.NewReport(id.layer.view)
-	merge := func(piece []byte) error {
-		n, err := report.Merge(piece)
-		if id.layer == spanMinutes { // the other layers would count them again
-			overflowed += n
-		}
-		return err
-	}
-	var newest []byte
-	err = kv.Scan(batch, id.prefix(), append(id.prefix(), bytes.Repeat([]byte{0xff}, 8)...), func(key, piece []byte) error {
-		newest = append(newest[:0], partOfKey(key)...)
-		return errors.Join(merge(piece), batch.Delete(key, nil))
-	})
-	if more != nil {
-		newest = part
-		for _, piece := range more.Pieces(id.layer.view.ByMinute) {
-			err = errors.Join(err, merge(piece))
-		}
-	}
-	if err != nil {
-		return 0, 0, id.failure(err)
-	}
-	size, err = id.write(batch, report, newest)
-	return size, overflowed, err
 }

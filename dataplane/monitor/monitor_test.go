@@ -185,6 +185,29 @@ func TestAFloodOfNamesKeepsTotalsAndEarlierNamesExact(t *testing.T) {
 	require.Equal(t, rows, h.transactions(time.Time{}, time.Time{}, analyzer.View{}).Rows)
 }
 
+func TestANameWithRoomStaysExactAtTheEndOfAFlood(t *testing.T) {
+	h := newHarness(t)
+	h.send(call(noon))
+	h.settle()
+	require.NoError(t, h.Keep())
+	flood := call(noon)
+	flood.Root.Name = "/flood"
+	for n := range analyzer.MaxNamesPerType {
+		flood.Root.Children = append(flood.Root.Children, cattest.Node{At: noon, Type: "URL", Name: fmt.Sprint("/p", n)})
+	}
+	h.send(flood, call(noon))
+	h.settle()
+	for range 2 {
+		for _, to := range []time.Time{noon.Add(time.Hour), noon.Add(48 * time.Hour)} {
+			for _, view := range []analyzer.View{{Name: "/"}, {Name: "/", ByMachine: true}} {
+				require.EqualValues(t, 2, h.transactions(time.Unix(0, 0), to, view).Rows[0].Count)
+			}
+			require.EqualValues(t, analyzer.MaxNamesPerType+3, h.count(time.Unix(0, 0), to))
+		}
+		require.NoError(t, h.Keep())
+	}
+}
+
 func TestOpenRefusesATinyBudget(t *testing.T) {
 	h := newHarness(t)
 	h.opts.MaxBytes = 1000

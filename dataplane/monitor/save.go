@@ -12,81 +12,64 @@ import (
 	"github.com/millrace/millrace/dataplane/monitor/analyzer"
 )
 
-// saving is a save under way.
-type saving struct {
-	state      *state
-	batch      *pebble.Batch // indexed, so that a fold reads what this save has added
-	added      map[reportID]growth
-	overflowed int
-}
-
 // save adds a part to each report, atomically with the state. It is durable after flush.
 func (s *store) save(st state, unsaved iter.Seq2[int64, *reports]) error {
-	s.rewriting.Lock()
-	defer s.rewriting.Unlock()
-	sv := saving{state: &st, batch: s.db.NewIndexedBatch(), added: map[reportID]growth{}}
-	defer sv.batch.Close()
+	batch := s.db.NewBatch()
+	defer batch.Close()
 	encoded, err := json.Marshal(st)
-	err = errors.Join(err, sv.batch.Set([]byte{stateTag}, encoded, nil))
+	err = errors.Join(err, batch.Set([]byte{stateTag}, encoded, nil))
+	added := map[reportID]growth{}
 	for span, r := range unsaved {
-		err = errors.Join(err, sv.batch.Set(append(timeKey(domainTag, span), r.domain...), nil, nil))
+		err = errors.Join(err, batch.Set(append(timeKey(domainTag, span), r.domain...), nil, nil))
+		at := st.Schedule.locate(span)
 		for _, t := range r.tables {
-			err = errors.Join(err, sv.add(span, r.domain, t))
+			full, totals, partErr := s.parts(reportID{spanMinutes, span, t.analyzer, r.domain}, t.Table)
+			err = errors.Join(err, partErr)
+			for _, l := range layers {
+				id, more, part := reportID{l, span, t.analyzer, r.domain}, growth{addedParts: 1, sealedWith: at.period}, totals
+				if l.daily {
+					id.start, more.sealedWith = at.day.start, at.day
+				}
+				if l.view.ByMachine {
+					part = full
+				}
+				key := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(id.prefix(), uint64(st.Position)), uint64(span))
+				more.addedBytes, partErr = id.write(batch, key, part)
+				added[id], err = added[id].plus(more), errors.Join(err, partErr)
+			}
 		}
 	}
 	if err == nil {
-		err = sv.batch.Commit(pebble.NoSync)
+		err = batch.Commit(pebble.NoSync)
 	}
 	if err != nil {
 		return fmt.Errorf("saving reports: %w", err)
 	}
-	s.overflows.Add(float64(sv.overflowed))
-	s.noteParts(sv.added)
+	s.noteParts(added)
 	return nil
 }
 
-// add puts a table into every layer.
-func (sv *saving) add(span int64, domain string, t table) error {
-	totals := t.analyzer.NewReport(spanTotals.view)
-	flooded, err := mergeUntilFull(totals, t.Table)
-	at := sv.state.Schedule.locate(span)
-	for _, l := range layers {
-		id, sealedWith := reportID{l, span, t.analyzer, domain}, at.period
-		if l.daily {
-			id.start, sealedWith = at.day.start, at.day
-		}
-		part := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(id.prefix(), uint64(sv.state.Position)), uint64(span))
-		more := growth{addedParts: 1, sealedWith: sealedWith}
-		var layerErr error
-		switch {
-		case flooded:
-			// Only the report knows which of these names have room. Folding at once also
-			// keeps a flood of them off the disk.
-			var overflowed int
-			_, overflowed, layerErr = id.fold(sv.batch, t.Table, part)
-			sv.overflowed += overflowed
-		case l.view.ByMachine:
-			more.addedBytes, layerErr = id.write(sv.batch, t.Table, part)
-		default:
-			more.addedBytes, layerErr = id.write(sv.batch, totals, part)
-		}
-		sv.added[id], err = sv.added[id].plus(more), errors.Join(err, layerErr)
+// parts returns what to add to a span's report for a table: in full, and without machines.
+// That is the table itself, unless it alone is past the limits. Then it is cut down to
+// what finds room in the report, which keeps a flood of names off the disk.
+func (s *store) parts(id reportID, t *analyzer.Table) (full, totals *analyzer.Table, err error) {
+	totals = id.analyzer.NewReport(spanTotals.view)
+	if fits, err := totals.MergeIfFits(t); fits || err != nil {
+		return t, totals, err
 	}
-	return err
-}
-
-// mergeUntilFull merges a table into a report, and gives up if that meets a limit.
-func mergeUntilFull(report, t *analyzer.Table) (full bool, err error) {
-	for _, piece := range t.Pieces(false) {
-		if overflowed, err := report.Merge(piece); overflowed > 0 || err != nil {
-			return true, err
-		}
+	full, totals = id.analyzer.NewReport(id.layer.view), id.analyzer.NewReport(spanTotals.view)
+	err = id.scan(s.db, func(_, piece []byte) error { return full.Reserve(piece) })
+	for _, piece := range t.Pieces(true) {
+		overflowed, mergeErr := full.Merge(piece)
+		s.overflows.Add(float64(overflowed))
+		err = errors.Join(err, mergeErr)
 	}
-	return false, nil
+	_, mergeErr := totals.MergeIfFits(full)
+	return full, totals, errors.Join(err, mergeErr)
 }
 
 // write stores a table as a part of the report, and returns its size.
-func (id reportID) write(batch *pebble.Batch, t *analyzer.Table, part []byte) (size int, err error) {
+func (id reportID) write(batch *pebble.Batch, part []byte, t *analyzer.Table) (size int, err error) {
 	for number, piece := range t.Pieces(id.layer.view.ByMinute) {
 		size, err = size+len(piece), errors.Join(err, batch.Set(binary.BigEndian.AppendUint32(part, number), piece, nil))
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -98,6 +99,14 @@ func domainOfKey(partKey []byte) []byte {
 	return r.Bytes()
 }
 
+// scan visits the pieces of the report's parts, oldest first.
+func (id reportID) scan(r pebble.Reader, visit func(key, piece []byte) error) error {
+	if err := kv.Scan(r, id.prefix(), binary.BigEndian.AppendUint64(id.prefix(), math.MaxUint64), visit); err != nil {
+		return id.failure(err)
+	}
+	return nil
+}
+
 func (id reportID) failure(err error) error {
 	return fmt.Errorf("reading the %s report from %s: %w", id.analyzer.Name, utc(id.start), err)
 }
@@ -106,8 +115,6 @@ func (id reportID) failure(err error) error {
 type store struct {
 	db        *pebble.DB
 	overflows prometheus.Counter
-	// rewriting is held from reading a report's parts until they have been replaced.
-	rewriting sync.Mutex
 
 	mu      sync.Mutex
 	growing map[reportID]growth // reports with parts to fold, or that are not yet sealed

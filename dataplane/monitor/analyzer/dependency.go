@@ -61,7 +61,7 @@ func findDependencies(in *Input) {
 }
 
 func databaseEdge(in *Input, n *Node, url []byte) {
-	if _, database := parseJDBC(url); len(database) > 0 {
+	if _, database := in.database(url); len(database) > 0 {
 		in.Count(in.Entry(n, databaseType, database))
 	}
 }

@@ -68,7 +68,8 @@ type Input struct {
 
 	nodes   []Node
 	id      string
-	names   []byte // holds rewritten names
+	names   []byte                               // holds rewritten names
+	jdbc    struct{ url, host, database []byte } // the latest that was parsed
 	running *Analyzer
 	entry   Entry
 }

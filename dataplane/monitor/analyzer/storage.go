@@ -30,7 +30,7 @@ func findStorage(in *Input) {
 		} else if !e.Batch {
 			e.Name = selectOperation
 		}
-		e.Detail, e.Peer = parseJDBC(in.Note(i, "SQL.Database"))
+		e.Detail, e.Peer = in.database(in.Note(i, "SQL.Database"))
 		e.Slow = countSlow(n.Calls, in.Thresholds.StorageSQL)
 		in.Count(e)
 	})
@@ -58,6 +58,16 @@ func (in *Input) lower(text []byte) []byte {
 		in.names = append(in.names, c)
 	}
 	return in.names[from:]
+}
+
+// database is parseJDBC, whose results are valid until the next call. Most calls repeat a URL.
+func (in *Input) database(url []byte) (host, database []byte) {
+	j := &in.jdbc
+	if !bytes.Equal(url, j.url) {
+		j.url = append(j.url[:0], url...)
+		j.host, j.database = parseJDBC(j.url)
+	}
+	return j.host, j.database
 }
 
 // parseJDBC reads these forms, and leaves out credentials and options. A URL that

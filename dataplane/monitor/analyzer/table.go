@@ -158,6 +158,27 @@ func (t *Table) Merge(encoded []byte) (overflowed int, err error) {
 	return overflowed, nil
 }
 
+// MergeIfFits merges a table without its minutes, and gives up midway if that meets a limit.
+func (t *Table) MergeIfFits(other *Table) (fits bool, err error) {
+	for _, piece := range other.Pieces(false) {
+		if overflowed, err := t.Merge(piece); overflowed > 0 || err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// Reserve gives an encoded table's cells their room, and counts nothing of them.
+func (t *Table) Reserve(encoded []byte) error {
+	var from encodedCell
+	for r := field.NewReader(encoded); r.More(); t.room.admit(&from.key) {
+		if !from.read(&r) {
+			return ErrEncoding
+		}
+	}
+	return nil
+}
+
 // Size estimates the bytes that a merged table and its rows take.
 func (t *Table) Size() int { return t.size }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/monitor"
+	"github.com/millrace/millrace/dataplane/monitor/analyzer"
 	"github.com/millrace/millrace/dataplane/protocol/cat/cattest"
 )
 
@@ -87,4 +88,27 @@ func BenchmarkIngest(b *testing.B) {
 	}
 	b.StopTimer()
 	b.ReportMetric(float64(rounds*trees)/b.Elapsed().Seconds(), "trees/s")
+}
+
+// BenchmarkFreshness times a tree from the socket into its report.
+func BenchmarkFreshness(b *testing.B) {
+	s := startServerIn(b, env.System(), b.TempDir(), 1<<30, "")
+	conn := dial(b, s.catAddr)
+	q := monitor.Query{Analyzer: "transaction", Domain: "shop", From: time.Now(), View: analyzer.View{Type: "URL"}}
+	var trees uint64
+	var worst time.Duration
+	for b.Loop() {
+		sent := time.Now()
+		_, err := conn.Write(cattest.Frame(cattest.Request(0, sent).NT1()))
+		require.NoError(b, err)
+		for trees++; ; time.Sleep(time.Millisecond) {
+			report, err := s.monitor.Report(b.Context(), q)
+			require.NoError(b, err)
+			if len(report.Rows) > 0 && report.Rows[0].Count == trees {
+				break
+			}
+		}
+		worst = max(worst, time.Since(sent))
+	}
+	b.ReportMetric(float64(worst.Milliseconds()), "worst-ms")
 }
