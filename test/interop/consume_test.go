@@ -137,7 +137,7 @@ func TestEveryReaderGetsEverything(t *testing.T) {
 
 func TestLitePull(t *testing.T) {
 	t.Parallel()
-	each(t, javaClients, func(t *testing.T, c rmq.Client) {
+	each(t, allClients, func(t *testing.T, c rmq.Client) {
 		resumesWhereItLeft(newWorld(t), c, rmq.ConsumerOptions{LitePull: true}, func() {})
 	})
 }

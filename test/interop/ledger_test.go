@@ -158,3 +158,16 @@ func (in *inbox) lacks(messages ...rmq.Message) {
 		require.Empty(in.t, in.of(message), "%s should not have arrived", name(message))
 	}
 }
+
+// awaitTimes waits until each message has arrived a number of times.
+func (in *inbox) awaitTimes(times int, messages ...rmq.Message) {
+	in.t.Helper()
+	in.eventually(func() error {
+		for _, message := range messages {
+			if got := len(in.of(message)); got < times {
+				return fmt.Errorf("%s has arrived %d times", name(message), got)
+			}
+		}
+		return nil
+	})
+}

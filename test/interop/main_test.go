@@ -95,7 +95,9 @@ var apacheHost = sync.OnceValues(func() (string, error) {
 	s := apache.Server{
 		Classpath: classpath, Host: host, Dir: dir, BrokerFlags: []string{"-Xmx1g", "-XX:TieredStopAtLevel=1"},
 		// On a busy machine the broker would refuse sends that wait 200 ms.
-		Settings: "brokerFastFailureEnable=false\nosPageCacheBusyTimeOutMills=30000\n",
+		Settings: "brokerFastFailureEnable=false\nosPageCacheBusyTimeOutMills=30000\n" +
+			// What Millrace has on by default.
+			"enablePropertyFilter=true\ntraceTopicEnable=true\nrecallMessageEnable=true\ntransactionCheckInterval=1000\n",
 	}
 	if err := s.Start(context.Background()); err != nil {
 		return "", err

@@ -154,7 +154,7 @@ func (w *world) committed(conn *remoting.Conn, group string) error {
 // A sender is a producer whose sends go into the world's ledger.
 type sender struct {
 	*world
-	producer rmq.Producer
+	producer rmq.Sender
 }
 
 func (w *world) sender(c rmq.Client) sender {
@@ -208,7 +208,11 @@ func (w *world) subscribeWith(c rmq.Client, options rmq.ConsumerOptions, verdict
 	if options.Group == "" {
 		options.Group = w.group
 	}
-	w.awaitRoute(options.Topic) // The Go client will not start without it.
+	stored := options.Topic
+	if options.Namespace != "" {
+		stored = options.Namespace + "%" + stored
+	}
+	w.awaitRoute(stored) // The Go client will not start without it.
 	in := &inbox{world: w, subscribed: options.Topic, arrivals: map[string][]arrival{}}
 	consumer, err := c.Consumer(options, func(delivery rmq.Delivery) bool {
 		in.add(delivery)

@@ -31,9 +31,19 @@ func (Go) Producer(options ProducerOptions) (Producer, error) {
 	if options.VIP {
 		return nil, fmt.Errorf("VIP channel in the Go client: %w", errors.ErrUnsupported)
 	}
+	p, err := rocketmq.NewProducer(options.goSettings()...)
+	if err != nil {
+		return nil, err
+	}
+	return goProducer{p}, p.Start()
+}
+
+func (options ProducerOptions) goSettings() []producer.Option {
 	settings := []producer.Option{
 		producer.WithNsResolver(primitive.NewPassthroughResolver([]string{options.NameServer})),
-		producer.WithGroupName("producers"),
+		producer.WithGroupName(cmp.Or(options.Group, "producers")),
+		producer.WithNamespace(options.Namespace),
+		producer.WithQueueSelector(flagSelector{producer.NewRoundRobinQueueSelector()}),
 		producer.WithInstanceName(rand.Text()),
 		producer.WithCredentials(options.Security.credentials()),
 	}
@@ -43,11 +53,10 @@ func (Go) Producer(options ProducerOptions) (Producer, error) {
 	if !options.OwnTimeout {
 		settings = append(settings, producer.WithSendMsgTimeout(SendTimeout))
 	}
-	p, err := rocketmq.NewProducer(settings...)
-	if err != nil {
-		return nil, err
+	if options.Trace {
+		settings = append(settings, producer.WithTrace(traceTo(options.NameServer)))
 	}
-	return goProducer{p}, p.Start()
+	return settings
 }
 
 func (s Security) credentials() primitive.Credentials {
@@ -63,17 +72,28 @@ func (p goProducer) Send(mode Mode, messages ...Message) (Receipt, error) {
 	for i, message := range messages {
 		batch[i] = toGo(message)
 	}
-	if mode == OneWay {
-		return Receipt{}, p.producer.SendOneWay(context.Background(), batch...)
-	}
 	send := p.producer.SendSync
-	if mode == Async {
+	switch mode {
+	case OneWay:
+		return Receipt{}, p.producer.SendOneWay(context.Background(), batch...)
+	case Async:
 		send = p.sendAsync
+	case ByFlag:
+		batch[0].WithShardingKey(byFlagKey)
+	case Reply:
+		var err error
+		if batch[0], err = replyTo(batch[0]); err != nil {
+			return Receipt{}, err
+		}
 	}
 	result, err := send(context.Background(), batch...)
 	if err != nil {
 		return Receipt{}, err
 	}
+	return receiptOf(result)
+}
+
+func receiptOf(result *primitive.SendResult) (Receipt, error) {
 	if result.Status != primitive.SendOK {
 		return Receipt{}, fmt.Errorf("send was not confirmed: %s", result)
 	}
@@ -107,13 +127,12 @@ var goStarts = map[Start]consumer.ConsumeFromWhere{
 
 // Consumer implements Client.
 func (Go) Consumer(options ConsumerOptions, listener Listener) (Consumer, error) {
-	if options.LitePull {
-		return nil, fmt.Errorf("lite pull in the Go client: %w", errors.ErrUnsupported)
-	}
 	settings := []consumer.Option{
 		consumer.WithNsResolver(primitive.NewPassthroughResolver([]string{options.NameServer})),
 		consumer.WithGroupName(options.Group),
 		consumer.WithInstance(rand.Text()),
+		consumer.WithNamespace(options.Namespace),
+		consumer.WithConsumerOrder(options.Ordered),
 		consumer.WithCredentials(options.Security.credentials()),
 		consumer.WithConsumeFromWhere(goStarts[cmp.Or(options.From, FromFirst)]),
 	}
@@ -129,14 +148,29 @@ func (Go) Consumer(options ConsumerOptions, listener Listener) (Consumer, error)
 	if options.MaxRetries > 0 {
 		settings = append(settings, consumer.WithMaxReconsumeTimes(int32(options.MaxRetries)))
 	}
+	if options.Trace {
+		settings = append(settings, consumer.WithTrace(traceTo(options.NameServer)))
+	}
+	selector := consumer.MessageSelector{Type: consumer.TAG, Expression: cmp.Or(options.Tags, "*")}
+	if options.SQL != "" {
+		selector = consumer.MessageSelector{Type: consumer.SQL92, Expression: options.SQL}
+	}
+	if options.LitePull {
+		return startGoPoller(settings, options.Topic, selector, listener)
+	}
 	c, err := rocketmq.NewPushConsumer(settings...)
 	if err != nil {
 		return nil, err
 	}
-	selector := consumer.MessageSelector{Type: consumer.TAG, Expression: cmp.Or(options.Tags, "*")}
 	err = c.Subscribe(options.Topic, selector, func(ctx context.Context, batch ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
 		for _, message := range batch {
-			if !listener(fromGo(message)) {
+			delivery := fromGo(message)
+			if options.Namespace != "" { // which Java takes off by itself
+				delivery.Message.Topic = strings.TrimPrefix(message.Topic, options.Namespace+"%")
+			}
+			if consumed := listener(delivery); !consumed && options.Ordered {
+				return consumer.SuspendCurrentQueueAMoment, nil
+			} else if !consumed {
 				call, _ := primitive.GetConcurrentlyCtx(ctx)
 				call.DelayLevelWhenNextConsume = options.RetryLevel
 				return consumer.ConsumeRetryLater, nil
@@ -163,13 +197,17 @@ func toGo(message Message) *primitive.Message {
 	return out
 }
 
+func contentOf(message *primitive.Message) Message {
+	return Message{
+		Topic: message.Topic, Tag: message.GetTags(), Keys: strings.Fields(message.GetKeys()),
+		Flag: message.Flag, Properties: message.GetProperties(), Body: message.Body,
+	}
+}
+
 func fromGo(message *primitive.MessageExt) Delivery {
 	bornHost, _, _ := strings.Cut(message.BornHost, ":")
 	return Delivery{
-		Message: Message{
-			Topic: message.Topic, Tag: message.GetTags(), Keys: strings.Fields(message.GetKeys()),
-			Flag: message.Flag, Properties: message.GetProperties(), Body: message.Body,
-		},
+		Message: contentOf(&message.Message),
 		Receipt: Receipt{
 			ID: message.MsgId, OffsetID: message.OffsetMsgId,
 			Broker: message.Queue.BrokerName, Queue: message.Queue.QueueId, Offset: message.QueueOffset,

@@ -11,11 +11,20 @@ const SendTimeout = 15 * time.Second
 // its own, as if it ran in a separate process.
 type Client interface {
 	Producer(ProducerOptions) (Producer, error)
+	// TransactionProducer makes each of its sends a transaction.
+	TransactionProducer(ProducerOptions, Decider) (Sender, error)
 	Consumer(ConsumerOptions, Listener) (Consumer, error)
 }
 
-// Producer sends messages. It is safe for concurrent use.
+// Producer is a Sender that can also make requests.
 type Producer interface {
+	Sender
+	// Request sends a message, and returns the reply.
+	Request(Message) (Message, error)
+}
+
+// Sender sends messages. It is safe for concurrent use.
+type Sender interface {
 	// Send sends one message, or several as a batch, and waits for the outcome,
 	// which in OneWay mode is an empty receipt. Any status but SEND_OK is an error.
 	Send(mode Mode, messages ...Message) (Receipt, error)
@@ -65,6 +74,11 @@ type ProducerOptions struct {
 	// NameServer is ip:port. The Go client takes a DNS name only as http://name:port.
 	NameServer string   `json:"nameServer"`
 	Security   Security `json:"security"`
+	// Group is "producers" if it is empty.
+	Group     string `json:"group,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	// Trace has the client record each send in the trace topic.
+	Trace bool `json:"trace"`
 	// VIP uses the broker's VIP port. The Go client has no such channel.
 	VIP bool `json:"vip"`
 	// OwnTimeout keeps the client's 3 s for a send, in place of SendTimeout.
@@ -77,6 +91,12 @@ type ConsumerOptions struct {
 	Security   Security `json:"security"`
 	Group      string   `json:"group"`
 	Topic      string   `json:"topic"`
+	Namespace  string   `json:"namespace,omitempty"`
+	Trace      bool     `json:"trace"`
+	// Ordered consumes each queue in order, under its lock.
+	Ordered bool `json:"ordered"`
+	// SQL is a condition, in place of Tags.
+	SQL string `json:"sql,omitempty"`
 	// Tags is an expression such as "a || b". Empty matches everything.
 	Tags      string `json:"tags,omitempty"`
 	Broadcast bool   `json:"broadcast"`
@@ -89,9 +109,11 @@ type ConsumerOptions struct {
 	// MaxRetries is how often a message is retried before it is a dead letter.
 	// Zero keeps the default.
 	MaxRetries int `json:"maxRetries"`
-	// LitePull polls with Java's lite pull consumer instead of a push consumer,
+	// LitePull polls, with Java's lite pull consumer or Go's pull consumer, instead of a push consumer,
 	// and ignores the listener's answer.
 	LitePull bool `json:"litePull"`
+	// Assign has a Java lite pull consumer take every queue by itself, and seek to Timestamp.
+	Assign bool `json:"assign"`
 }
 
 // Message is what an application sends.
@@ -115,6 +137,8 @@ type Receipt struct {
 	Broker   string `json:"broker"`
 	Queue    int    `json:"queue"`
 	Offset   int64  `json:"offset"`
+	// RecallHandle comes with a timed message, and only Java 5.x passes it on.
+	RecallHandle string `json:"recallHandle"`
 }
 
 // Delivery is a message as a consumer sees it.

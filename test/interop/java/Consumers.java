@@ -1,19 +1,22 @@
-import java.time.OffsetDateTime;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Predicate;
 import org.apache.rocketmq.client.consumer.DefaultLitePullConsumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.client.consumer.MessageSelector;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
+import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
+import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
 import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
 import org.apache.rocketmq.common.UtilAll;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 
 final class Consumers {
     record Options(String nameServer, Clients.Security security, String group, String topic, String tags, boolean broadcast, String from,
-            String timestamp, int retryLevel, int maxRetries, boolean litePull) {
-        String expression() {
-            return tags == null ? "*" : tags;
+            String timestamp, int retryLevel, int maxRetries, boolean litePull, boolean assign,
+            String namespace, boolean trace, boolean ordered, String sql) {
+        MessageSelector selector() {
+            return sql != null ? MessageSelector.bySql(sql) : MessageSelector.byTag(tags == null ? "*" : tags);
         }
 
         ConsumeFromWhere start() {
@@ -22,7 +25,7 @@ final class Consumers {
 
         String clientTimestamp() {
             return timestamp == null ? null
-                : UtilAll.timeMillisToHumanString3(OffsetDateTime.parse(timestamp).toInstant().toEpochMilli());
+                : UtilAll.timeMillisToHumanString3(Lookup.millis(timestamp));
         }
     }
 
@@ -31,7 +34,8 @@ final class Consumers {
     }
 
     private static AutoCloseable push(Options options, Predicate<Messages.Delivery> listener) throws Exception {
-        var consumer = new DefaultMQPushConsumer(options.group(), options.security().hook(), new AllocateMessageQueueAveragely());
+        var consumer = new DefaultMQPushConsumer(options.group(), options.security().hook(), new AllocateMessageQueueAveragely(), options.trace(), null);
+        consumer.setNamespace(options.namespace());
         Clients.configure(consumer, options.nameServer(), options.security());
         consumer.setConsumeFromWhere(options.start());
         if (options.timestamp() != null) {
@@ -44,12 +48,18 @@ final class Consumers {
         if (options.maxRetries() > 0) {
             consumer.setMaxReconsumeTimes(options.maxRetries());
         }
-        consumer.subscribe(options.topic(), options.expression());
-        consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
-            context.setDelayLevelWhenNextConsume(options.retryLevel());
-            return messages.stream().map(Messages.Delivery::of).allMatch(listener)
-                ? ConsumeConcurrentlyStatus.CONSUME_SUCCESS : ConsumeConcurrentlyStatus.RECONSUME_LATER;
-        });
+        consumer.subscribe(options.topic(), options.selector());
+        if (options.ordered()) {
+            consumer.registerMessageListener((MessageListenerOrderly) (messages, context) ->
+                messages.stream().map(Messages.Delivery::of).allMatch(listener)
+                    ? ConsumeOrderlyStatus.SUCCESS : ConsumeOrderlyStatus.SUSPEND_CURRENT_QUEUE_A_MOMENT);
+        } else {
+            consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
+                context.setDelayLevelWhenNextConsume(options.retryLevel());
+                return messages.stream().map(Messages.Delivery::of).allMatch(listener)
+                    ? ConsumeConcurrentlyStatus.CONSUME_SUCCESS : ConsumeConcurrentlyStatus.RECONSUME_LATER;
+            });
+        }
         consumer.start();
         return consumer::shutdown;
     }
@@ -61,8 +71,17 @@ final class Consumers {
         if (options.timestamp() != null) {
             consumer.setConsumeTimestamp(options.clientTimestamp());
         }
-        consumer.subscribe(options.topic(), options.expression());
-        consumer.start();
+        if (options.assign()) {
+            consumer.start();
+            var queues = consumer.fetchMessageQueues(options.topic());
+            consumer.assign(queues);
+            for (var queue : queues) {
+                consumer.seek(queue, consumer.offsetForTimestamp(queue, Lookup.millis(options.timestamp())));
+            }
+        } else {
+            consumer.subscribe(options.topic(), options.selector());
+            consumer.start();
+        }
         var closed = new AtomicBoolean();
         var poller = new Thread(() -> {
             while (!closed.get()) {

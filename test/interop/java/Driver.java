@@ -23,10 +23,15 @@ import java.util.concurrent.atomic.AtomicLong;
 public final class Driver {
     /** A producer or a consumer is known by the id of the command that made it. */
     record Command(long id, String op, long target, Producer.Options producer, Consumers.Options consumer,
-            String mode, List<Messages.Content> messages, boolean consumed) {}
+            String mode, List<Messages.Content> messages, Lookup lookup, String decision, boolean consumed) {}
 
-    /** The outcome of command id, or a delivery to consumer target that awaits a verdict under id. */
-    record Event(long id, String error, Messages.Receipt receipt, long target, Messages.Delivery delivery) {}
+    /** The outcome of command id, or a delivery to client target that awaits a verdict under id. */
+    record Event(long id, String error, Messages.Receipt receipt, List<Messages.Delivery> found,
+            long target, Messages.Delivery delivery, boolean asked) {
+        static Event outcome(long id, String error, Messages.Receipt receipt, List<Messages.Delivery> found) {
+            return new Event(id, error, receipt, found, 0, null, false);
+        }
+    }
 
     private static final Gson JSON = new GsonBuilder()
         .disableHtmlEscaping()
@@ -38,7 +43,7 @@ public final class Driver {
 
     private final PrintStream events = System.out;
     private final Map<Long, AutoCloseable> clients = new ConcurrentHashMap<>();
-    private final Map<Long, CompletableFuture<Boolean>> verdicts = new ConcurrentHashMap<>();
+    private final Map<Long, CompletableFuture<Command>> verdicts = new ConcurrentHashMap<>();
     private final AtomicLong deliveries = new AtomicLong();
 
     public static void main(String[] args) throws Exception {
@@ -49,7 +54,7 @@ public final class Driver {
         for (String line; (line = input.readLine()) != null; ) {
             Command command = JSON.fromJson(line, Command.class);
             if (command.op().equals("verdict")) {
-                driver.verdicts.remove(command.id()).complete(command.consumed());
+                driver.verdicts.remove(command.id()).complete(command);
             } else {
                 threads.execute(() -> driver.answer(command));
             }
@@ -59,35 +64,44 @@ public final class Driver {
 
     private void answer(Command command) {
         try {
-            write(new Event(command.id(), null, run(command), 0, null));
+            write(run(command));
         } catch (Throwable failure) {
             var causes = new StringBuilder(failure.toString());
             for (Throwable cause = failure.getCause(); cause != null; cause = cause.getCause()) {
                 causes.append(": ").append(cause);
             }
-            write(new Event(command.id(), causes.toString(), null, 0, null));
+            write(Event.outcome(command.id(), causes.toString(), null, null));
         }
     }
 
-    private Messages.Receipt run(Command command) throws Exception {
+    private Event run(Command command) throws Exception {
+        Messages.Receipt receipt = null;
+        List<Messages.Delivery> found = null;
         switch (command.op()) {
-            case "send" -> {
-                return ((Producer) clients.get(command.target())).send(command.mode(), command.messages());
-            }
+            case "send" -> receipt = producer(command).send(command.mode(), command.messages());
+            case "request" -> found = List.of(producer(command).request(command.messages().get(0)));
+            case "find" -> found = command.lookup().run(producer(command).producer);
+            case "recall" -> producer(command).recall(command.lookup().topic(), command.lookup().id());
+            case "transactor" -> clients.put(command.id(), new Transactor(command.producer(),
+                (message, asked) -> deliver(command.id(), Messages.Delivery.of(message), asked).decision()));
             case "producer" -> clients.put(command.id(), new Producer(command.producer()));
             case "consumer" -> clients.put(command.id(),
-                Consumers.start(command.consumer(), delivery -> deliver(command.id(), delivery)));
+                Consumers.start(command.consumer(), delivery -> deliver(command.id(), delivery, false).consumed()));
             case "close" -> clients.remove(command.target()).close();
             default -> throw new IllegalArgumentException("unknown op " + command.op());
         }
-        return null;
+        return Event.outcome(command.id(), null, receipt, found);
     }
 
-    private boolean deliver(long consumer, Messages.Delivery delivery) {
+    private Producer producer(Command command) {
+        return (Producer) clients.get(command.target());
+    }
+
+    private Command deliver(long client, Messages.Delivery delivery, boolean asked) {
         long id = deliveries.incrementAndGet();
-        var verdict = new CompletableFuture<Boolean>();
+        var verdict = new CompletableFuture<Command>();
         verdicts.put(id, verdict);
-        write(new Event(id, null, null, consumer, delivery));
+        write(new Event(id, null, null, null, client, delivery, asked));
         return verdict.join();
     }
 

@@ -9,6 +9,11 @@ import org.apache.rocketmq.common.message.MessageExt;
 /** Mirrors the types of the Go package rmq. */
 final class Messages {
     record Content(String topic, String tag, List<String> keys, int flag, Map<String, String> properties, byte[] body) {
+        static Content of(Message m) {
+            List<String> keys = m.getKeys() == null ? null : List.of(m.getKeys().split(" "));
+            return new Content(m.getTopic(), m.getTags(), keys, m.getFlag(), m.getProperties(), m.getBody());
+        }
+
         Message toMessage() {
             var message = new Message(topic, tag, keys == null ? null : String.join(" ", keys), flag, body, true);
             if (properties != null) {
@@ -19,20 +24,31 @@ final class Messages {
         }
     }
 
-    record Receipt(String id, String offsetId, String broker, int queue, long offset) {
-        static Receipt of(SendResult result) {
+    record Receipt(String id, String offsetId, String broker, int queue, long offset, String recallHandle) {
+        static Receipt of(SendResult result) throws ReflectiveOperationException {
             return new Receipt(result.getMsgId(), result.getOffsetMsgId(), result.getMessageQueue().getBrokerName(),
-                result.getMessageQueue().getQueueId(), result.getQueueOffset());
+                result.getMessageQueue().getQueueId(), result.getQueueOffset(), recallHandle(result));
+        }
+
+        private static String recallHandle(SendResult result) throws ReflectiveOperationException {
+            try {
+                return (String) SendResult.class.getMethod("getRecallHandle").invoke(result);
+            } catch (NoSuchMethodException inRelease4) {
+                return null;
+            }
         }
     }
 
     record Delivery(Content message, Receipt receipt, int retries, long bornMillis, long storedMillis, String bornHost) {
+        static Delivery of(Content message) {
+            return new Delivery(message, null, 0, 0, 0, null);
+        }
+
         static Delivery of(MessageExt m) {
-            List<String> keys = m.getKeys() == null ? null : List.of(m.getKeys().split(" "));
+            String offsetId = m instanceof MessageClientExt client ? client.getOffsetMsgId() : m.getMsgId();
             return new Delivery(
-                new Content(m.getTopic(), m.getTags(), keys, m.getFlag(), m.getProperties(), m.getBody()),
-                new Receipt(m.getMsgId(), ((MessageClientExt) m).getOffsetMsgId(), m.getBrokerName(),
-                    m.getQueueId(), m.getQueueOffset()),
+                Content.of(m),
+                new Receipt(m.getMsgId(), offsetId, m.getBrokerName(), m.getQueueId(), m.getQueueOffset(), null),
                 m.getReconsumeTimes(), m.getBornTimestamp(), m.getStoreTimestamp(), m.getBornHostString());
         }
     }

@@ -4,15 +4,26 @@ import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.SendCallback;
 import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.client.producer.SendStatus;
+import org.apache.rocketmq.client.utils.MessageUtil;
 import org.apache.rocketmq.common.message.Message;
 
-final class Producer implements AutoCloseable {
-    record Options(String nameServer, Clients.Security security, boolean vip, boolean ownTimeout) {}
+class Producer implements AutoCloseable {
+    record Options(String nameServer, Clients.Security security, String group, String namespace, boolean trace,
+            boolean vip, boolean ownTimeout) {
+        String groupName() {
+            return group == null ? "producers" : group;
+        }
+    }
 
-    private final DefaultMQProducer producer;
+    final DefaultMQProducer producer;
 
     Producer(Options options) throws Exception {
-        producer = new DefaultMQProducer("producers", options.security().hook());
+        this(options, new DefaultMQProducer(options.groupName(), options.security().hook(), options.trace(), null));
+    }
+
+    Producer(Options options, DefaultMQProducer producer) throws Exception {
+        this.producer = producer;
+        producer.setNamespace(options.namespace());
         Clients.configure(producer, options.nameServer(), options.security());
         producer.setVipChannelEnabled(options.vip());
         if (!options.ownTimeout()) {
@@ -31,7 +42,25 @@ final class Producer implements AutoCloseable {
             producer.sendOneway(batch.get(0));
             return null;
         }
-        SendResult result = mode.equals("async") ? sendAsync(batch) : sendSync(batch);
+        Message first = batch.get(0);
+        return confirmed(switch (mode) {
+            case "async" -> sendAsync(batch);
+            case "byFlag" -> producer.send(first, (queues, message, argument) -> queues.get(message.getFlag() % queues.size()), null);
+            case "reply" -> producer.send(MessageUtil.createReplyMessage(first, first.getBody()));
+            default -> sendSync(batch);
+        });
+    }
+
+    Messages.Delivery request(Messages.Content content) throws Exception {
+        return Messages.Delivery.of(Messages.Content.of(producer.request(content.toMessage(), Clients.TIMEOUT_MILLIS)));
+    }
+
+    /** Uses reflection, since 4.9 has no such call. */
+    void recall(String topic, String handle) throws Exception {
+        DefaultMQProducer.class.getMethod("recallMessage", String.class, String.class).invoke(producer, topic, handle);
+    }
+
+    static Messages.Receipt confirmed(SendResult result) throws Exception {
         if (result.getSendStatus() != SendStatus.SEND_OK) {
             throw new IllegalStateException("send was not confirmed: " + result);
         }

@@ -53,16 +53,23 @@ type command struct {
 	Consumer rmq.ConsumerOptions `json:"consumer,omitzero"`
 	Mode     rmq.Mode            `json:"mode,omitzero"`
 	Messages []rmq.Message       `json:"messages,omitzero"`
+	Lookup   rmq.Lookup          `json:"lookup,omitzero"`
+	Decision rmq.Decision        `json:"decision,omitzero"`
 	Consumed bool                `json:"consumed,omitzero"`
 }
 
 type event struct {
-	ID       int64         `json:"id"`
-	Error    string        `json:"error"`
-	Receipt  rmq.Receipt   `json:"receipt"`
-	Target   int64         `json:"target"`
-	Delivery *rmq.Delivery `json:"delivery"`
+	ID       int64          `json:"id"`
+	Error    string         `json:"error"`
+	Receipt  rmq.Receipt    `json:"receipt"`
+	Found    []rmq.Delivery `json:"found"`
+	Asked    bool           `json:"asked"`
+	Target   int64          `json:"target"`
+	Delivery *rmq.Delivery  `json:"delivery"`
 }
+
+// judge returns the verdict on a delivery.
+type judge func(event) command
 
 // JVM is a running driver. It is safe for concurrent use.
 type JVM struct {
@@ -76,7 +83,7 @@ type JVM struct {
 
 	mu        sync.Mutex
 	calls     map[int64]chan<- event
-	listeners map[int64]rmq.Listener
+	listeners map[int64]judge
 }
 
 // Start runs the driver. The client's logs and offset files go under home.
@@ -101,7 +108,7 @@ func Start(classpath, home string, flags ...string) (*JVM, error) {
 	}
 	j := &JVM{
 		process: started, ended: make(chan struct{}), commands: json.NewEncoder(commands),
-		calls: map[int64]chan<- event{}, listeners: map[int64]rmq.Listener{},
+		calls: map[int64]chan<- event{}, listeners: map[int64]judge{},
 	}
 	go j.read(events)
 	return j, nil
@@ -119,12 +126,18 @@ func (j *JVM) Producer(options rmq.ProducerOptions) (rmq.Producer, error) {
 
 // Consumer implements rmq.Client.
 func (j *JVM) Consumer(options rmq.ConsumerOptions, listener rmq.Listener) (rmq.Consumer, error) {
-	id := j.lastID.Add(1)
-	j.mu.Lock()
-	j.listeners[id] = listener
-	j.mu.Unlock()
+	id := j.listen(func(e event) command { return command{Consumed: listener(*e.Delivery)} })
 	_, err := j.call(command{ID: id, Op: "consumer", Consumer: options})
 	return handle{j, id}, err
+}
+
+// listen returns the id for a client whose deliveries go to listener.
+func (j *JVM) listen(listener judge) int64 {
+	id := j.lastID.Add(1)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.listeners[id] = listener
+	return id
 }
 
 // handle names a producer or a consumer inside the JVM.
@@ -134,15 +147,21 @@ type handle struct {
 }
 
 func (h handle) Send(mode rmq.Mode, messages ...rmq.Message) (rmq.Receipt, error) {
-	return h.jvm.call(command{ID: h.jvm.lastID.Add(1), Op: "send", Target: h.id, Mode: mode, Messages: messages})
+	outcome, err := h.call(command{Op: "send", Mode: mode, Messages: messages})
+	return outcome.Receipt, err
+}
+
+func (h handle) call(c command) (event, error) {
+	c.ID, c.Target = h.jvm.lastID.Add(1), h.id
+	return h.jvm.call(c)
 }
 
 func (h handle) Close() error {
-	_, err := h.jvm.call(command{ID: h.jvm.lastID.Add(1), Op: "close", Target: h.id})
+	_, err := h.call(command{Op: "close"})
 	return err
 }
 
-func (j *JVM) call(c command) (rmq.Receipt, error) {
+func (j *JVM) call(c command) (event, error) {
 	done := make(chan event, 1)
 	j.mu.Lock()
 	j.calls[c.ID] = done
@@ -151,11 +170,11 @@ func (j *JVM) call(c command) (rmq.Receipt, error) {
 	select {
 	case outcome := <-done:
 		if outcome.Error != "" {
-			return rmq.Receipt{}, errors.New(outcome.Error)
+			return event{}, errors.New(outcome.Error)
 		}
-		return outcome.Receipt, nil
+		return outcome, nil
 	case <-j.ended:
-		return rmq.Receipt{}, j.err
+		return event{}, j.err
 	}
 }
 
@@ -185,6 +204,8 @@ func (j *JVM) read(events io.ReadCloser) {
 	}
 }
 
-func (j *JVM) deliver(listener rmq.Listener, e event) {
-	j.write(command{ID: e.ID, Op: "verdict", Consumed: listener(*e.Delivery)})
+func (j *JVM) deliver(listener judge, e event) {
+	verdict := listener(e)
+	verdict.ID, verdict.Op = e.ID, "verdict"
+	j.write(verdict)
 }
