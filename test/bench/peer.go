@@ -27,6 +27,7 @@ const (
 
 var peers = []peer{
 	{name: millraceName, install: installMillrace},
+	{name: "millrace-unindexed", install: installUnindexed},
 	{name: jetStreamName, install: installJetStream},
 	{name: "rocketmq", jvm: true, install: installRocketMQ},
 }

@@ -9,18 +9,19 @@ type Share struct {
 	own    trackView
 	others []trackView
 	origin string
+	locked bool
 }
 
 type trackView struct {
 	cohort CohortID
 	filter Filter
 	mark
-	// first is set for a track that is left the messages that both choose, and covers for one that chooses all of them.
-	first, covers bool
+	// covers is set for a track that chooses all that the cohort's own does.
+	covers bool
 }
 
-// Share returns nil if the cohort has the queue to itself. first are the cohorts that it gives way to.
-func (s *Store) Share(group string, name QueueName, cohort CohortID, first []CohortID) *Share {
+// Share returns nil if the cohort has the queue to itself.
+func (s *Store) Share(group string, name QueueName, cohort CohortID) *Share {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	sub := s.subscriptions[name.Topic][group]
@@ -28,13 +29,11 @@ func (s *Store) Share(group string, name QueueName, cohort CohortID, first []Coh
 	if own == nil || len(sub.tracks) == 1 {
 		return nil
 	}
-	// The holder of a lock waits for nobody, since nobody else may consume its messages.
-	locked := anyLive(s.locks[lockKey{group, name}], s.clock)
 	cursor := sub.cursor(name.Queue)
 	moved := cursor != sub.slowest(name.Queue)
-	share := &Share{store: s, group: group, origin: own.origin}
+	share := &Share{store: s, group: group, origin: own.origin, locked: anyLive(s.locks[lockKey{group, name}], s.clock)}
 	for _, t := range sub.tracks {
-		view := trackView{cohort: t.cohort, filter: t.filter, mark: t.mark(name.Queue), first: !locked && slices.Contains(first, t.cohort), covers: t.covers(own)}
+		view := trackView{cohort: t.cohort, filter: t.filter, mark: t.mark(name.Queue), covers: t.covers(own)}
 		if moved && t.holding {
 			view.mark = view.movedTo(cursor)
 		}
@@ -60,10 +59,13 @@ func (sh *Share) Skip(offset Offset) Offset {
 	return offset
 }
 
-// Sift takes out of a page what other cohorts have consumed. If it comes to a message that one
-// is yet to consume, it ends the page there and reports that the cohort must wait. It waits, and
-// does not skip, because the other may go first.
-func (sh *Share) Sift(page *Page) (waiting bool) {
+// Sift takes out of a page what other cohorts have consumed. If it comes to a message that one of
+// first is yet to consume, it ends the page there and reports that the cohort must wait. It waits,
+// and does not skip, because the other may leave without having consumed it.
+func (sh *Share) Sift(page *Page, first []CohortID) (waiting bool) {
+	if sh.locked { // so nobody else may consume this cohort's messages
+		first = nil
+	}
 	kept := page.Messages[:0]
 	for _, m := range page.Messages {
 		wanted, others := sh.wanting(&m.Message)
@@ -71,7 +73,7 @@ func (sh *Share) Sift(page *Page) (waiting bool) {
 		if !wanted || fresh && slices.ContainsFunc(others, func(t trackView) bool { return t.passed(m.Offset) }) {
 			continue
 		}
-		if waiting = fresh && slices.ContainsFunc(others, func(t trackView) bool { return t.first && t.Offset <= m.Offset }); waiting {
+		if waiting = fresh && slices.ContainsFunc(others, func(t trackView) bool { return slices.Contains(first, t.cohort) && t.Offset <= m.Offset }); waiting {
 			page.Next = m.Offset
 			break
 		}

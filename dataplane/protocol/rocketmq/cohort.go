@@ -34,13 +34,15 @@ func (c census) count(m *member, change int) {
 	}
 }
 
-// before lists the cohorts to which m's leaves the messages that both want. The largest goes
+// before lists the cohorts to which one leaves the messages that both want. The largest goes
 // first, so that the load follows the members through a rolling change.
-func (c census) before(m *member) (first []store.CohortID) {
-	own := c[m.Group][m.cohort]
-	for cohort, size := range c[m.Group] {
-		if size > own || size == own && cohort < m.cohort {
-			first = append(first, cohort)
+func (g *groups) before(group string, cohort store.CohortID) (first []store.CohortID) {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	own := g.census[group][cohort]
+	for other, size := range g.census[group] {
+		if size > own || size == own && other < cohort {
+			first = append(first, other)
 		}
 	}
 	return first

@@ -179,9 +179,7 @@ func (g *groups) sweep(now time.Time) {
 type interest struct {
 	selector        store.Selector
 	broadcastReader string
-	// cohort gives way to first.
-	cohort store.CohortID
-	first  []store.CohortID
+	cohort          store.CohortID
 }
 
 // interest is by connection and not by group, so that members whose subscriptions
@@ -194,7 +192,7 @@ func (g *groups) interest(p *peer, group, topic string) (interest, bool) {
 		return interest{}, false
 	}
 	selector, ok := m.selectors[topic]
-	return interest{selector: selector, broadcastReader: m.broadcastReader, cohort: m.cohort, first: g.census.before(m)}, ok
+	return interest{selector: selector, broadcastReader: m.broadcastReader, cohort: m.cohort}, ok
 }
 
 // broadcastOffset returns where a broadcast member's pull reads. Such a client starts at the

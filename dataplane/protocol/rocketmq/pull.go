@@ -70,7 +70,8 @@ func (s *Server) pull(p *peer, request *remoting.Command) error {
 		s.broker.NoteProgress(consumed)
 	}
 	pull.Receiver = &pullReceiver{peer: p, who: who, ticket: request.Ticket(), from: pull.From, offset: pull.Offset, wanted: likely}
-	return refusal(s.broker.PullCohort(pull, own.cohort, own.first))
+	members, group, cohort := s.groups, pull.Group, own.cohort
+	return refusal(s.broker.PullCohort(pull, cohort, func() []store.CohortID { return members.before(group, cohort) }))
 }
 
 // rememberedTags are those that such a consumer most likely checks for.
