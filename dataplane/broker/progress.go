@@ -80,11 +80,25 @@ func (b *Broker) progress(group string, queue store.QueueName) (p Progress, err 
 		return p, err
 	}
 	p.QueueName, p.Offset = queue, max(cursor.Offset, p.Min)
-	p.Lag = int64(p.Next - p.Offset)
+	p.Leased = int64(sub.Leases.Unacked)
+	p.Lag = min(int64(p.Next-max(sub.Leases.Next, p.Offset))+p.Leased, int64(p.Next-p.Offset))
 	if p.WaitingSince, err = b.store.StoredAt(queue, p.Offset); err == nil {
 		p.DoneStoredAt, err = b.store.StoredAt(queue, p.Offset-1)
 	}
 	return p, err
+}
+
+// LiveConsumers names, in order, a group's named consumers that have been heard from lately, on any topic.
+func (b *Broker) LiveConsumers(group string) (names []string) {
+	for _, topic := range b.TopicsOf(group) {
+		for _, c := range b.Consumers(topic, group) {
+			if b.nowMillis()-c.HeardAt < b.opts.ConsumerTimeout.Milliseconds() {
+				names = append(names, c.Name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // Target says where a reset takes a group.

@@ -2,6 +2,7 @@ package rocketmq
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -53,6 +54,11 @@ func (s *Server) consumerConnections(c *adminCall) ([]byte, error) {
 		for topic, selector := range m.selectors {
 			all.Subscriptions[topic] = describeSubscription(topic, selector)
 		}
+	}
+	// Another protocol's consumers, which the broker knows by name alone.
+	for _, name := range s.broker.LiveConsumers(group) {
+		all.Clients = append(all.Clients, wire.Connection{ClientID: name, Language: "OTHER", Version: remoting.Version})
+		all.ConsumeType, all.MessageModel = cmp.Or(all.ConsumeType, "CONSUME_PASSIVELY"), cmp.Or(all.MessageModel, "CLUSTERING")
 	}
 	if len(all.Clients) == 0 {
 		return nil, remoting.Errorf(wire.ConsumerNotOnline, "group %.130q has no consumer online", group)

@@ -47,7 +47,7 @@ func Build(dir string, sources fs.FS, artifacts ...Artifact) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	javac := exec.Command("javac", append([]string{"-proc:none", "-cp", libraries}, files...)...)
+	javac := exec.Command("javac", append([]string{"-proc:none", "-d", ".", "-cp", libraries}, files...)...)
 	javac.Dir = dir
 	return dir + string(os.PathListSeparator) + libraries, process.Run(javac)
 }
