@@ -1,7 +1,7 @@
 package interop
 
 import (
-	"context"
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"testing"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace/millrace/test/internal/maven"
 	"github.com/millrace/millrace/test/internal/need"
+	"github.com/millrace/millrace/test/internal/process"
 	"github.com/millrace/millrace/test/internal/rmq"
 	"github.com/millrace/millrace/test/interop/spring"
 )
@@ -22,12 +23,19 @@ func TestSpringBoot(t *testing.T) {
 	w.sender(rmq.Go{}).sendEach(w.message(10))
 	w.awaitRoute(w.topic)
 
-	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
-	defer cancel()
-	shop, err := spring.Shop(ctx, filepath.Join(scratch, "spring"), w.nameServer(), w.topic, w.group)
+	shop, err := spring.Shop(filepath.Join(scratch, "spring"), w.nameServer(), w.topic, w.group)
 	require.NoError(t, err)
-	output, err := shop.CombinedOutput()
-	require.NoError(t, err, "%s", output)
-	received := regexp.MustCompile(`received \d+ \w+`).FindAllString(string(output), -1)
-	require.ElementsMatch(t, []string{"received 1 tea", "received 2 cups", "received 3 biscuits"}, received, "%s", output)
+	running, err := process.Start(shop, filepath.Join(t.TempDir(), "shop.log"))
+	require.NoError(t, err)
+	t.Cleanup(running.Kill)
+	w.eventually(func() error {
+		if running.Running() {
+			return fmt.Errorf("the shop is still waiting for its orders:\n%s", running.Tail())
+		}
+		return nil
+	})
+	output := running.Tail()
+	require.NoError(t, running.Stop(), output)
+	received := regexp.MustCompile(`received \d+ \w+`).FindAllString(output, -1)
+	require.ElementsMatch(t, []string{"received 1 tea", "received 2 cups", "received 3 biscuits"}, received, output)
 }

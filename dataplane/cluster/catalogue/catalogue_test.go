@@ -18,7 +18,11 @@ var (
 	anyEntry = rapid.Custom(func(t *rapid.T) Entry {
 		name := func() string { return anyName.Draw(t, "name") }
 		upTo := func(n int) int { return rapid.IntRange(0, n).Draw(t, "number") }
-		switch upTo(3) {
+		deleted := Deletion{Count: uint64(upTo(2)), At: int64(upTo(1)), From: anyNames.Draw(t, "from")}
+		switch upTo(4) {
+		case 3:
+			settings := ConsumerSettings{Version: uint64(upTo(2)), Paused: upTo(1) == 1, MaxFailures: int32(upTo(1)), Extra: name()}
+			return ConsumerGroup{Name: name(), Settings: settings, Deleted: deleted, Purged: upTo(1) == 1}
 		case 0:
 			return Group{
 				ID: name(), Name: name(), Life: uint64(upTo(1)), Version: uint64(upTo(2)), State: State(upTo(int(Removed))),
@@ -27,7 +31,13 @@ var (
 		case 1:
 			queues := 1 + upTo(3)
 			pin := Pin{Version: uint64(upTo(2)), Groups: anyNames.Draw(t, "pin"), Queues: upTo(queues)}
-			return Topic{Name: name(), Queues: queues, DeadLetters: upTo(1) == 1, Pin: pin, Holders: anyNames.Draw(t, "holders")}
+			if deleted.Count > 0 && upTo(1) == 1 {
+				return Topic{Name: name(), Deleted: deleted}
+			}
+			return Topic{
+				Name: name(), Queues: queues, DeadLetters: upTo(1) == 1, Pin: pin, Holders: anyNames.Draw(t, "holders"),
+				Settings: TopicSettings{Version: uint64(upTo(2)), WriteQueues: upTo(2), NoSend: upTo(1) == 1}, Deleted: deleted,
+			}
 		case 2:
 			return Standing{Topic: name(), Group: name(), Client: name(), Offline: upTo(1) == 1, Version: uint64(upTo(2))}
 		default:

@@ -50,6 +50,8 @@ func (s *Server) registerAdmin() {
 		wire.GetConsumeStats:                  s.progress,
 		wire.InvokeBrokerToResetOffset:        s.resetOffsets,
 		wire.GetConsumerConnectionList:        s.consumerConnections,
+		wire.GetProducerConnectionList:        s.producerConnections,
+		wire.GetAllProducerInfo:               s.allProducers,
 	})
 	// These wait for a client, and must not hold up the rest.
 	s.handleAdmin(16, map[remoting.Code]adminHandler{

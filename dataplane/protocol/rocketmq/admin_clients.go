@@ -30,8 +30,50 @@ type agent struct {
 	version  int32
 }
 
-func (a agent) connection(clientID string, p *peer) wire.Connection {
-	return wire.Connection{ClientID: clientID, Address: p.RemoteAddr().String(), Language: a.language.String(), Version: a.version}
+func describeConnection(clientID string, p *peer) wire.Connection {
+	c := wire.Connection{ClientID: clientID, Address: p.RemoteAddr().String(), Language: "OTHER"}
+	if a := p.State.agent.Load(); a != nil {
+		c.Language, c.Version = a.language.String(), a.version
+	}
+	return c
+}
+
+// connections lists the producers of each group.
+func (ps *producers) connections() map[string][]wire.Connection {
+	ps.mu.RLock()
+	defer ps.mu.RUnlock()
+	all := map[string][]wire.Connection{}
+	for group, peers := range ps.byGroup {
+		for p := range peers {
+			all[group] = append(all[group], describeConnection(p.State.presence.clientID, p))
+		}
+	}
+	return all
+}
+
+func (s *Server) producerConnections(c *adminCall) ([]byte, error) {
+	group := c.String("producerGroup")
+	if err := c.check(c.who.AdministerGroup(group)); err != nil {
+		return nil, err
+	}
+	clients := s.producers.connections()[group]
+	if len(clients) == 0 {
+		return nil, remoting.Errorf(remoting.SystemError, "group %.130q has no producer online", group)
+	}
+	return wire.Encode(wire.Connections{Clients: clients}), nil
+}
+
+func (s *Server) allProducers(c *adminCall) ([]byte, error) {
+	if err := c.who.Administer(); err != nil {
+		return nil, err
+	}
+	table := wire.ProducerTable{Producers: map[string][]wire.ProducerInfo{}}
+	for group, clients := range s.producers.connections() {
+		for _, client := range clients {
+			table.Producers[group] = append(table.Producers[group], wire.ProducerInfo(client))
+		}
+	}
+	return wire.Encode(table), nil
 }
 
 // online returns the members of a group that are connected, in order of client id.
@@ -49,7 +91,7 @@ func (s *Server) consumerConnections(c *adminCall) ([]byte, error) {
 	}
 	all := wire.Connections{Subscriptions: map[string]wire.TaggedSubscription{}}
 	for _, m := range s.groups.online(group) {
-		all.Clients = append(all.Clients, m.agent.connection(m.Client, m.peer))
+		all.Clients = append(all.Clients, describeConnection(m.Client, m.peer))
 		all.ConsumeType, all.MessageModel, all.ConsumeFromWhere = m.manner.ConsumeType, strings.ToUpper(m.manner.MessageModel), m.manner.ConsumeFromWhere
 		for topic, selector := range m.selectors {
 			all.Subscriptions[topic] = describeSubscription(topic, selector)

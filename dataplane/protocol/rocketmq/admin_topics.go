@@ -136,7 +136,7 @@ func (s *Server) topicList(c *adminCall) ([]byte, error) {
 }
 
 func (s *Server) systemTopics(c *adminCall) ([]byte, error) {
-	return wire.Encode(wire.TopicList{Topics: []string{"RMQ_SYS_TRACE_TOPIC"}}), c.who.Administer()
+	return wire.Encode(wire.TopicList{Topics: []string{wire.TraceTopic}}), c.who.Administer()
 }
 
 func (s *Server) topicStatus(c *adminCall) ([]byte, error) {

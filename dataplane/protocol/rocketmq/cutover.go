@@ -70,7 +70,7 @@ func (j joiner) Identity() (id cutover.Identity, err error) {
 func (j joiner) Topics(autoCreate bool) (configs []wire.TopicConfig, err error) {
 	topics := j.broker.Topics()
 	// As RocketMQ's brokers do. A name server refuses a first registration of just one topic.
-	implied := map[string]int{j.opts.Cluster: maxAutoQueues, j.opts.BrokerName: 1, j.opts.Cluster + "_REPLY_TOPIC": 1}
+	implied := map[string]int{j.opts.Cluster: maxAutoQueues, j.opts.BrokerName: 1, j.opts.Cluster + wire.ReplyTopicSuffix: 1}
 	if autoCreate {
 		implied[wire.AutoCreateTopic] = maxAutoQueues
 	}
@@ -139,7 +139,7 @@ func (j joiner) Import(from cutover.Holdings) error {
 // importable leaves out the topics that RocketMQ keeps for itself, and dead letters, whose topic comes with the first.
 func importable(topic string) bool {
 	return !reserved([]byte(topic)) && topic != "BenchmarkTest" && !strings.HasPrefix(topic, "rmq_sys_") &&
-		(!strings.HasPrefix(topic, "RMQ_SYS_") || topic == "RMQ_SYS_TRACE_TOPIC")
+		(!strings.HasPrefix(topic, "RMQ_SYS_") || topic == wire.TraceTopic)
 }
 
 func builtInGroup(group string) bool {

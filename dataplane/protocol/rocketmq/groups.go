@@ -28,7 +28,6 @@ type member struct {
 	peer      *peer
 	expires   time.Time
 	selectors map[string]store.Selector // by topic
-	agent     agent
 	// manner is the heartbeat's entry for the group, without its subscriptions.
 	manner wire.ConsumerData
 	cohort store.CohortID

@@ -19,7 +19,7 @@ func (s *Server) membership(p *peer, request *remoting.Command) error {
 	if err := callerOf(p, request).Messaging(); err != nil {
 		return err
 	}
-	p.State.agent = agent{request.Language, request.Version}
+	p.State.agent.Store(&agent{request.Language, request.Version})
 	if request.Code == wire.UnregisterClient {
 		fields := request.Fields.Reader()
 		s.groups.leave(p, fields.StringOr("consumerGroup", ""))
@@ -56,7 +56,7 @@ func (s *Server) enrol(p *peer, who caller, clientID string, consumer wire.Consu
 		return err
 	}
 	m := &member{Member: store.Member{Group: consumer.Group, Client: clientID}, peer: p, selectors: map[string]store.Selector{}}
-	m.agent, m.manner = p.State.agent, consumer
+	m.manner = consumer
 	m.manner.Subscriptions = nil
 	var topics []store.CreateTopic
 	if consumer.Broadcasts() {

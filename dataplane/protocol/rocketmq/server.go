@@ -74,8 +74,8 @@ type client struct {
 	server *Server
 	visit  *relay.Visit
 	policy access.Policy
-	// agent belongs to the goroutine that takes heartbeats.
-	agent agent
+	// agent is as of the last heartbeat, if there has been one.
+	agent atomic.Pointer[agent]
 	// verifier belongs to the event loop.
 	verifier wire.Verifier
 	// storeHost is the address in message ids and records, which cannot hold a name.

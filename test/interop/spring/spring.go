@@ -2,7 +2,6 @@
 package spring
 
 import (
-	"context"
 	"embed"
 	"fmt"
 	"os/exec"
@@ -18,9 +17,9 @@ const Release = "2.3.6"
 var sources embed.FS
 
 // Shop builds the application in dir, which must not exist yet, and returns the command that runs it once.
-func Shop(ctx context.Context, dir, nameServer, topic, group string) (*exec.Cmd, error) {
+func Shop(dir, nameServer, topic, group string) (*exec.Cmd, error) {
 	classpath, err := maven.Build(dir, sources, maven.Artifact{Group: "org.apache.rocketmq", Name: "rocketmq-spring-boot-starter", Version: Release})
-	return exec.CommandContext(ctx, "java", "-cp", classpath, "-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Duser.home="+dir, "shop.Shop",
+	return exec.Command("java", "-cp", classpath, "-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Duser.home="+dir, "shop.Shop",
 		"--rocketmq.name-server="+nameServer, "--rocketmq.producer.group="+group+"-producers",
 		fmt.Sprint("--rocketmq.producer.send-message-timeout=", rmq.SendTimeout.Milliseconds()),
 		"--shop.topic="+topic, "--shop.group="+group), err

@@ -52,7 +52,7 @@ func (l *Link) importAll(ctx context.Context, b Broker) error {
 	if model, ok := all.Topics[wire.AutoCreateTopic]; len(all.Topics) > 0 {
 		l.autoCreate.Store(ok && model.Perm&wire.PermInherit != 0)
 	}
-	for _, name := range append(names, id.Cluster, id.Cluster+"_REPLY_TOPIC") {
+	for _, name := range append(names, id.Cluster, id.Cluster+wire.ReplyTopicSuffix) {
 		delete(all.Topics, name)
 	}
 	for name, t := range all.Topics {
