@@ -56,6 +56,10 @@ race: ## Run the data plane's tests under the race detector (PKGS)
 interop: server ## Drive the server with the official clients
 	$(SUITE) ./interop/...
 
+interop-apache: server ## Run the same scenarios against Apache RocketMQ, and then a cutover from it and back
+	$(SUITE) ./interop -args -apache
+	$(SUITE) ./interop -run TestCutover -args -cutover
+
 faults: server ## Kill, freeze, cut off and damage the members of real groups, under load
 	$(SUITE) ./faults/...
 

@@ -163,8 +163,8 @@ func TestAResetOutlastsARunningConsumer(t *testing.T) {
 
 type leasedCount chan int
 
-func (leasedCount) Congested() bool                       { return false }
-func (leasedCount) Gone() bool                            { return false }
+func (leasedCount) Congested() bool                        { return false }
+func (leasedCount) Gone() bool                             { return false }
 func (c leasedCount) Receive(d *store.Delivery, err error) { c <- len(d.Messages) }
 
 func TestALeasedGroupsLagLeavesOutWhatIsAcked(t *testing.T) {

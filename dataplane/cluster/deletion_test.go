@@ -82,6 +82,7 @@ func TestSettingsSpread(t *testing.T) {
 	awaitRoute(t, "t", "a:r6w2 b:r6w2", a)
 	b.dial().ok(putTopic(2, 4))
 	awaitBody(t, command(wire.GetTopicConfig, nil, "topic", "t"), `"perm":4`, a)
-	a.dial().refused(send("t", "x"), "closed to sends")
+	_, err := a.dial().call(send("t", "x"))
+	require.ErrorContains(t, err, "topic t is closed to sends (result 16)")
 	awaitBody(t, command(wire.GetBrokerClusterInfo, nil), `"DefaultCluster":\["a","b"\]`, a, b)
 }

@@ -14,13 +14,13 @@ import (
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
 )
 
-// about is a tool's request about group g and a topic.
-func about(code remoting.Code, topic string) request {
+// toolRequest is a tool's request about group g and a topic.
+func toolRequest(code remoting.Code, topic string) request {
 	return request{code: code, fields: fields{"topic": topic, "group": "g", "consumerGroup": "g", "groupName": "g"}}
 }
 
 func putTopic(topic string, queues, perm int) request {
-	return about(wire.UpdateAndCreateTopic, topic).with(fields{"readQueueNums": queues, "writeQueueNums": queues, "perm": perm})
+	return toolRequest(wire.UpdateAndCreateTopic, topic).with(fields{"readQueueNums": queues, "writeQueueNums": queues, "perm": perm})
 }
 
 func putGroup(config string) request {
@@ -47,19 +47,19 @@ func (s *server) dialWith(endpoint *remoting.Endpoint[struct{}]) *conn {
 func TestBadAdminRequestsChangeNothing(t *testing.T) {
 	c := newServer(t).dial()
 	for remark, r := range map[string]request{
-		"must be 1 to 127":          putTopic("a b", 4, 6),
-		"the broker's own":          putTopic(wire.AutoCreateTopic, 4, 6),
-		"1 to 1024 queues":          putTopic("t", 1025, 6),
-		"must have 1 to":            putTopic("t", 0, 6),
-		"perm is 8":                 putTopic("t", 4, 8),
-		"+key=value":                putTopic("t", 4, 6).with(fields{"attributes": "a=b"}),
-		"the limit is 4096":         putTopic("t", 4, 6).with(fields{"attributes": "+a=" + strings.Repeat("b", 4096)}),
-		`"perm" is missing`:         putTopic("t", 4, 6).with(fields{"perm": nil}),
-		"cannot be changed":         about(wire.DeleteTopicInBroker, wire.AutoCreateTopic),
-		"body is malformed":         putGroup(`{"groupName":`),
+		"must be 1 to 127":           putTopic("a b", 4, 6),
+		"the broker's own":           putTopic(wire.AutoCreateTopic, 4, 6),
+		"1 to 1024 queues":           putTopic("t", 1025, 6),
+		"must have 1 to":             putTopic("t", 0, 6),
+		"perm is 8":                  putTopic("t", 4, 8),
+		"+key=value":                 putTopic("t", 4, 6).with(fields{"attributes": "a=b"}),
+		"the limit is 4096":          putTopic("t", 4, 6).with(fields{"attributes": "+a=" + strings.Repeat("b", 4096)}),
+		`"perm" is missing`:          putTopic("t", 4, 6).with(fields{"perm": nil}),
+		"cannot be changed":          toolRequest(wire.DeleteTopicInBroker, wire.AutoCreateTopic),
+		"body is malformed":          putGroup(`{"groupName":`),
 		"configuration is malformed": putGroup(`{"groupName":"g","consumeEnable":"perhaps"}`),
-		`group "" must be`:          putGroup(`null`),
-		"only brokerPermission":     {code: wire.UpdateBrokerConfig, body: []byte("flushDiskType=ASYNC_FLUSH\n")},
+		`group "" must be`:           putGroup(`null`),
+		"only brokerPermission":      {code: wire.UpdateBrokerConfig, body: []byte("flushDiskType=ASYNC_FLUSH\n")},
 	} {
 		require.Contains(t, string(c.expect(wire.InvalidParameter, r).Remark), remark)
 	}
@@ -79,11 +79,11 @@ func TestTopicsAndGroupsKeepWhatToolsGiveThem(t *testing.T) {
 	c = s.dial()
 
 	require.JSONEq(t, `{"topicName":"t","readQueueNums":3,"writeQueueNums":3,"perm":4,"order":true,"attributes":{"b":"2","c":"3"}}`,
-		c.text(about(wire.GetTopicConfig, "t")))
+		c.text(toolRequest(wire.GetTopicConfig, "t")))
 	require.Contains(t, c.text(route("t")), `"perm":4`)
 	c.expect(wire.NoPermission, send("t", "a"))
 	require.JSONEq(t, `{"groupName":"g","consumeEnable":true,"retryMaxTimes":1,"consumeBroadcastEnable":false,"consumeTimeoutMinute":7}`,
-		c.text(about(wire.GetSubscriptionGroupConfig, "")))
+		c.text(toolRequest(wire.GetSubscriptionGroupConfig, "")))
 	require.Equal(t, "v", field(c.ok(value.as(wire.GetKVConfig)), "value"))
 	c.ok(value.as(wire.DeleteKVConfig))
 	c.expect(wire.QueryNotFound, value.as(wire.GetKVConfig))
@@ -110,7 +110,7 @@ func TestBrowsingHoldsNothing(t *testing.T) {
 	c.ok(commit("t", 0).with(asTool))
 	c.ok(send("t", "b")) // after any note of progress
 	require.Equal(t, `{"topicList":["t"]}`, c.text(request{code: wire.GetAllTopicList}))
-	require.Equal(t, "{}", c.text(about(wire.QueryTopicConsumeByWho, "t")))
+	require.Equal(t, "{}", c.text(toolRequest(wire.QueryTopicConsumeByWho, "t")))
 }
 
 func TestAReadOnlyBrokerTakesLateSendsAndSaysWhatIsLeft(t *testing.T) {
@@ -141,9 +141,9 @@ func TestListsShowOnlyWhatTheCallerAdministers(t *testing.T) {
 	require.Equal(t, `{"topicList":["%RETRY%g","t"]}`, owner.text(request{code: wire.GetAllTopicList}))
 	require.NotContains(t, owner.text(request{code: wire.GetAllTopicConfig}), "other")
 	require.NotContains(t, owner.text(request{code: wire.GetAllSubscriptionGroupConfig}), "theirs")
-	owner.expect(wire.NoPermission, about(wire.InvokeBrokerToResetOffset, "other"))
+	owner.expect(wire.NoPermission, toolRequest(wire.InvokeBrokerToResetOffset, "other"))
 	owner.expect(wire.NoPermission, setPermission("4"))
-	owner.ok(about(wire.DeleteTopicInBroker, "%RETRY%g"))
+	owner.ok(toolRequest(wire.DeleteTopicInBroker, "%RETRY%g"))
 }
 
 func TestQuestionsArePassedOnToConsumers(t *testing.T) {
@@ -157,24 +157,24 @@ func TestQuestionsArePassedOnToConsumers(t *testing.T) {
 	}, wire.ConsumeMessageDirectly, wire.GetConsumerStatusFromClient, wire.ResetConsumerClientOffset)
 	consumer, tool := s.dialWith(endpoint), s.dial()
 	tool.ok(send("t", "a"))
-	tool.expect(wire.ConsumerNotOnline, about(wire.GetConsumerConnectionList, ""))
+	tool.expect(wire.ConsumerNotOnline, toolRequest(wire.GetConsumerConnectionList, ""))
 	broadcaster := pushConsumer("t", "x || y")
 	broadcaster.MessageModel = "BROADCASTING"
 	consumer.ok(heartbeat("c", broadcaster))
-	require.Contains(t, tool.text(about(wire.GetConsumerConnectionList, "")), `"tagsSet":["x","y"]`)
+	require.Contains(t, tool.text(toolRequest(wire.GetConsumerConnectionList, "")), `"tagsSet":["x","y"]`)
 
 	id := fmt.Sprintf("%032X", tool.record("t", 0).Locator)
-	direct := about(wire.ConsumeMessageDirectly, "t").with(fields{"clientId": "c", "msgId": id})
+	direct := toolRequest(wire.ConsumeMessageDirectly, "t").with(fields{"clientId": "c", "msgId": id})
 	require.Contains(t, tool.text(direct), "messageQueueTable")
 	require.Equal(t, []string{"a"}, bodies(t, receive(t, asked)))
 	tool.expect(remoting.SystemError, direct.with(fields{"clientId": "absent"}))
 	tool.expect(wire.InvalidParameter, direct.with(fields{"msgId": "no"}))
 
-	require.Equal(t, `{"consumerTable":{"c":{{"queueId":0}:5}}}`, tool.text(about(wire.InvokeBrokerToGetConsumerStatus, "t")))
+	require.Equal(t, `{"consumerTable":{"c":{{"queueId":0}:5}}}`, tool.text(toolRequest(wire.InvokeBrokerToGetConsumerStatus, "t")))
 	receive(t, asked)
 
 	s.clock.Advance(time.Second)
-	reset := tool.text(about(wire.InvokeBrokerToResetOffset, "t").with(fields{"timestamp": -1, "isForce": true, "queueId": 0}))
+	reset := tool.text(toolRequest(wire.InvokeBrokerToResetOffset, "t").with(fields{"timestamp": -1, "isForce": true, "queueId": 0}))
 	require.Equal(t, `{"offsetTable":{{"brokerName":"millrace","queueId":0,"topic":"t"}:1}}`, reset)
 	require.Equal(t, reset, string(receive(t, asked).Body))
 }

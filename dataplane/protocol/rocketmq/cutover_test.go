@@ -91,14 +91,14 @@ func TestCutoverImportsAndRegisters(t *testing.T) {
 	// The old cluster makes no topic on a first send, so there is no TBW102.
 	require.Equal(t, []string{"DefaultCluster", "DefaultCluster_REPLY_TOPIC", "fifo", "listed", "millrace", "t"}, slices.Sorted(maps.Keys(topics)))
 
-	require.Equal(t, `{"groupList":["g"]}`, c.text(about(wire.QueryTopicConsumeByWho, "t")))
-	require.Contains(t, c.text(about(wire.GetSubscriptionGroupConfig, "")), `"retryMaxTimes":3`)
+	require.Equal(t, `{"groupList":["g"]}`, c.text(toolRequest(wire.QueryTopicConsumeByWho, "t")))
+	require.Contains(t, c.text(toolRequest(wire.GetSubscriptionGroupConfig, "")), `"retryMaxTimes":3`)
 	c.ok(heartbeat("here", pushConsumer("t", "")))
-	require.Equal(t, `{"consumerIdList":["here","there"]}`, c.text(about(wire.GetConsumerListByGroup, "")))
+	require.Equal(t, `{"consumerIdList":["here","there"]}`, c.text(toolRequest(wire.GetConsumerListByGroup, "")))
 
 	// What an administrator does here stands against later imports.
 	c.ok(putTopic("fifo", 1, 6))
-	c.ok(about(wire.DeleteTopicInBroker, "listed"))
+	c.ok(toolRequest(wire.DeleteTopicInBroker, "listed"))
 	s.restart()
 	_, before := old.state()
 	s.runUntil(time.Second, func() bool { _, surveys := old.state(); return surveys > before+10 })

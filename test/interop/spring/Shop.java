@@ -11,7 +11,17 @@ import org.springframework.context.annotation.Bean;
 /** Sends three orders, one in each of the template's ways, and prints each as its listener gets it. */
 @EnableAutoConfiguration
 public class Shop {
-    public record Order(int number, String item) {}
+    public static class Order {
+        public int number;
+        public String item;
+    }
+
+    private static Order order(int number, String item) {
+        var order = new Order();
+        order.number = number;
+        order.item = item;
+        return order;
+    }
 
     private static final CountDownLatch OPEN = new CountDownLatch(3);
 
@@ -19,7 +29,7 @@ public class Shop {
     public static class Warehouse implements RocketMQListener<Order> {
         @Override
         public void onMessage(Order order) {
-            System.out.println("received " + order.number() + " " + order.item());
+            System.out.println("received " + order.number + " " + order.item);
             OPEN.countDown();
         }
     }
@@ -33,10 +43,10 @@ public class Shop {
         try (var context = SpringApplication.run(Shop.class, args)) {
             var template = context.getBean(RocketMQTemplate.class);
             String topic = context.getEnvironment().getProperty("shop.topic");
-            template.syncSend(topic + ":unpaid", new Order(0, "kettle"));
-            template.convertAndSend(topic + ":paid", new Order(1, "tea"));
-            template.syncSendOrderly(topic + ":paid", new Order(2, "cups"), "customer-7");
-            template.syncSendDelayTimeSeconds(topic + ":paid", new Order(3, "biscuits"), 1);
+            template.syncSend(topic + ":unpaid", order(0, "kettle"));
+            template.convertAndSend(topic + ":paid", order(1, "tea"));
+            template.syncSendOrderly(topic + ":paid", order(2, "cups"), "customer-7");
+            template.syncSendDelayTimeSeconds(topic + ":paid", order(3, "biscuits"), 1);
             OPEN.await();
         }
     }
