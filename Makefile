@@ -24,7 +24,7 @@ export KUBEBUILDER_ASSETS
 GO_BUILD := go build -ldflags '-X main.version=$(VERSION)'
 SUITE    := cd test && ../hack/test.sh -count=1 -timeout 20m
 
-.PHONY: help build server operator run image test race interop faults test-bench e2e bench lint vet cross generate check-generated clean
+.PHONY: help build server operator run image test race interop interop-apache faults test-bench e2e bench lint vet cross generate check-generated clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^##@/ {print "\n" substr($$0, 5)} /^[a-z0-9-]+:.*## / {printf "  %-17s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
