@@ -67,7 +67,10 @@ func (c *committer) Apply(entry replica.Entry) error {
 	if len(c.inFlight) > 0 && c.inFlight[0].entry == entry.Point {
 		p := c.inFlight[0]
 		c.inFlight = slices.Delete(c.inFlight, 0, 1)
-		c.metrics.commitSeconds.Observe(c.env.Clock.Since(p.proposedAt).Seconds())
+		now := c.env.Clock.Now()
+		c.metrics.commitSeconds.Observe(now.Sub(p.proposedAt).Seconds())
+		c.flows.sent(&p.sends, c.effects.Outcomes, now.Sub(p.proposedAt))
+		c.flows.acked(c.effects.Acked, now)
 		c.metrics.countOutcomes(c.effects.Outcomes)
 		c.answer(p, c.effects.Outcomes)
 	}
@@ -123,6 +126,7 @@ func (c *committer) Close() error {
 func (c *committer) refuse(p *proposal, cause error) {
 	outcomes := slices.Repeat([]store.Outcome{{Refusal: cause}}, len(p.waiters))
 	c.metrics.countOutcomes(outcomes)
+	c.flows.sent(&p.sends, outcomes, 0)
 	c.answer(p, outcomes)
 }
 

@@ -52,6 +52,7 @@ type shared struct {
 	opts    Options
 	metrics *metrics
 	room    *room
+	flows   *flowMeter
 }
 
 // Host is a server's part in a broker group. Any goroutine may call its methods.
@@ -74,7 +75,7 @@ type Host struct {
 // server has been announced as leading when it returns.
 func Start(e env.Env, dir string, opts Options) (h *Host, err error) {
 	opts.ConsumerTimeout = cmp.Or(opts.ConsumerTimeout, DefaultConsumerTimeout)
-	h = &Host{shared: shared{env: e, opts: opts, metrics: newMetrics(e.Metrics)}, changed: newSignal(), failed: make(chan error, 1)}
+	h = &Host{shared: shared{env: e, opts: opts, metrics: newMetrics(e.Metrics), flows: new(flowMeter)}, changed: newSignal(), failed: make(chan error, 1)}
 	if h.room, err = newRoom(e, dir, opts.MaxDiskBytes); err != nil {
 		return nil, err
 	}

@@ -43,6 +43,7 @@ type waiter struct {
 type proposal struct {
 	batch   store.Batch
 	waiters []waiter
+	sends   sendRuns
 
 	entry      peer.Point
 	proposedAt time.Time
@@ -82,6 +83,7 @@ func (in *intake) add(record store.Record, w waiter, limit int64) error {
 	p := in.open()
 	before := p.batch.Len()
 	p.batch.Add(record)
+	p.sends.note(record, len(p.waiters))
 	p.waiters = append(p.waiters, w)
 	in.pendingBytes += int64(p.batch.Len() - before)
 	return nil
@@ -115,6 +117,7 @@ func (in *intake) take(proposals []*proposal) []*proposal {
 func (in *intake) recycle(p *proposal) {
 	size := p.batch.Len()
 	p.batch.Reset()
+	p.sends.reset()
 	clear(p.waiters)
 	p.waiters = p.waiters[:0]
 

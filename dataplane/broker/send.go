@@ -47,6 +47,7 @@ func (b *Broker) submitAs(record store.Record, send *store.Send, admit func(topi
 	}
 	if err != nil {
 		b.metrics.countRefusal(err)
+		b.flows.refused(record, err)
 	}
 	return err
 }

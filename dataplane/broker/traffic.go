@@ -133,7 +133,12 @@ func (b *Broker) CountMessages(flow Flow, messages ...store.Stored) {
 	for i := range messages {
 		c.Bytes += int64(messages[i].Size())
 	}
+	b.count(flow, c)
+}
+
+func (b *Broker) count(flow Flow, c Count) {
 	b.traffic.Load().add(flow, c)
+	b.flows.moved(flow, c.Messages)
 }
 
 // countDelivery takes a message that has failed before as returned once more.
@@ -149,7 +154,7 @@ func (b *Broker) countDelivery(w *store.Want, d *store.Delivery) {
 	b.metrics.pulled.Add(float64(delivered.Messages))
 	for kind, c := range [...]Count{Delivered: delivered, Returned: returned} {
 		if c.Messages > 0 {
-			b.traffic.Load().add(Flow{Kind: FlowKind(kind), Topic: w.Topic, Group: w.Group}, c)
+			b.count(Flow{Kind: FlowKind(kind), Topic: w.Topic, Group: w.Group}, c)
 		}
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/millrace/millrace/dataplane/broker"
 	"github.com/millrace/millrace/dataplane/config"
 	"github.com/millrace/millrace/dataplane/env"
+	"github.com/millrace/millrace/dataplane/flows"
 	"github.com/millrace/millrace/dataplane/monitor"
 	"github.com/millrace/millrace/dataplane/monitor/alert"
 	"github.com/millrace/millrace/dataplane/monitor/shard"
@@ -51,6 +52,7 @@ type Node struct {
 	consumers  *web.Consumers
 	monitor    *monitor.Monitor
 	shards     *shard.Set
+	flows      *flows.Reporter
 	alerts     *alert.Service
 	router     *cat.Router
 	addresses  Addresses
@@ -73,7 +75,7 @@ func Start(e env.Env, c config.Config, version string) (*Node, error) {
 	n.policy = access.NewPolicy(n.listen, c.Access)
 	n.env.Metrics = n.registry
 	n.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	for _, step := range []func() error{n.lockDataDir, n.startAccess, n.openPeerPort, n.startBroker, n.startMonitor, n.startShard, n.startWeb} {
+	for _, step := range []func() error{n.lockDataDir, n.startAccess, n.openPeerPort, n.startBroker, n.startMonitor, n.startShard, n.startFlows, n.startWeb} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, n.Close())
 		}

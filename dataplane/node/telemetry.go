@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/millrace/millrace/dataplane/config"
+	"github.com/millrace/millrace/dataplane/flows"
 	"github.com/millrace/millrace/dataplane/monitor/alert"
 	"github.com/millrace/millrace/dataplane/monitor/shard"
 )
@@ -28,6 +29,20 @@ func (n *Node) startShard() (err error) {
 	return nil
 }
 
+// startFlows has the broker report its traffic.
+func (n *Node) startFlows() error {
+	if n.broker == nil {
+		return nil
+	}
+	opts := flows.Options{Broker: n.broker, Server: n.config.Name}
+	if n.monitor != nil {
+		opts.Local = n.monitor.Append
+	}
+	n.flows = flows.New(n.env.Named("flows"), opts, n.config.Broker.Flows)
+	n.runUntilClose(n.flows.Run)
+	return nil
+}
+
 func (n *Node) runUntilClose(run func(context.Context)) {
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -39,8 +54,11 @@ func (n *Node) runUntilClose(run func(context.Context)) {
 	})
 }
 
-// reloadTelemetry applies the shards, the router's rules and the alerts of a valid configuration.
+// reloadTelemetry applies the shards, the router's rules, the alerts and the flows of a valid configuration.
 func (n *Node) reloadTelemetry(c config.Config) {
+	if n.broker != nil {
+		n.flows.Configure(c.Broker.Flows)
+	}
 	if n.monitor != nil {
 		n.shards.SetShards(c.ShardAddresses())
 		n.router.SetRules(c.Monitor.Router)

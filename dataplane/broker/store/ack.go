@@ -78,6 +78,7 @@ func (s *Store) ack(b *book, leases []*lease, in applying) {
 	}
 	for i, l := range leases {
 		if !l.ended {
+			in.effects.ack(b.sub, l.Queue, l.Offset, l.Offset+1)
 			s.endLease(b, l)
 		}
 		if i+1 == len(leases) || leases[i+1].Queue != l.Queue {

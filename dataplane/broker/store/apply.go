@@ -34,6 +34,8 @@ type Effects struct {
 	Grown []QueueName
 	// Freed lists the subscriptions that may have something to lease sooner than they had.
 	Freed []Reading
+	// Acked lists what groups have finished with.
+	Acked []Acked
 }
 
 // Reading names a group's subscription to a topic.
@@ -47,6 +49,7 @@ func (s *Store) Apply(entry replica.Entry, effects *Effects) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	effects.Outcomes, effects.Grown, effects.Freed = effects.Outcomes[:0], effects.Grown[:0], effects.Freed[:0]
+	effects.Acked = effects.Acked[:0]
 	s.applied = entry.Applied
 	if len(entry.Data) == 0 {
 		return nil
@@ -129,7 +132,7 @@ func (s *Store) applyRecord(kind recordKind, fields []byte, in applying, outcome
 	case kindSubscribe:
 		outcome.Refusal = s.applySubscribe(decodeSubscribe(&r), in.stamp)
 	case kindCommit:
-		outcome.Refusal = s.applyCommit(decodeCommit(&r), in.stamp)
+		outcome.Refusal = s.applyCommit(decodeCommit(&r), in)
 	case kindMember:
 		outcome.Refusal = s.applyMembership(decodeMembership(&r))
 	case kindExpire:

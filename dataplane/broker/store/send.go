@@ -29,6 +29,8 @@ type Send struct {
 	// DueAt, in Unix milliseconds, holds the messages back until then.
 	DueAt    int64
 	Messages []Message
+	// Producer names the sender in the broker's flows. It is not stored.
+	Producer []byte
 }
 
 func (s *Send) kind() recordKind {

@@ -201,16 +201,18 @@ func (s *Store) applySubscribe(c Subscribe, stamp int64) error {
 	return err
 }
 
-func (s *Store) applyCommit(c Commit, stamp int64) error {
+func (s *Store) applyCommit(c Commit, in applying) error {
 	q, err := s.queue(c.Queue)
 	if err != nil {
 		return err
 	}
-	sub, err := s.see(Subscribe{Topic: c.Queue.Topic, Group: c.Group, Start: StartUnstated}, stamp)
+	sub, err := s.see(Subscribe{Topic: c.Queue.Topic, Group: c.Group, Start: StartUnstated}, in.stamp)
 	if err != nil || sub.cursor(int(q.index)).Reset {
 		return err
 	}
-	sub.commit(c.Cohort, int(q.index), min(max(c.Offset, 0), q.next), stamp)
+	before := sub.cursor(int(q.index)).Offset
+	sub.commit(c.Cohort, int(q.index), min(max(c.Offset, 0), q.next), in.stamp)
+	in.effects.ack(sub, int(q.index), max(before, q.min), sub.cursor(int(q.index)).Offset)
 	return nil
 }
 

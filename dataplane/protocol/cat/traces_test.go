@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace/millrace/dataplane/monitor/tree"
+	"github.com/millrace/millrace/dataplane/protocol/cat"
 	"github.com/millrace/millrace/dataplane/web/api"
 )
 
@@ -78,4 +80,16 @@ func TestACapturedCallIsStitchedFromEitherEnd(t *testing.T) {
 	callee, caller := up.Trees[0], down.Trees[0]
 	require.Equal(t, caller.Key, callee.Caller.Tree)
 	require.Equal(t, callee.ID, caller.Nodes[callee.Caller.Node].Link)
+}
+
+func TestEncodingACapturedTreeGivesItsBytes(t *testing.T) {
+	for _, c := range captures(t) {
+		for _, payload := range c.payloads(t) {
+			if string(payload[:3]) == "NT1" {
+				var decoded tree.Tree
+				require.NoError(t, cat.Decode(&decoded, payload, noon, nil))
+				require.Equal(t, payload, cat.AppendNT1(nil, &decoded), c.name)
+			}
+		}
+	}
 }

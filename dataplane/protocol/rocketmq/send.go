@@ -74,7 +74,7 @@ func (s *Server) readSend(p *peer, request *remoting.Command, names *sendFieldNa
 	fields := request.Fields.Reader()
 	send := &buf.send
 	*send = store.Send{Topic: fields.Bytes(names.topic), Queue: int(fields.Int32(names.queue)), Messages: send.Messages[:0]}
-	send.AnyQueue = send.Queue < 0
+	send.AnyQueue, send.Producer = send.Queue < 0, fields.Optional(names.group)
 	if string(send.Topic) == wire.TraceTopic {
 		send.Create.Queues = 1
 	} else if string(fields.Optional(names.modelTopic)) == wire.AutoCreateTopic {

@@ -1,0 +1,146 @@
+package interop
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace/millrace/test/internal/maven"
+	"github.com/millrace/millrace/test/internal/need"
+	"github.com/millrace/millrace/test/internal/process"
+	"github.com/millrace/millrace/test/internal/server"
+	"github.com/millrace/millrace/test/interop/catapps"
+)
+
+// newShards starts two monitors, a and b, with more settings under the key monitor.
+func newShards(t *testing.T, settings string) (a, b *world) {
+	servers := []*server.Server{newServer(t, t.TempDir()), newServer(t, t.TempDir())}
+	file := filepath.Join(t.TempDir(), "millrace.yaml")
+	require.NoError(t, os.WriteFile(file, fmt.Appendf(nil,
+		"broker: {enabled: false}\nmonitor: {shards: {a: %s, b: %s}, %s}", servers[0].Host, servers[1].Host, settings), 0o600))
+	var worlds []*world
+	for i, s := range servers {
+		s.Flags = []string{"--config", file, "--name", string(rune('a' + i))}
+		require.NoError(t, s.Start(t.Context()))
+		t.Cleanup(func() { assert.NoError(t, s.Stop(), "stop the server") })
+		worlds = append(worlds, &world{t: t, host: s.Host, server: s})
+	}
+	return worlds[0], worlds[1]
+}
+
+// runProgram runs cmd for the rest of the test.
+func runProgram(t *testing.T, cmd *exec.Cmd) *process.Process {
+	p, err := process.Start(cmd, filepath.Join(t.TempDir(), "output.log"))
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		if p.Kill(); t.Failed() {
+			t.Logf("the output of %s ends:\n%s", cmd.Args[0], p.Tail())
+		}
+	})
+	return p
+}
+
+const sampleShops = `router: [{domains: ["*-shop"], sample: 0.2}]`
+
+// shopReported checks what either shop does. Sampling must have been in force, and have changed no count.
+func (w *world) shopReported(domain string, since time.Time) error {
+	for analyzer, wanted := range map[string][]string{
+		"transaction": {"URL /商品 50 5\n", "SQL items.find 50 0\n", "URL /buy 1 1\n", "System TransactionAggregator"},
+		"event":       {"Cart view 50 0\n"},
+		"business":    {" orders 3 0\n"},
+	} {
+		rows, err := w.server.API().Report(analyzer, domain, since)
+		var got strings.Builder
+		for _, r := range rows {
+			fmt.Fprintln(&got, r.Type, r.Name, r.Count, r.Failures)
+		}
+		if i := slices.IndexFunc(wanted, func(want string) bool { return !strings.Contains(got.String(), want) }); err != nil || i >= 0 {
+			return errors.Join(err, fmt.Errorf("the %s report lacks some of %q:\n%s", analyzer, wanted, &got))
+		}
+	}
+	return nil
+}
+
+// failedPurchase goes from the report's failed sample to its trace.
+func (w *world) failedPurchase(domain string, since time.Time) server.Trace {
+	rows, err := w.server.API().Report("transaction", domain, since)
+	require.NoError(w.t, err)
+	buy := rows[slices.IndexFunc(rows, func(r server.Row) bool { return r.Name == "/buy" })]
+	require.Len(w.t, buy.Samples.Failed, 1)
+	trace, err := w.server.API().Trace(buy.Samples.Failed[0])
+	require.NoError(w.t, err)
+	require.Len(w.t, trace.Trees, 1)
+	require.Equal(w.t, []string{"a", "/buy"}, []string{trace.Trees[0].Shard, trace.Trees[0].Nodes[0].Name})
+	return trace
+}
+
+func TestCATJavaClient(t *testing.T) {
+	t.Parallel()
+	need.Met(t, "Maven and a JDK", maven.Installed())
+	a, b := newShards(t, sampleShops)
+	shop, err := catapps.Java(t.TempDir(), a.host)
+	require.NoError(t, err)
+	since := time.Now()
+	runProgram(t, shop)
+
+	b.eventually(func() error { return b.shopReported("java-shop", since) })
+	trace := b.failedPurchase("java-shop", since) // the callee's tree was sent before it
+	require.Len(t, trace.Related, 1)
+	callee := trace.Related[0]
+	require.Equal(t, "java-stock", callee.Domain)
+	require.Equal(t, "RemoteCall", trace.Trees[0].Nodes[callee.Caller.Node].Type)
+	require.Contains(t, callee.Nodes[1].Data, "java.lang.IllegalStateException: sold out")
+	b.eventually(func() error {
+		if rows, err := b.server.API().Report("heartbeat", "java-shop", since); len(rows) == 0 {
+			return errors.Join(err, errors.New("no heartbeat has come"))
+		}
+		return nil
+	})
+}
+
+func TestCATPythonClient(t *testing.T) {
+	t.Parallel()
+	if os.Geteuid() != 0 || runtime.GOARCH != "amd64" {
+		need.Met(t, "root on amd64", errors.New("the SDK's library is built for amd64, and is run in a chroot"))
+	}
+	need.Met(t, "Python and pip", process.Run(exec.Command("python3", "-m", "pip", "--version")))
+	// When its router call takes over a second, the SDK dials this address. No other server may be there.
+	fallback, err := net.Listen("tcp", "127.0.0.1"+server.CATPort)
+	need.Met(t, "the SDK's fallback address", err)
+	defer fallback.Close()
+	var strayed atomic.Bool
+	go func() {
+		for conn, err := fallback.Accept(); err == nil; conn, err = fallback.Accept() {
+			strayed.Store(true)
+			conn.Close()
+		}
+	}()
+
+	a, b := newShards(t, sampleShops)
+	dir := t.TempDir()
+	require.NoError(t, catapps.InstallPython(dir, a.host))
+	since, shop := time.Now(), runProgram(t, catapps.Python(dir))
+	b.eventually(func() error {
+		if strayed.Load() {
+			shop.Kill()
+			strayed.Store(false)
+			shop = runProgram(t, catapps.Python(dir))
+		}
+		return b.shopReported("python-shop", since)
+	})
+	shop.Kill()
+	nodes := b.failedPurchase("python-shop", since).Trees[0].Nodes
+	require.Contains(t, nodes, struct{ Type, Name, Data string }{"Exception", "SoldOut", "sold out"})
+}
