@@ -75,11 +75,10 @@ func (w *world) shopReported(domain string, since time.Time) error {
 
 // failedPurchase goes from the report's failed sample to its trace.
 func (w *world) failedPurchase(domain string, since time.Time) server.Trace {
-	rows, err := w.server.API().Report("transaction", domain, since)
+	ids, err := w.server.API().FailedSamples(domain, "/buy", since)
 	require.NoError(w.t, err)
-	buy := rows[slices.IndexFunc(rows, func(r server.Row) bool { return r.Name == "/buy" })]
-	require.Len(w.t, buy.Samples.Failed, 1)
-	trace, err := w.server.API().Trace(buy.Samples.Failed[0])
+	require.Len(w.t, ids, 1)
+	trace, err := w.server.API().Trace(ids[0])
 	require.NoError(w.t, err)
 	require.Len(w.t, trace.Trees, 1)
 	require.Equal(w.t, []string{"a", "/buy"}, []string{trace.Trees[0].Shard, trace.Trees[0].Nodes[0].Name})

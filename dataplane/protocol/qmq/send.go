@@ -94,6 +94,7 @@ func (s *sender) take() error {
 			return err
 		}
 		s.run = store.Send{Topic: append(s.run.Topic[:0], s.topic...), AnyQueue: true, Create: newTopic, DueAt: dueAt, Messages: s.run.Messages}
+		s.run.Producer = store.Pairs(sent.Pairs).Get(wire.KeyAppCode)
 	}
 	s.run.Messages, s.runBytes = append(s.run.Messages, m), s.runBytes+len(m.Body)
 	return nil

@@ -1,6 +1,9 @@
 package server
 
-import "net/url"
+import (
+	"net/url"
+	"time"
+)
 
 // Trace is the part of /api/v1/traces/{id} that tests read.
 type Trace struct {
@@ -16,6 +19,19 @@ type Alerts struct {
 	Evaluator     string
 	MissingShards []string
 	Alerts        []struct{ State string }
+}
+
+// FailedSamples returns the ids that the transaction report gives for a name's failures.
+func (a API) FailedSamples(domain, name string, since time.Time) (ids []string, err error) {
+	query := url.Values{"domain": {domain}, "name": {name}, "from": {since.UTC().Format(time.RFC3339)}}
+	var report struct {
+		Rows []struct{ Samples struct{ Failed []string } }
+	}
+	err = a.getJSON("/api/v1/reports/transaction?"+query.Encode(), &report)
+	for _, row := range report.Rows {
+		ids = append(ids, row.Samples.Failed...)
+	}
+	return ids, err
 }
 
 // Trace follows CAT's link to the trees with an id.

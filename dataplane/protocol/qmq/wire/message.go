@@ -12,6 +12,7 @@ const (
 	KeyScheduleTime = "qmq_scheduleReceiveTime"
 	// KeyTimes counts deliveries from 1.
 	KeyTimes       = "qmq_times"
+	KeyAppCode     = "qmq_appCode"
 	KeyGroup       = "qmq_consumerGroupName"
 	KeyPullOffset  = "qmq_pullOffset"
 	KeyCorruptData = "qmq_corruptData"
