@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"net/netip"
 	"strconv"
 	"testing"
 	"time"
@@ -19,7 +20,7 @@ import (
 )
 
 // dialProducer returns a connection that confirms the broker's calls, and passes them on.
-func (s *server) dialProducer() (*conn, <-chan *remoting.Command) {
+func (s *server) dialProducer(addr netip.AddrPort) (*conn, <-chan *remoting.Command) {
 	c, calls := &conn{t: s.t}, make(chan *remoting.Command, 100)
 	endpoint := remoting.NewEndpoint(env.System(), remoting.Options[struct{}]{})
 	endpoint.HandleInline(func(p *remoting.Peer[struct{}], call *remoting.Command) error {
@@ -28,7 +29,7 @@ func (s *server) dialProducer() (*conn, <-chan *remoting.Command) {
 		return nil
 	}, wire.CheckTransactionState, wire.PushReplyMessage)
 	var err error
-	c.Peer, err = endpoint.Dial(s.t.Context(), new(net.Dialer).DialContext, s.brokerAddr().String())
+	c.Peer, err = endpoint.Dial(s.t.Context(), new(net.Dialer).DialContext, addr.String())
 	require.NoError(s.t, err)
 	s.t.Cleanup(func() { c.Close("test") })
 	return c, calls
@@ -78,7 +79,7 @@ func TestAnUndecidedTransactionIsCheckedAndThenSetAside(t *testing.T) {
 	start := s.clock.Now()
 	s.runUntil(time.Second, func() bool { return s.clock.Since(start) > 3*time.Minute })
 
-	c, calls := s.dialProducer()
+	c, calls := s.dialProducer(s.brokerAddr())
 	s.runUntil(time.Second, func() bool {
 		return c.ok(producerHeartbeat("p")) != nil && c.call(pull(wire.AbandonedTopic, 0)).Result() == remoting.Success
 	})
@@ -105,7 +106,7 @@ func TestPositionsAndHandlesAreCheckedAgainstRights(t *testing.T) {
 	forged.Topic = "open"
 	s.restart(exposed("open"))
 
-	c, calls := s.dialProducer()
+	c, calls := s.dialProducer(s.brokerAddr())
 	for _, r := range []request{
 		{code: wire.ViewMessageByID, fields: fields{"offset": stored, "topic": "open"}}, query("t", "k"), pull(wire.AbandonedTopic, 0),
 		end(undecided, wire.TransactionCommit), end(undecided, wire.TransactionRollback), recall("t", handle), lock("a", 0),
@@ -209,12 +210,33 @@ func TestLookups(t *testing.T) {
 
 func TestAReplyReachesARequesterThatHasSentNoHeartbeat(t *testing.T) {
 	s := newServer(t)
-	requester, calls := s.dialProducer()
+	requester, calls := s.dialProducer(s.brokerAddr())
 	responder, reply := s.dial(), send("DefaultCluster_REPLY_TOPIC", "pong", wire.PropertyReplyTo, "asker").as(wire.SendReplyMessageV2)
 	responder.ok(route("DefaultCluster_REPLY_TOPIC"))
 	responder.expect(remoting.SystemError, reply)
 	requester.ok(send("t", "ping", wire.PropertyReplyTo, "asker"))
 	responder.ok(reply)
+	require.Equal(t, "pong", string(receive(t, calls).Body))
+}
+
+func TestTheBrokerCallsAProducerThroughARelayAndAfterAnElection(t *testing.T) {
+	s := newStage(t)
+	first, second, follower := s.seat(), s.seat(), s.seat()
+	s.elect(first, second, follower)
+	c, calls := s.dialProducer(follower.addr)
+	c.ok(producerHeartbeat("asker"))
+	locator := c.prepare("undecided")
+	handle := field(c.ok(send("t", "delayed", "DELAY", "18")), "recallHandle")
+	require.Equal(t, []int32{0}, c.locked(lock("a", 0)))
+
+	s.elect(second, first, follower)
+	require.Equal(t, remoting.Success, s.await(c.start(recall("t", handle))).Result())
+	require.Empty(t, c.locked(lock("b", 0)))
+	s.runUntil(100*time.Millisecond, func() bool { return len(calls) > 0 })
+	require.Equal(t, fmt.Sprint(locator), field(<-calls, "commitLogOffset"))
+	c.ok(end(locator, wire.TransactionCommit))
+	require.Equal(t, []string{"undecided"}, c.read(query("t", "undecided")))
+	s.dialPort(second.addr).ok(send("_REPLY_TOPIC", "pong", wire.PropertyReplyTo, "asker").as(wire.SendReplyMessageV2))
 	require.Equal(t, "pong", string(receive(t, calls).Body))
 }
 
