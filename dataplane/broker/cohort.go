@@ -43,6 +43,7 @@ func (b *Broker) PullCohort(p Pull, cohort store.CohortID, first func() []store.
 	if share := b.store.Share(p.Group, p.From, cohort); share != nil {
 		p.Offset = share.Skip(p.Offset)
 	}
+	p.cohort = cohort
 	// Another cohort may come while the pull waits.
 	p.Receiver = &sifter{Receiver: p.Receiver, broker: b, group: p.Group, from: p.From, wait: p.Wait, cohort: cohort, first: first}
 	return b.Pull(p)

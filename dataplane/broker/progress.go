@@ -161,14 +161,14 @@ func (b *Broker) Reset(plan store.Reset) error { return b.write(plan) }
 // divert answers or holds a pull that an administrator's change concerns, and reports whether it did.
 func (j *pulling) divert(page *store.Page) bool {
 	a := j.actors
-	cursor, err := a.store.AdmitPull(j.Group, j.From)
+	cursor, err := a.store.AdmitPull(j.Group, j.From, j.cohort)
 	switch {
 	case err != nil:
 	case !cursor.Reset || j.Broadcast:
 		return false
 	case j.Offset == cursor.Offset:
 		// The next pull will be further on, and must find the reset gone.
-		taken := store.ResetTaken{Group: j.Group, Queue: j.From, Offset: j.Offset}
+		taken := store.ResetTaken{Group: j.Group, Queue: j.From, Offset: j.Offset, Cohort: j.cohort}
 		if err = a.intake.add(taken, waiter{confirmer: j}, maxPendingBytes); err == nil {
 			a.Flush()
 			return true

@@ -23,6 +23,8 @@ type Pull struct {
 	Receiver Receiver
 	// Broadcast is for a consumer that keeps its own offsets, and so is not moved with its group.
 	Broadcast bool
+
+	cohort store.CohortID
 }
 
 // Pull starts a pull and never blocks. Unless it returns an error, the receiver gets one answer.
@@ -128,7 +130,7 @@ func (j *pulling) await(next store.Offset) bool {
 	}
 	j.Offset = next
 	// Looking again under the lock closes the gap between the read and the next wake.
-	cursor, refusal := a.store.AdmitPull(j.Group, j.From)
+	cursor, refusal := a.store.AdmitPull(j.Group, j.From, j.cohort)
 	if bounds, err := a.store.Bounds(j.From); err != nil || bounds.Next != next || refusal != nil || cursor.Reset && !j.Broadcast {
 		a.enqueue(j.actor, j)
 	} else {

@@ -52,6 +52,11 @@ func (s *Store) applyReset(c Reset, effects *Effects) error {
 	for _, to := range c.To {
 		q := t.queues[to.Queue]
 		sub.cursors[to.Queue] = Cursor{Offset: min(max(to.Offset, q.min), q.next), Committed: true, Reset: true}
+		for _, t := range sub.tracks {
+			if t.holding {
+				t.move(to.Queue, sub.cursors[to.Queue])
+			}
+		}
 		s.resetLeases(sub, to.Queue)
 	}
 	s.stir(t, effects)
@@ -66,28 +71,42 @@ func (c ResetTaken) encode(w codec.Writer) codec.Writer { return Commit(c).encod
 
 func (s *Store) applyResetTaken(c Commit) {
 	// Another reset may have come between.
-	if cursor := s.cursorWithin(c.Group, c.Queue); cursor.Reset && cursor.Offset == c.Offset {
-		sub := s.subscriptions[c.Queue.Topic][c.Group]
-		sub.cursors[c.Queue.Queue].Reset = false
-		s.unsaved.subscriptions[sub] = struct{}{}
+	if cursor := s.cursorWithin(c.Group, c.Queue, c.Cohort); !cursor.Reset || cursor.Offset != c.Offset {
+		return
 	}
+	sub := s.subscriptions[c.Queue.Topic][c.Group]
+	if sub.track(c.Cohort) != nil && len(sub.tracks) > 1 {
+		// Each cohort takes it for itself.
+		sub.commit(c.Cohort, c.Queue.Queue, c.Offset, s.clock)
+	} else {
+		sub.cursors[c.Queue.Queue].Reset = false
+	}
+	s.unsaved.subscriptions[sub] = struct{}{}
+}
+
+// cursorOf returns a cohort's own place if the group has several, and otherwise the group's.
+func (sub *subscription) cursorOf(cohort CohortID, queue int) Cursor {
+	if t := sub.track(cohort); t != nil && len(sub.tracks) > 1 && sub.cursor(queue) == sub.slowest(queue) {
+		return t.mark(queue).Cursor
+	}
+	return sub.cursor(queue)
 }
 
 // cursorWithin is zero unless the group is subscribed and the queue exists.
-func (s *Store) cursorWithin(group string, name QueueName) Cursor {
+func (s *Store) cursorWithin(group string, name QueueName, cohort CohortID) Cursor {
 	sub := s.subscriptions[name.Topic][group]
 	q, err := s.queue(name)
 	if sub == nil || err != nil {
 		return Cursor{}
 	}
-	cursor := sub.cursor(name.Queue)
+	cursor := sub.cursorOf(cohort, name.Queue)
 	cursor.Offset = max(cursor.Offset, q.min)
 	return cursor
 }
 
 // AdmitPull is MayConsume, and also returns the cursor, which may have been Reset.
-func (s *Store) AdmitPull(group string, name QueueName) (Cursor, error) {
+func (s *Store) AdmitPull(group string, name QueueName, cohort CohortID) (Cursor, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.cursorWithin(group, name), s.mayConsume(group, name.Topic)
+	return s.cursorWithin(group, name, cohort), s.mayConsume(group, name.Topic)
 }

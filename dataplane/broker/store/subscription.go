@@ -207,7 +207,7 @@ func (s *Store) applyCommit(c Commit, in applying) error {
 		return err
 	}
 	sub, err := s.see(Subscribe{Topic: c.Queue.Topic, Group: c.Group, Start: StartUnstated}, in.stamp)
-	if err != nil || sub.cursor(int(q.index)).Reset {
+	if err != nil || sub.cursorOf(c.Cohort, int(q.index)).Reset {
 		return err
 	}
 	before := sub.cursor(int(q.index)).Offset

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace/millrace/dataplane/broker/store"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
 )
@@ -87,7 +88,7 @@ func (c *adminCall) check(denied error) error {
 // administerTopic gives a retry or dead-letter topic to its group's administrators too.
 func (c caller) administerTopic(topic string) error {
 	for _, prefix := range []string{wire.RetryPrefix, wire.DeadLetterPrefix} {
-		if group, ok := strings.CutPrefix(topic, prefix); ok && c.AdministerGroup(group) == nil {
+		if group, ok := strings.CutPrefix(topic, prefix); ok && c.AdministerGroup(store.GroupOf(group)) == nil {
 			return nil
 		}
 	}

@@ -146,6 +146,29 @@ func TestListsShowOnlyWhatTheCallerAdministers(t *testing.T) {
 	owner.ok(toolRequest(wire.DeleteTopicInBroker, "%RETRY%g"))
 }
 
+func TestAResetMovesEveryCohort(t *testing.T) {
+	s := newServer(t)
+	members := map[string]*conn{"a": s.dial(), "b": s.dial()}
+	for _, tag := range []string{"a", "b"} {
+		s.dial().ok(send("t", tag, "TAGS", tag))
+	}
+	for tag, c := range members {
+		c.ok(heartbeat(tag, pushConsumer("t", tag)))
+	}
+	for _, c := range members {
+		c.ok(commit("t", 2))
+	}
+	s.dial().ok(toolRequest(wire.InvokeBrokerToResetOffset, "t").with(fields{"timestamp": 0}))
+	for tag, c := range members {
+		c.ok(commit("t", 2)) // it has yet to hear
+		require.Equal(t, "0", field(c.expect(wire.PullOffsetMoved, pull("t", 2)), "nextBeginOffset"))
+		require.Equal(t, []string{tag}, c.read(pull("t", 0)))
+		c.ok(commit("t", 2))
+		c.expect(wire.PullNotFound, pull("t", 2))
+	}
+	require.Contains(t, s.dial().text(toolRequest(wire.GetConsumeStats, "t")), `"queueId":0,"topic":"t"}:{"brokerOffset":2,"consumerOffset":2,`)
+}
+
 func TestQuestionsArePassedOnToConsumers(t *testing.T) {
 	s := newServer(t)
 	asked := make(chan *remoting.Command, 4)
