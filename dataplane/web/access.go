@@ -7,6 +7,7 @@ import (
 	"net/netip"
 
 	"github.com/millrace/millrace/dataplane/access"
+	"github.com/millrace/millrace/dataplane/web/api"
 )
 
 type callerKey struct{}
@@ -24,6 +25,8 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request, next http.
 		if caller, err = s.opts.Policy.Login(key, secret, from.Addr()); refused(w, r, err) {
 			return
 		}
+	} else if refused(w, r, s.checkAnonymousChange(r)) {
+		return
 	}
 	next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
 }
@@ -46,4 +49,13 @@ func refused(w http.ResponseWriter, r *http.Request, err error) bool {
 		writeError(w, http.StatusForbidden, err)
 	}
 	return true
+}
+
+// failed answers a request whose work has ended in an error from api.Fail, and reports whether it had.
+func failed(w http.ResponseWriter, r *http.Request, err error) bool {
+	if status := api.StatusOf(err); err != nil && status != http.StatusForbidden {
+		writeError(w, status, err)
+		return true
+	}
+	return refused(w, r, err)
 }

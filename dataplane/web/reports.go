@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/millrace/millrace/dataplane/access"
 	"github.com/millrace/millrace/dataplane/monitor"
 	"github.com/millrace/millrace/dataplane/monitor/analyzer"
 	"github.com/millrace/millrace/dataplane/web/api"
@@ -66,33 +67,39 @@ func domainsOf(rows []api.Row) []api.Domain {
 	return domains
 }
 
-// report returns as much of a report as the caller may read, or else answers with an error.
+// report returns a report, or else answers with an error.
 func (s *Server) report(w http.ResponseWriter, r *http.Request, q monitor.Query) (report api.Report, ok bool) {
-	caller := callerOf(r)
+	report, err := s.readReport(r.Context(), callerOf(r), q)
+	return report, !failed(w, r, err)
+}
+
+// readReport returns as much of a report as the caller may read.
+func (s *Server) readReport(ctx context.Context, caller access.Caller, q monitor.Query) (api.Report, error) {
 	denied := caller.AnyReports()
 	if q.Domain != "" {
 		denied = caller.Reports(q.StoredDomain())
 	}
-	if refused(w, r, denied) {
-		return report, false
+	if denied != nil {
+		return api.Report{}, api.Deny(denied)
 	}
-	report, err := s.opts.Report(r.Context(), q)
+	report, err := s.opts.Report(ctx, q)
 	switch {
 	case err == nil:
 		if q.Domain == "" {
 			report.Rows = slices.DeleteFunc(report.Rows, func(row api.Row) bool { return caller.Reports(row.Domain) != nil })
 		}
+		return report, nil
 	case errors.Is(err, monitor.ErrUnknownAnalyzer):
-		writeError(w, http.StatusNotFound, err)
+		err = api.Fail(http.StatusNotFound, err)
 	case errors.Is(err, monitor.ErrEmptyRange), errors.Is(err, monitor.ErrAnswerTooLarge):
-		writeError(w, http.StatusBadRequest, err)
+		err = api.Fail(http.StatusBadRequest, err)
 	case errors.Is(err, monitor.ErrClosed):
-		writeError(w, http.StatusServiceUnavailable, monitor.ErrClosed)
-	case r.Context().Err() != nil:
-		writeError(w, http.StatusServiceUnavailable, fmt.Errorf("the report took over %s: try again, or shorten the range", queryTimeout))
+		err = api.Fail(http.StatusServiceUnavailable, monitor.ErrClosed)
+	case ctx.Err() != nil:
+		err = api.Fail(http.StatusServiceUnavailable, fmt.Errorf("the report took over %s: try again, or shorten the range", queryTimeout))
 	default:
 		s.log.Error(err, "A report could not be read")
-		writeError(w, http.StatusInternalServerError, errors.New("the report could not be read: the server's log has the cause"))
+		err = errors.New("the report could not be read: the server's log has the cause")
 	}
-	return report, err == nil
+	return api.Report{}, err
 }

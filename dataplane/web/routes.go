@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -60,12 +58,9 @@ func (s *Server) guardChange(next http.Handler) http.HandlerFunc { return s.admi
 
 func (s *Server) admit(next http.Handler, changes bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		switch host := (&url.URL{Host: r.Host}).Hostname(); {
-		// A loopback server asks for no credentials, so a web page that pointed its own
-		// name at 127.0.0.1 could otherwise read everything.
-		case s.opts.Policy.Open() && !s.isOwnHost(host):
-			writeError(w, http.StatusForbidden, fmt.Errorf(
-				"the server listens on loopback and does not answer to the host %.256q: use localhost or its address, or name the host with --advertise", host))
+		switch err := s.checkOrigin(r); {
+		case err != nil:
+			writeError(w, http.StatusForbidden, err)
 		case !changes && r.Method != http.MethodGet && r.Method != http.MethodHead:
 			w.Header().Set("Allow", "GET, HEAD")
 			writeError(w, http.StatusMethodNotAllowed, fmt.Errorf("use GET, not %.32s", r.Method))
@@ -73,12 +68,6 @@ func (s *Server) admit(next http.Handler, changes bool) http.HandlerFunc {
 			s.authenticate(w, r, next)
 		}
 	}
-}
-
-func (s *Server) isOwnHost(host string) bool {
-	addr, _ := netip.ParseAddr(host)
-	host = strings.TrimSuffix(host, ".")
-	return addr.IsLoopback() || host == "" || strings.EqualFold(host, "localhost") || strings.EqualFold(host, s.opts.Advertise)
 }
 
 func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) {

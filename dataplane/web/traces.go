@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace/millrace/dataplane/access"
 	"github.com/millrace/millrace/dataplane/monitor"
 	"github.com/millrace/millrace/dataplane/monitor/trace"
 	"github.com/millrace/millrace/dataplane/web/api"
@@ -17,28 +19,32 @@ import (
 const tracesPath = "/api/v1/traces/"
 
 func (s *Server) serveTrace(w http.ResponseWriter, r *http.Request) {
-	id := strings.TrimSpace(r.PathValue("id"))
-	if id == "" || len(id) > trace.MaxIDBytes {
-		writeError(w, http.StatusBadRequest, fmt.Errorf("the path must end in a message id of up to %d bytes, such as shop-c0000201-499690-7", trace.MaxIDBytes))
-		return
+	if answer, err := s.readTrace(r.Context(), callerOf(r), r.PathValue("id")); !failed(w, r, err) {
+		writeJSON(w, http.StatusOK, answer)
 	}
-	caller := callerOf(r)
-	if refused(w, r, caller.AnyReports()) {
-		return
+}
+
+// readTrace returns as much of a trace as the caller may read.
+func (s *Server) readTrace(ctx context.Context, caller access.Caller, id string) (api.Trace, error) {
+	if id = strings.TrimSpace(id); id == "" || len(id) > trace.MaxIDBytes {
+		return api.Trace{}, api.Fail(http.StatusBadRequest, fmt.Errorf("give a message id of up to %d bytes, such as shop-c0000201-499690-7", trace.MaxIDBytes))
 	}
-	answer, err := s.opts.Trace(r.Context(), id, func(domain string) bool {
+	if err := caller.AnyReports(); err != nil {
+		return api.Trace{}, api.Deny(err)
+	}
+	answer, err := s.opts.Trace(ctx, id, func(domain string) bool {
 		return caller.Reports(monitor.Query{Domain: domain}.StoredDomain()) == nil
 	})
 	switch {
 	case err != nil:
-		writeError(w, http.StatusServiceUnavailable, fmt.Errorf("the trace could not be read: %w", err))
+		return answer, api.Fail(http.StatusServiceUnavailable, fmt.Errorf("the trace could not be read: %w", err))
 	// Without every shard, nobody can say that there is no such tree.
 	case len(answer.Trees) > 0 || answer.Partial:
-		writeJSON(w, http.StatusOK, answer)
+		return answer, nil
 	case answer.Hidden > 0:
-		refused(w, r, errors.New("that trace is in a domain whose reports the caller may not read"))
+		return answer, api.Deny(errors.New("that trace is in a domain whose reports the caller may not read"))
 	default:
-		writeError(w, http.StatusNotFound, noSuchTrace(id, s.opts.Monitor.Status().Traces))
+		return answer, api.Fail(http.StatusNotFound, noSuchTrace(id, s.opts.Monitor.Status().Traces))
 	}
 }
 
