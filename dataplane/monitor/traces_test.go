@@ -148,7 +148,7 @@ func TestOddTrees(t *testing.T) {
 	require.Equal(t, 99_999, traceOf(t, h.Monitor, "deep").Trees[0].Nodes[100_000].Parent)
 }
 
-var benchTraces = flag.Int("traces", 500_000, "how many trees BenchmarkTrace searches; each takes about 200 bytes of disk")
+var benchTraces = flag.Int("traces", 500_000, "how many trees BenchmarkTrace searches; each takes about 110 bytes of disk")
 
 // BenchmarkTrace looks up random requests of two trees each, from 200 clients. Numbered ids are
 // what clients make. Scattered ones defeat the filters in memory, and are the worst case.
@@ -176,7 +176,10 @@ func BenchmarkTrace(b *testing.B) {
 
 func filledWithRequests(b *testing.B, id func(n int) string) *monitor.Monitor {
 	defaults := config.Default().Monitor
-	m, err := monitor.Open(env.System(), b.TempDir(), monitor.Options{Decode: cat.Decode, Period: defaults.Period, Retention: defaults.Retention})
+	m, err := monitor.Open(env.System(), b.TempDir(), monitor.Options{
+		Decode: cat.Decode, Period: defaults.Period, Retention: defaults.Retention,
+		Analysis: config.Analysis{Analyzers: []string{"state"}}, // the others would only make filling slower
+	})
 	require.NoError(b, err)
 	b.Cleanup(func() { require.NoError(b, m.Close()) })
 

@@ -136,7 +136,15 @@ func matches(found []wal.Address, segment uint32, entries []entry, hashes []uint
 	if len(hashes) == 0 {
 		return found
 	}
+	// The newest segment's entries are in no order. This spares nearly all of them the search.
+	var likely [1 << 12]bool
+	for _, hash := range hashes {
+		likely[hash%uint32(len(likely))] = true
+	}
 	for _, e := range entries {
+		if !likely[e.hash()%uint32(len(likely))] {
+			continue
+		}
 		if _, ok := slices.BinarySearch(hashes, e.hash()); ok {
 			found = append(found, wal.Address(segment)<<32|wal.Address(uint32(e)))
 		}

@@ -12,8 +12,8 @@ const (
 	KeyScheduleTime = "qmq_scheduleReceiveTime"
 	// KeyTimes counts deliveries from 1.
 	KeyTimes       = "qmq_times"
-	KeyAppCode     = "qmq_appCode"
 	KeyGroup       = "qmq_consumerGroupName"
+	KeyAppCode     = "qmq_appCode"
 	KeyPullOffset  = "qmq_pullOffset"
 	KeyCorruptData = "qmq_corruptData"
 )
