@@ -157,6 +157,14 @@ func (k AlertKind) Measures() []Measure {
 	}
 }
 
+// OneName returns Name, or nothing if that is CAT's word for all names together.
+func (r AlertRule) OneName() string {
+	if r.Name == "All" && (r.Kind == TransactionAlert || r.Kind == EventAlert) || r.Name == "Total" && r.Kind == ExceptionAlert {
+		return ""
+	}
+	return r.Name
+}
+
 // Window returns From and Until as minutes of the day. Without them it is the whole day.
 func (c Condition) Window() (from, until int, err error) {
 	if c.From == "" && c.Until == "" {
@@ -245,7 +253,7 @@ func (r AlertRule) validate() error {
 		return fmt.Errorf("kind %s takes no type", r.Kind)
 	case r.Name == "" && needsName:
 		return fmt.Errorf("kind %s needs a name", r.Kind)
-	case r.Name != "" && len(r.Exclude) > 0:
+	case r.OneName() != "" && len(r.Exclude) > 0:
 		return errors.New("exclude is for rules without a name")
 	case len(r.Conditions) == 0:
 		return errors.New("it has no conditions")

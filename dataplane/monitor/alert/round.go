@@ -43,7 +43,8 @@ func (r *round) evaluate(ctx context.Context) {
 		}
 	}
 	for i := range r.settings.Rules {
-		rule := &r.settings.Rules[i]
+		rule := new(r.settings.Rules[i])
+		rule.Name = rule.OneName()
 		if err := r.apply(ctx, rule, firing[rule.Alert]); err != nil {
 			r.outcome.Partial = true
 			r.outcome.Problems = append(r.outcome.Problems, fmt.Sprintf("rule %s: %v", rule.Alert, err))
@@ -183,7 +184,7 @@ func (r *round) fire(a api.Alert) {
 	before, known := r.records[a.ID]
 	switch {
 	case before.State == api.AlertFiring:
-	case !known && len(r.records) >= MaxAlerts && !r.records.dropOldestResolved():
+	case !known && len(r.records) >= MaxAlerts && (r.dropped > 0 || !r.records.dropOldestResolved()):
 		r.dropped++
 	default:
 		a.State, a.Since = api.AlertFiring, r.now.UTC()

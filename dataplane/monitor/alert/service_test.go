@@ -78,11 +78,11 @@ func TestARestartNeitherRepeatsNorClearsNorFires(t *testing.T) {
 func TestEachKindOfRule(t *testing.T) {
 	s := newSet(t, 1, `
 		{alert: Avg, kind: transaction, domain: shop, type: SQL, measure: avg, exclude: ["batch*"], conditions: [{tests: {MaxVal: 30, MinVal: 30}}]},
-		{alert: Max, kind: transaction, domain: shop, type: SQL, measure: max, conditions: [{tests: {MaxVal: 900}}, {level: error, tests: {MaxVal: 901}}]},
+		{alert: Max, kind: transaction, domain: shop, type: SQL, name: All, measure: max, conditions: [{tests: {MaxVal: 900}}, {level: error, tests: {MaxVal: 901}}]},
 		{alert: Event, kind: event, domain: shop, type: Login, measure: failRatio, conditions: [{tests: {MaxVal: 1}}]},
 		{alert: Sales, kind: business, domain: shop, name: sales, measure: sum, conditions: [{tests: {MaxVal: 12.5}}]},
 		{alert: Heap, kind: heartbeat, domain: shop, name: heap, conditions: [{tests: {MaxVal: 90}}]},
-		{alert: Errors, kind: exception, domain: "*", exclude: [Harmless], conditions: [{tests: {MaxVal: 1}}, {level: error, tests: {MaxVal: 2}}]},
+		{alert: Errors, kind: exception, domain: "*", name: Total, exclude: [Harmless], conditions: [{tests: {MaxVal: 1}}, {level: error, tests: {MaxVal: 2}}]},
 		{alert: Never, kind: event, domain: nobody, type: Login, conditions: [{tests: {MaxVal: 1}}]}`)
 	sql := func(name string, ms time.Duration) cattest.Node {
 		return cattest.Node{Type: "SQL", Name: name, Status: "0", Duration: ms * time.Millisecond}
