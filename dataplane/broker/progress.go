@@ -81,7 +81,7 @@ func (b *Broker) progress(group string, queue store.QueueName) (p Progress, err 
 	}
 	p.QueueName, p.Offset = queue, max(cursor.Offset, p.Min)
 	p.Leased = int64(sub.Leases.Unacked)
-	p.Lag = min(int64(p.Next-max(sub.Leases.Next, p.Offset))+p.Leased, int64(p.Next-p.Offset))
+	p.Lag = b.store.Count(queue, max(sub.Leases.Next, p.Offset)) + p.Leased
 	if p.WaitingSince, err = b.store.StoredAt(queue, p.Offset); err == nil {
 		p.DoneStoredAt, err = b.store.StoredAt(queue, p.Offset-1)
 	}

@@ -2,6 +2,7 @@ package env
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 
@@ -21,6 +22,18 @@ func (e Env) MakeDir(dir string) error {
 		return err
 	}
 	return e.SyncDir(parent)
+}
+
+// LockDir makes a data directory if need be, and keeps other processes out of it until the lock is closed.
+func (e Env) LockDir(dir string) (io.Closer, error) {
+	if err := e.MakeDir(dir); err != nil {
+		return nil, fmt.Errorf("creating the data directory: %w", err)
+	}
+	lock, err := e.FS.Lock(e.FS.PathJoin(dir, "LOCK"))
+	if err != nil {
+		return nil, fmt.Errorf("cannot lock data directory %s; is another server using it? %w", dir, err)
+	}
+	return lock, nil
 }
 
 // SyncDir makes the creations, renames and removals in dir durable.

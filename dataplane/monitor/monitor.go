@@ -89,12 +89,13 @@ func Open(e env.Env, dir string, o Options) (*Monitor, error) {
 		failed:  make(chan error, 1),
 		metrics: newMetrics(e.Metrics),
 	}
+	logDir, reportsDir := Dirs(e, dir)
 	var err error
-	if m.store, err = openStore(e, e.FS.PathJoin(dir, "reports"), m.metrics.overflows.WithLabelValues("rows")); err != nil {
+	if m.store, err = openStore(e, reportsDir, m.metrics.overflows.WithLabelValues("rows")); err != nil {
 		return nil, err
 	}
 	m.room = newRoom(m, dir, o)
-	if m.log, err = wal.Open(e, e.FS.PathJoin(dir, "log"), wal.Options{SegmentBytes: m.room.segmentBytes}); err != nil {
+	if m.log, err = wal.Open(e, logDir, wal.Options{SegmentBytes: m.room.segmentBytes}); err != nil {
 		return nil, errors.Join(err, m.store.close())
 	}
 	if m.traces, err = openTraces(m, e.FS.PathJoin(dir, "index"), o.Decode); err == nil {
@@ -181,6 +182,8 @@ func (m *Monitor) close() error {
 	m.intake.close(ErrClosed)
 	m.stop(ErrClosed)
 	m.workers.Wait()
+	m.keeping.Lock() // against Freeze
+	defer m.keeping.Unlock()
 	m.traces.close()
 	for range maxQueries {
 		m.queries <- struct{}{}

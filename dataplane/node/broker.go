@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/millrace/millrace/dataplane/backup"
 	"github.com/millrace/millrace/dataplane/broker"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq"
 	"github.com/millrace/millrace/dataplane/replica"
@@ -71,7 +72,7 @@ func (n *Node) startBroker() (err error) {
 		TransactionCheck: c.TransactionCheck,
 	})
 	n.newQMQ(groups)
-	n.broker, err = broker.Start(n.env.Named("broker"), n.path("broker"), broker.Options{
+	n.broker, err = broker.Start(n.env.Named("broker"), n.path(backup.BrokerDir), broker.Options{
 		Retention: c.Retention, ConsumerTimeout: c.ConsumerTimeout, MaxDiskBytes: int64(c.MaxDisk), Observer: observers{groups, n.rocketmq, n.qmq}, Group: n.group(),
 	})
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/millrace/millrace/dataplane/access"
+	"github.com/millrace/millrace/dataplane/backup"
 	"github.com/millrace/millrace/dataplane/broker"
 	"github.com/millrace/millrace/dataplane/config"
 	"github.com/millrace/millrace/dataplane/env"
@@ -124,15 +125,12 @@ func (n *Node) path(name string) string { return n.env.FS.PathJoin(n.config.Data
 func (n *Node) port(port uint16) netip.AddrPort { return netip.AddrPortFrom(n.listen, port) }
 
 func (n *Node) lockDataDir() error {
-	if err := n.env.MakeDir(n.config.DataDir); err != nil {
-		return fmt.Errorf("creating the data directory: %w", err)
-	}
-	lock, err := n.env.FS.Lock(n.path("LOCK"))
+	lock, err := n.env.LockDir(n.config.DataDir)
 	if err != nil {
-		return fmt.Errorf("cannot lock data directory %s; is another server using it? %w", n.config.DataDir, err)
+		return err
 	}
 	n.own(lock)
-	return nil
+	return backup.Prepare(n.env, n.config.DataDir)
 }
 
 func (n *Node) startMonitor() (err error) {
@@ -152,7 +150,7 @@ func (n *Node) startMonitor() (err error) {
 			opts.MaxBytes = int64(volume.TotalBytes / 4)
 		}
 	}
-	if n.monitor, err = monitor.Open(n.env.Named("monitor"), n.path("monitor"), opts); err != nil {
+	if n.monitor, err = monitor.Open(n.env.Named("monitor"), n.path(backup.MonitorDir), opts); err != nil {
 		return err
 	}
 	n.own(n.monitor)
@@ -181,6 +179,10 @@ func (n *Node) startWeb() error {
 		n.router = cat.NewRouter(cat.RouterOptions{Advertise: n.config.Advertise, CATPort: n.addresses.CAT.Port(), HTTPPort: n.addresses.HTTP.Port()})
 		n.router.SetRules(n.config.Monitor.Router)
 		opts.Discovery[cat.RouterPrefix] = n.router
+	}
+	opts.Backup = &backup.Source{Env: n.env, DataDir: n.config.DataDir, Server: n.config.Name, Version: n.version, Monitor: n.monitor}
+	if n.broker != nil {
+		opts.Backup.Seat = n.broker.Seat()
 	}
 	server := web.New(n.env.Named("http"), opts)
 	n.own(server)

@@ -95,7 +95,7 @@ func (s *Seat) Entries(_ context.Context, request peer.EntriesRequest) (reply pe
 		s.mu.Lock()
 		applied := r.storage.applied
 		s.mu.Unlock()
-		if request.After >= applied.Index {
+		if reply.Trimmed = request.After < applied.RestoredAt; reply.Trimmed || request.After >= applied.Index {
 			return nil
 		}
 		var err error

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/dataplane/replica/peer"
+	"github.com/millrace/millrace/dataplane/wal"
 )
 
 // exportLife is how long an export outlasts its last read. Until then its links keep
@@ -30,6 +31,7 @@ type export struct {
 	peer.Manifest
 	dir    string
 	usedAt time.Time
+	logEnd wal.Address
 }
 
 // Export implements peer.Peer.
@@ -75,6 +77,7 @@ func (s *Seat) freeze(r *replica, x *export) (err error) {
 	if err := r.machine.Export(fs.PathJoin(x.dir, checkpointName)); err != nil {
 		return err
 	}
+	x.logEnd = r.storage.log.End()
 	if err := r.storage.log.Link(logDir); err != nil {
 		return err
 	}

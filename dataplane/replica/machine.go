@@ -64,16 +64,19 @@ type Applied struct {
 	// Members is the membership that entry MembersAt set.
 	Members   peer.Members
 	MembersAt uint64
+	// RestoredAt is the last entry of the group whose backup this one began with. The state was
+	// changed there outside the log, so a member gets that far only by a copy.
+	RestoredAt uint64
 }
 
 // Encode appends a to a record.
 func (a Applied) Encode(w codec.Writer) codec.Writer {
-	return appendMembers(w.Uint(a.Term).Uint(a.Index).Uint(uint64(a.Record)).Uint(a.MembersAt), a.Members)
+	return appendMembers(w.Uint(a.Term).Uint(a.Index).Uint(uint64(a.Record)).Uint(a.MembersAt).Uint(a.RestoredAt), a.Members)
 }
 
 // DecodeApplied reads what Encode wrote.
 func DecodeApplied(r *codec.Reader) Applied {
-	return Applied{Point: peer.Point{Term: r.Uint(), Index: r.Uint()}, Record: wal.Address(r.Uint()), MembersAt: r.Uint(), Members: decodeMembers(r)}
+	return Applied{Point: peer.Point{Term: r.Uint(), Index: r.Uint()}, Record: wal.Address(r.Uint()), MembersAt: r.Uint(), RestoredAt: r.Uint(), Members: decodeMembers(r)}
 }
 
 func appendMembers(w codec.Writer, members peer.Members) codec.Writer {

@@ -66,11 +66,18 @@ func (s *Seat) restore() (err error) {
 	if s.identity.Group == "" {
 		return nil
 	}
+	if len(s.identity.Members) == 0 { // as Refound leaves it
+		if err := s.updateIdentity(func(id *identity) { id.Members = peer.Members{s.self()} }); err != nil {
+			return err
+		}
+	}
 	return s.openReplica()
 }
 
-// newID stays within what a JSON number holds exactly.
-func (s *Seat) newID() peer.ID { return peer.ID(1 + s.random.Uint64N(1<<48)) }
+// maxID stays within what a JSON number holds exactly.
+const maxID = 1 << 48
+
+func (s *Seat) newID() peer.ID { return peer.ID(1 + s.random.Uint64N(maxID)) }
 
 // openReplica opens the state. If that is damaged and peers have a copy, it starts empty.
 func (s *Seat) openReplica() error {
@@ -120,6 +127,10 @@ func (s *Seat) tryOpen() error {
 		return errors.Join(err, log.Close())
 	}
 	applied := machine.Applied()
+	if applied.RestoredAt > 0 && len(applied.Members) == 0 {
+		// No other member is ever given this checkpoint, so this one has founded the restored group.
+		applied.Members = peer.Members{{ID: s.identity.ID, Name: s.config.Name, Address: s.config.Address}}
+	}
 	r := &replica{seat: s, machine: machine, storage: &storage{log: log, applied: applied, base: applied.Point}}
 	s.replica = r
 	if err := r.startRaft(); err != nil {

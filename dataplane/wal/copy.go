@@ -10,7 +10,7 @@ import (
 )
 
 // Link gives dir a hard link to each segment that it lacks. The newest is still being
-// written, so a copy of dir must go through CutAfter before it is opened.
+// written, so a copy of dir must be cut before it is opened.
 func (l *Log) Link(dir string) error {
 	for _, s := range l.Segments() {
 		path := l.segmentPath(s.Start.Segment())
@@ -22,19 +22,26 @@ func (l *Log) Link(dir string) error {
 }
 
 // CutAfter makes the record at last the final one of the log in dir, which is not open.
-func CutAfter(e env.Env, dir string, last Address) (err error) {
+func CutAfter(e env.Env, dir string, last Address) error { return cutCopy(e, dir, last, true) }
+
+// CutAt makes the log in dir, which is not open, stop at an End that it once had.
+func CutAt(e env.Env, dir string, end Address) error { return cutCopy(e, dir, end, false) }
+
+func cutCopy(e env.Env, dir string, at Address, keepRecord bool) (err error) {
 	l := &Log{env: e, dir: dir, files: fileCache{fs: e.FS}}
 	defer func() { err = errors.Join(err, l.release()) }()
 	if err := l.loadSegments(); err != nil {
 		return err
 	}
-	s, _, err := l.find(last)
+	s, _, err := l.find(at)
 	if err != nil {
 		return err
 	}
-	cursor := l.NewCursor(last)
-	if _, err := cursor.step(s, s.fileBytes); err != nil {
-		return err
+	cursor := l.NewCursor(at)
+	if keepRecord {
+		if _, err := cursor.step(s, s.fileBytes); err != nil {
+			return err
+		}
 	}
 	for i := len(l.segments) - 1; l.segments[i] != s; i-- {
 		if err := errors.Join(e.FS.Remove(l.segments[i].path), e.SyncDir(dir)); err != nil {

@@ -23,6 +23,7 @@ func (s *Server) routes() http.Handler {
 	data.HandleFunc("/api/v1/domains", s.withMonitor(s.serveDomains))
 	data.HandleFunc(tracesPath+"{id...}", s.withMonitor(s.serveTrace))
 	data.HandleFunc("/api/v1/alerts", s.withMonitor(s.serveAlerts))
+	data.HandleFunc("/api/v1/backup", s.serveBackup)
 	data.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		writeError(w, http.StatusNotFound, fmt.Errorf("there is no endpoint %.256q: / lists them", r.URL.Path))
 	})

@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/millrace/millrace/dataplane/access"
+	"github.com/millrace/millrace/dataplane/backup"
 	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/monitor"
 	"github.com/millrace/millrace/dataplane/transport"
@@ -47,6 +48,7 @@ type Options struct {
 	// Alerts and Trace are needed if Monitor is set.
 	Alerts func() api.Alerts
 	Trace  func(ctx context.Context, id string, mayRead func(domain string) bool) (api.Trace, error)
+	Backup *backup.Source
 	Policy access.Policy
 	// Metrics is served at /metrics, if it is not nil.
 	Metrics prometheus.Gatherer

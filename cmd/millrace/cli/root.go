@@ -31,6 +31,9 @@ func New(version string) *cobra.Command {
 		newStatus(),
 		newMembers(),
 		newCluster(),
+		newBackup(),
+		newRestore(),
+		newInspect(),
 		newCerts(),
 		newVersion(version),
 	)

@@ -85,39 +85,49 @@ func (s *server) wrongPort(err error) error {
 // get fetches one answer of the HTTP API.
 func get[T api.Status | api.Trace | api.Report | api.Domains](ctx context.Context, s *server, path string, query url.Values) (answer T, err error) {
 	defer func() { err = s.explain(err) }()
+	ctx, cancel := context.WithTimeout(ctx, httpTimeout)
+	defer cancel()
+	response, err := s.open(ctx, path, query)
+	if err != nil {
+		return answer, err
+	}
+	defer response.Body.Close()
+	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
+		return answer, s.wrongPort(fmt.Errorf("the answer cannot be read: %w", err))
+	}
+	return answer, nil
+}
+
+// open starts a GET of the HTTP API, and turns a refusal into an error.
+func (s *server) open(ctx context.Context, path string, query url.Values) (*http.Response, error) {
 	target := url.URL{Scheme: "http", Host: s.String(), Path: "/api/v1/" + path, RawQuery: query.Encode()}
 	user, userErr := s.credentials()
 	secure, tlsErr := s.tlsConfig()
 	if err := errors.Join(userErr, tlsErr); err != nil {
-		return answer, err
+		return nil, err
 	}
 	if secure != nil {
 		target.Scheme = "https"
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
-		return answer, err
+		return nil, err
 	}
 	if user.Key != "" {
 		request.SetBasicAuth(user.Key, string(user.Secret))
 	}
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: secure, DisableKeepAlives: true}
-	response, err := (&http.Client{Timeout: httpTimeout, Transport: transport}).Do(request)
+	response, err := (&http.Client{Transport: transport}).Do(request)
 	if err != nil {
-		return answer, s.wrongPort(err)
+		return nil, s.wrongPort(err)
+	}
+	if response.StatusCode == http.StatusOK {
+		return response, nil
 	}
 	defer response.Body.Close()
-
-	body := json.NewDecoder(response.Body)
-	if response.StatusCode != http.StatusOK {
-		var refusal api.Error
-		if body.Decode(&refusal) != nil || refusal.Error == "" {
-			return answer, s.wrongPort(fmt.Errorf("the answer was %s", response.Status))
-		}
-		return answer, errors.New(refusal.Error)
+	var refusal api.Error
+	if json.NewDecoder(response.Body).Decode(&refusal) != nil || refusal.Error == "" {
+		return nil, s.wrongPort(fmt.Errorf("the answer was %s", response.Status))
 	}
-	if err := body.Decode(&answer); err != nil {
-		return answer, s.wrongPort(fmt.Errorf("the answer cannot be read: %w", err))
-	}
-	return answer, nil
+	return nil, errors.New(refusal.Error)
 }

@@ -27,6 +27,7 @@ const (
 	keyMember       = 'e' // group, client         -> membership
 	keySelf         = 'f' //                       -> this broker group's UUID, the catalogue's head
 	keyCatalogue    = 'g' // the entry's key       -> revision, entry
+	keyGaps         = 'h' // topic id, queue       -> gaps
 	keyBook         = 'l' // topic, group          -> lanes
 	keyConsumer     = 'm' // topic, group, name    -> consumer
 	keyLease        = 'n' // topic, group, place   -> lease
@@ -129,7 +130,7 @@ func (s *Store) save() error {
 }
 
 func (p *progress) encodeCounters(w codec.Writer) codec.Writer {
-	return w.Int(p.clock).Uint(uint64(p.nextPosition)).Uint(uint64(p.lastTopicID)).Int(p.enqueuedBytes)
+	return w.Int(p.clock).Uint(uint64(p.nextPosition)).Uint(uint64(p.lastTopicID)).Int(p.enqueuedBytes).Int(int64(p.floor))
 }
 
 func (s *Store) load() error {
@@ -138,7 +139,7 @@ func (s *Store) load() error {
 		switch key[0] {
 		case keyProgress:
 			s.applied = replica.DecodeApplied(&r)
-			s.clock, s.nextPosition, s.lastTopicID, s.enqueuedBytes = r.Int(), Position(r.Uint()), topicID(r.Uint()), r.Int()
+			s.clock, s.nextPosition, s.lastTopicID, s.enqueuedBytes, s.floor = r.Int(), Position(r.Uint()), topicID(r.Uint()), r.Int(), Offset(r.Int())
 		case keyTopic:
 			t := s.addTopic(topicID(binary.BigEndian.Uint32(key[1:])), r.Text(), decodeTopicSpec(&r), decodeOrigin(&r))
 			t.settings = catalogue.DecodeTopicSettings(&r)

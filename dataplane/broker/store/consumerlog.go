@@ -116,6 +116,10 @@ func (s *Store) missing(q *queue, offset Offset, what string) error {
 }
 
 func (s *Store) readRef(q *queue, offset Offset) (ref, error) {
+	if g, found := q.gapFrom(offset); found && offset >= g.Min {
+		g.before.offset = offset
+		return g.before, nil
+	}
 	var buf [1]ref
 	refs, err := s.readRefs(buf[:], q, offset, 1)
 	if err != nil {

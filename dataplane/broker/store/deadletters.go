@@ -36,7 +36,7 @@ func (s *Store) applyRevive(r *codec.Reader, in applying, outcome *Outcome) erro
 	switch {
 	case r.Err() != nil:
 		return r.Err()
-	case err != nil || !q.topic.spec.DeadLetters || offset < q.min || offset >= q.next || q.isRevived(offset):
+	case err != nil || !q.topic.spec.DeadLetters || offset < q.min || offset >= q.next || q.pastGap(offset) != offset || q.isRevived(offset):
 		outcome.Refusal = ErrNoDeadLetter
 		return nil
 	case offset > q.min && len(q.revived) >= maxRevived:
@@ -59,9 +59,9 @@ func (q *queue) isRevived(offset Offset) bool {
 
 // raiseMin deletes all of a queue before an offset, and the revived dead letters that follow it.
 func (s *Store) raiseMin(q *queue, offset Offset) {
-	q.min = max(q.min, offset)
+	q.min = q.pastGap(max(q.min, offset))
 	for ; len(q.revived) > 0 && q.revived[0] <= q.min; q.revived = q.revived[1:] {
-		q.min = max(q.min, q.revived[0]+1)
+		q.min = q.pastGap(max(q.min, q.revived[0]+1))
 	}
 	s.unsaved.touch(q)
 }

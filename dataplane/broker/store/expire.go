@@ -140,8 +140,8 @@ func (s *Store) PlanExpiry(h Horizon) (Plan, error) {
 		}
 		if offset := min(kept.offset, held.from); offset > bounds.Min {
 			expire.mins = append(expire.mins, newMin{topic: q.topic.id, queue: q.index, offset: offset})
-			plan.Messages += int64(offset - bounds.Min)
-			plan.Early += int64(max(offset-fresh.offset, 0))
+			plan.Messages += q.count(bounds.Min, offset)
+			plan.Early += q.count(fresh.offset, offset)
 		}
 	}
 	plan.Frontier = max(plan.Frontier, h.ConsumedBefore, s.Vacated())

@@ -62,7 +62,7 @@ func (s *Store) countTopic(r *Remains, t *topic, liveSince int64) {
 	consumed := false
 	for _, q := range t.queues {
 		h := s.holdOn(q, liveSince)
-		stored, held, consumed = stored+int64(q.next-q.min)-int64(len(q.revived)), held+int64(q.next-h.from), consumed || h.group != ""
+		stored, held, consumed = stored+q.count(q.min, q.next)-int64(len(q.revived)), held+q.count(h.from, q.next), consumed || h.group != ""
 	}
 	for _, sub := range s.subscriptions[t.name] {
 		if sub.seenAt >= liveSince {
@@ -84,7 +84,7 @@ func (s *Store) countTopic(r *Remains, t *topic, liveSince int64) {
 		h := Hold{Topic: t.name, Group: sub.Group}
 		for i, q := range t.queues {
 			leases := sub.leases(i)
-			h.Messages += int64(q.next-max(leases.Next, q.min)) + int64(leases.Unacked)
+			h.Messages += q.count(max(leases.Next, q.min), q.next) + int64(leases.Unacked)
 		}
 		if h.Messages > 0 && sub.seenAt >= liveSince {
 			r.Holds = append(r.Holds, h)

@@ -10,8 +10,8 @@ import (
 )
 
 // Position names one stored message within its broker group, for good: it is the
-// same on every replica and wherever the bytes move. The top 16 bits are an epoch,
-// zero in a group that was never restored, and the rest count up from 1.
+// same on every replica and wherever the bytes move. It counts up from 1, and leaps
+// to a new epoch, the top 16 bits, when a group is restored.
 type Position uint64
 
 // Offset is a message's place in its queue, counted from 0.

@@ -65,8 +65,11 @@ func (s *Store) Read(query Query, page *Page) error {
 
 // choose walks the consumer log for the refs that may match.
 func (s *Store) choose(q *queue, query Query, page *Page) (err error) {
-	page.chosen = page.chosen[:0]
-	end := min(page.Bounds.Next, query.Offset+maxExamined)
+	page.chosen, page.Next = page.chosen[:0], q.pastGap(page.Next)
+	end := min(page.Bounds.Next, page.Next+maxExamined)
+	if g, found := q.gapFrom(page.Next); found {
+		end = min(end, g.Min)
+	}
 	for size, step := 0, query.MaxMessages; page.Next < end; step = max(step, refsPerBlock) {
 		if page.refs, err = s.readRefs(page.refs, q, page.Next, min(step, int(end-page.Next))); err != nil {
 			return err

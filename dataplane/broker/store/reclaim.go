@@ -149,7 +149,7 @@ func (s *Store) move(sp span) error {
 // readSpan visits all of a span, a page at a time.
 func (s *Store) readSpan(sp span, visit func(*Page) error) error {
 	var page Page
-	for offset := sp.Min; offset < sp.Next; offset = page.Next {
+	for offset := sp.queue.pastGap(sp.Min); offset < sp.Next; offset = sp.queue.pastGap(page.Next) {
 		query := Query{From: sp.queue.name(), Offset: offset, MaxMessages: int(min(sp.Next-offset, maxExamined)), MaxBytes: moveStepBytes}
 		if err := s.Read(query, &page); err != nil {
 			return err

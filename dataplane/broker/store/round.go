@@ -250,7 +250,7 @@ func (r *Round) sweep(lane *laneView, queue int, record *Lease, left *budget, pa
 		}
 	}
 	lane.next[queue] = page.Next
-	r.work += len(page.buf) + examineBytes*int(page.Next-query.Offset)
+	r.work += len(page.buf) + examineBytes*int(q.queue.count(query.Offset, page.Next))
 	return nil
 }
 

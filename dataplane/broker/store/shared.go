@@ -147,7 +147,7 @@ func (s *Store) shareTopic(t *topic) {
 	}
 	known, _ := catalogue.Find(&s.shared.catalogue, catalogue.Topic{Name: t.name})
 	entry := catalogue.Topic{Name: t.name, Queues: t.spec.Queues, DeadLetters: t.spec.DeadLetters, Settings: t.settings, Deleted: known.Deleted}
-	if slices.ContainsFunc(t.queues, func(q *queue) bool { return q.next > t.floor }) {
+	if slices.ContainsFunc(t.queues, func(q *queue) bool { return q.next > min(t.floor, q.min) }) {
 		entry.Holders = []string{s.shared.self.Name}
 	}
 	s.shared.place(t, publish(s, entry))

@@ -60,6 +60,8 @@ type progress struct {
 	lastTopicID  topicID
 	// enqueuedBytes is the size of every message that has ever joined a queue.
 	enqueuedBytes int64
+	// floor is where new queues begin, and 0 in a group that was never restored.
+	floor Offset
 }
 
 // Open loads the checkpoint in dir. The caller then applies the log from Applied.
@@ -83,7 +85,7 @@ func Open(e env.Env, dir string, log *wal.Log) (*Store, error) {
 		unsaved:       unsaved{batch: db.NewIndexedBatch(), subscriptions: map[*subscription]struct{}{}},
 	}
 	if err = s.load(); err == nil {
-		err = errors.Join(s.loadShared(), s.loadAdministered(), s.loadBooks(), s.loadKeys(), s.loadTransactions(), s.loadLocks(), s.checkLogStart())
+		err = errors.Join(s.loadShared(), s.loadAdministered(), s.loadBooks(), s.loadGaps(), s.loadKeys(), s.loadTransactions(), s.loadLocks(), s.checkLogStart())
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -123,7 +125,7 @@ func (s *Store) Totals() Totals {
 	totals := Totals{Topics: len(s.topics), Groups: len(groups)}
 	for _, t := range s.topics {
 		for _, q := range t.queues {
-			totals.Messages += int64(q.next - q.min)
+			totals.Messages += q.count(q.min, q.next)
 		}
 	}
 	return totals

@@ -75,6 +75,7 @@ type queue struct {
 	bytes int64
 	// bornAtBytes is the store's enqueuedBytes before its first message.
 	bornAtBytes int64
+	gaps        []gap
 	// revived are the dead letters above min that have been sent again, in order.
 	revived []Offset
 

@@ -35,6 +35,7 @@ func (s *Store) takeOrigin(name string) origin {
 		delete(s.admin.graves, name)
 		s.unsaved.delete(adminKey(adminGrave, name))
 	}
+	o.floor = max(o.floor, s.floor)
 	return o
 }
 
@@ -117,7 +118,7 @@ func (s *Store) dropTopic(t *topic, effects *Effects) {
 		grave.floor = max(grave.floor, q.next)
 	}
 	s.unsaved.queues = slices.DeleteFunc(s.unsaved.queues, func(q *queue) bool { return q.topic == t })
-	for _, prefix := range []byte{keyTopic, keyQueue, keyBlock} {
+	for _, prefix := range []byte{keyTopic, keyQueue, keyGaps, keyBlock} {
 		s.unsaved.deleteRange(binary.BigEndian.AppendUint32([]byte{prefix}, uint32(t.id)), binary.BigEndian.AppendUint32([]byte{prefix}, uint32(t.id)+1))
 	}
 	delete(s.topics, t.name)
