@@ -75,7 +75,7 @@ func (s *Store) Rebase(restored replica.Applied, now time.Time) error {
 	seconds := max(int64(now.Sub(firstEpoch)/time.Second), 0)
 	const day = 24 * 60 * 60
 	s.applied = restored
-	s.nextPosition = max((s.nextPosition>>epochBits+1)<<epochBits, Position(seconds/day<<epochBits|seconds%day<<positionBitsPerSecond)) + 1
+	s.nextPosition = max(s.nextPosition>>epochBits+1, Position(seconds/day))<<epochBits | Position(seconds%day<<positionBitsPerSecond) + 1
 	s.floor = Offset(seconds) * offsetsPerSecond
 	queues := s.allQueues()
 	for _, q := range queues {
