@@ -158,6 +158,10 @@ func TestEachRightOnEachPort(t *testing.T) {
 			row{"QMQ" + suffix, "consume", d.qmqPull(ports.QMQ), []string{" public"}},
 		)
 	}
+	// Once only, since a server takes one at a time.
+	for key, want := range map[string]int{"": http.StatusUnauthorized, "keeper": http.StatusForbidden, "root": http.StatusOK} {
+		require.Equal(t, want, httpCode(n, nil, key, everyonesSecret, "/api/v1/backup"), "a backup by %q", key)
+	}
 	for _, r := range table {
 		t.Run(r.port+"/"+r.right, func(t *testing.T) {
 			t.Parallel()

@@ -1,8 +1,10 @@
 package cli_test
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -16,10 +18,13 @@ import (
 
 	"github.com/millrace/millrace/dataplane/client/clienttest"
 	"github.com/millrace/millrace/dataplane/config"
+	"github.com/millrace/millrace/dataplane/protocol/cat/cattest"
 	"github.com/millrace/millrace/dataplane/web/api"
 )
 
-func offline(t *testing.T, args ...string) outcome { return execute(t.Context(), strings.NewReader(""), args...) }
+func offline(t *testing.T, args ...string) outcome {
+	return execute(t.Context(), strings.NewReader(""), args...)
+}
 
 func restored(t *testing.T, file string) string {
 	dir := filepath.Join(t.TempDir(), "data")
@@ -171,4 +176,26 @@ func TestInspectNamesTheDamage(t *testing.T) {
 	after, err := os.ReadFile(segment)
 	require.NoError(t, err)
 	require.True(t, damaged == string(after), "inspecting has changed the file")
+}
+
+func TestARestoredMonitorHasItsReportsAndTraces(t *testing.T) {
+	t.Parallel()
+	server := clienttest.Start(t, smallDisks, func(c *config.Config) { c.Broker.Enabled = false })
+	conn, err := net.Dial("tcp", server.CAT)
+	require.NoError(t, err)
+	defer conn.Close()
+	at := time.Now()
+	tree := cattest.Tree{Domain: "shop", IP: "10.0.0.1", ID: "shop-1", Root: cattest.Node{At: at, Type: "URL", Name: "/pay", Status: "0", Duration: time.Second}}.NT1()
+	_, err = conn.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(tree))), tree...))
+	require.NoError(t, err)
+	report := func(s *clienttest.Server) string {
+		return shell{t, s.HTTP}.run("", "report", "transaction", "--domain", "shop", "--from", at.Add(-time.Hour).Format(time.RFC3339), "--to", at.Add(time.Hour).Format(time.RFC3339))
+	}
+	eventually(t, func() bool { return strings.Contains(report(server), "/pay") })
+
+	file := filepath.Join(t.TempDir(), "backup")
+	shell{t, server.HTTP}.run("", "backup", file)
+	again := clienttest.Start(t, smallDisks, inDir(restored(t, file)))
+	eventually(t, func() bool { return report(again) == report(server) })
+	require.Contains(t, shell{t, again.HTTP}.run("", "trace", "shop-1"), "/pay")
 }

@@ -22,7 +22,7 @@ const (
 	minOffsetLeap    = 1 << 32
 )
 
-var firstEpoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+var firstEpoch = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // gap is the offsets that a queue skipped at a restore. They count as part of the message before them.
 type gap struct {

@@ -17,7 +17,7 @@ import (
 // Server is a broker and monitor on loopback ports that the system chose.
 type Server struct {
 	// These are host:port.
-	NameServer, HTTP, Peer string
+	NameServer, HTTP, Peer, CAT string
 
 	t      testing.TB
 	config config.Config
@@ -88,4 +88,5 @@ func (s *Server) Resume() {
 	addresses := started.Addresses()
 	s.node, s.config.Ports.NameServer = started, addresses.NameServer.Port()
 	s.NameServer, s.HTTP, s.Peer = addresses.NameServer.String(), addresses.HTTP.String(), addresses.Peer.String()
+	s.CAT = addresses.CAT.String()
 }
