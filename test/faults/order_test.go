@@ -120,7 +120,7 @@ func TestAnOrderedQueueHasOneConsumerAcrossFailover(t *testing.T) {
 	}
 
 	for _, c := range clients {
-		if c.name == goClient.name { // which would keep the queues that it gives up locked for a minute
+		if c.name != java5.name { // the others may keep a queue that they give up locked until that lapses
 			firsts[c.name]()
 		}
 		consume(c, "the second")

@@ -104,6 +104,15 @@ func (g *groups) leave(p *peer, group string) {
 	}
 }
 
+// release ends the place that is kept for a member. One that has reconnected may leave before its next heartbeat.
+func (g *groups) release(name store.Member) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if m := g.members[name.Group][name.Client]; m != nil && m.peer == nil {
+		g.remove(m)
+	}
+}
+
 // disconnect ends a connection's memberships, unless its client has only been moved.
 func (g *groups) disconnect(p *peer, moved bool) {
 	g.mu.Lock()

@@ -80,7 +80,9 @@ func TestMembersKeepTheirQueuesAcrossARestart(t *testing.T) {
 	s.dial().join("returns")
 	s.dial().join("gone")
 	s.dial().join("left").ok(request{code: wire.UnregisterClient, fields: fields{"clientID": "left", "consumerGroup": "g"}})
+	s.dial().join("leaves")
 	s.restart()
+	s.dial().ok(request{code: wire.UnregisterClient, fields: fields{"clientID": "leaves", "consumerGroup": "g"}})
 
 	c, start := s.dial(), s.clock.Now()
 	require.Equal(t, []string{"gone", "returns"}, c.members())

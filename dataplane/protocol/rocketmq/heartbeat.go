@@ -22,7 +22,10 @@ func (s *Server) membership(p *peer, request *remoting.Command) error {
 	p.State.agent.Store(&agent{request.Language, request.Version})
 	if request.Code == wire.UnregisterClient {
 		fields := request.Fields.Reader()
-		s.groups.leave(p, fields.StringOr("consumerGroup", ""))
+		name := store.Member{Group: fields.StringOr("consumerGroup", ""), Client: fields.StringOr("clientID", "")}
+		if s.groups.leave(p, name.Group); callerOf(p, request).Group(name.Group) == nil {
+			s.groups.release(name)
+		}
 		s.producers.leave(p, fields.StringOr("producerGroup", ""))
 	} else if err := s.heartbeat(p, callerOf(p, request), request.Body); err != nil {
 		return err

@@ -49,7 +49,7 @@ func TestEveryCodeRefusesStrangers(t *testing.T) {
 	s.dial().ok(heartbeat("c", pushConsumer("t", "")))
 	locator := s.dial().record("t", 0).Locator
 	s.restart(withUsers(userOf("neighbour", "other", "other"), config.User{Key: "nobody", Secret: "nobodynobody"}))
-	// These act on nothing but the caller's own connection.
+	// These succeed, and do nothing, for a group that is not the caller's.
 	harmless := map[remoting.Code]bool{wire.UnregisterClient: true, wire.EndPops: true}
 	for _, code := range rocketmq.GuardedCodes() {
 		t.Run(strconv.Itoa(int(code)), func(t *testing.T) {

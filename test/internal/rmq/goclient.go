@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/apache/rocketmq-client-go/v2"
 	"github.com/apache/rocketmq-client-go/v2/consumer"
@@ -133,6 +134,7 @@ func (Go) Consumer(options ConsumerOptions, listener Listener) (Consumer, error)
 		consumer.WithInstance(rand.Text()),
 		consumer.WithNamespace(options.Namespace),
 		consumer.WithConsumerOrder(options.Ordered),
+		consumer.WithRebalanceLockInterval(5 * time.Second), // a queue waits for the first renewal, which is 20 s by default
 		consumer.WithCredentials(options.Security.credentials()),
 		consumer.WithConsumeFromWhere(goStarts[cmp.Or(options.From, FromFirst)]),
 	}
