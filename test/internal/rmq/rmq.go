@@ -95,6 +95,10 @@ type ConsumerOptions struct {
 	Trace      bool     `json:"trace"`
 	// Ordered consumes each queue in order, under its lock.
 	Ordered bool `json:"ordered"`
+	// BrokerBalances has the broker assign queues, or tell the consumer to pop. BatchAcks then acks
+	// all that was popped, by the batch call. Only Java 5.x has them.
+	BrokerBalances bool `json:"brokerBalances"`
+	BatchAcks      bool `json:"batchAcks"`
 	// SQL is a condition, in place of Tags.
 	SQL string `json:"sql,omitempty"`
 	// Tags is an expression such as "a || b". Empty matches everything.

@@ -14,7 +14,7 @@ import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 final class Consumers {
     record Options(String nameServer, Clients.Security security, String group, String topic, String tags, boolean broadcast, String from,
             String timestamp, int retryLevel, int maxRetries, boolean litePull, boolean assign,
-            String namespace, boolean trace, boolean ordered, String sql) {
+            String namespace, boolean trace, boolean ordered, boolean brokerBalances, boolean batchAcks, String sql) {
         MessageSelector selector() {
             return sql != null ? MessageSelector.bySql(sql) : MessageSelector.byTag(tags == null ? "*" : tags);
         }
@@ -49,7 +49,17 @@ final class Consumers {
             consumer.setMaxReconsumeTimes(options.maxRetries());
         }
         consumer.subscribe(options.topic(), options.selector());
-        if (options.ordered()) {
+        if (options.brokerBalances()) {
+            Pop.leaveBalancingToBroker(consumer);
+        }
+        if (options.batchAcks()) {
+            consumer.setConsumeMessageBatchMaxSize(32);
+            consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
+                messages.stream().map(Messages.Delivery::of).forEach(listener::test);
+                Pop.ackAsBatch(consumer, messages);
+                return ConsumeConcurrentlyStatus.RECONSUME_LATER; // so that the client sends no acks of its own
+            });
+        } else if (options.ordered()) {
             consumer.registerMessageListener((MessageListenerOrderly) (messages, context) ->
                 messages.stream().map(Messages.Delivery::of).allMatch(listener)
                     ? ConsumeOrderlyStatus.SUCCESS : ConsumeOrderlyStatus.SUSPEND_CURRENT_QUEUE_A_MOMENT);
