@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"fmt"
+	"math"
 	mathrand "math/rand/v2"
 	"time"
 
@@ -18,10 +19,11 @@ import (
 
 // A body is random but for its start:
 //
-//	the run's mark, 8 bytes | when it is due, in nanoseconds since the run began i64
+//	the run's mark, 4 bytes | the message's number u32 | when it is due, in nanoseconds since the run began i64
 const (
-	markBytes    = 8
-	MinBodyBytes = markBytes + 8
+	markBytes    = 4
+	dueAt        = markBytes + 4
+	MinBodyBytes = dueAt + 8
 )
 
 // patience is how long consumers may go without a message that is due.
@@ -110,16 +112,17 @@ func (r *run) send(ctx context.Context) error {
 	copy(m.Body, r.mark)
 
 	var err error
-	for n := int64(0); err == nil && (r.Count == 0 || n < r.Count); n++ {
+	for n := int64(0); err == nil && n < min(cmp.Or(r.Count, math.MaxUint32), math.MaxUint32); n++ {
 		if r.Rate > 0 {
 			time.Sleep(time.Duration(float64(n)/float64(r.Rate)*float64(time.Second)) - time.Since(r.began))
 		}
 		sentAt := time.Since(r.began)
 		m.Delay = r.Delay + mathrand.N(r.Spread+1)
-		binary.BigEndian.PutUint64(m.Body[markBytes:], uint64(sentAt+m.Delay))
+		binary.BigEndian.PutUint32(m.Body[markBytes:], uint32(n))
+		binary.BigEndian.PutUint64(m.Body[dueAt:], uint64(sentAt+m.Delay))
 		err = producer.SendAsync(ctx, m, func(_ client.Receipt, err error) {
 			if now := time.Since(r.began); err == nil {
-				r.confirmed.time(r.BodyBytes, sentAt, now)
+				r.confirmed.time(uint32(n), r.BodyBytes, sentAt, now)
 				return
 			}
 			select {
@@ -145,13 +148,14 @@ func (r *run) handler(enough func()) client.Handler {
 				enough()
 			}
 		case len(body) >= MinBodyBytes && bytes.HasPrefix(body, r.mark):
-			r.received.time(len(body), time.Duration(binary.BigEndian.Uint64(body[markBytes:])), time.Since(r.began))
+			number, due := binary.BigEndian.Uint32(body[markBytes:]), binary.BigEndian.Uint64(body[dueAt:])
+			r.received.time(number, len(body), time.Duration(due), time.Since(r.began))
 		}
 		return nil
 	}
 }
 
-// awaitAll returns once as many messages have been received as were confirmed.
+// awaitAll returns once every message that was confirmed has been received.
 func (r *run) awaitAll(ctx context.Context) error {
 	want, last, deadline := r.confirmed.total(), int64(0), time.Now().Add(r.Delay+r.Spread+patience)
 	for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {

@@ -9,7 +9,9 @@ import (
 
 // Figures are for one half of a run.
 type Figures struct {
-	Messages       int64   `json:"messages"`
+	Messages int64 `json:"messages"`
+	// Repeats are the second and later deliveries of a message, which count nowhere else.
+	Repeats        int64   `json:"repeats,omitempty"`
 	Seconds        float64 `json:"seconds"`
 	PerSecond      float64 `json:"perSecond"`
 	BytesPerSecond float64 `json:"bytesPerSecond"`
@@ -26,10 +28,11 @@ type Latency struct {
 
 // meter takes times since the run began, from any goroutine.
 type meter struct {
-	mu              sync.Mutex
-	messages, bytes int64
-	last            time.Duration
-	millis          *ddsketch.DDSketch
+	mu                       sync.Mutex
+	messages, repeats, bytes int64
+	seen                     []uint64 // a bit for each message
+	last                     time.Duration
+	millis                   *ddsketch.DDSketch
 }
 
 func newMeter() *meter {
@@ -45,9 +48,17 @@ func (m *meter) count(bytes int) int64 {
 	return m.messages
 }
 
-func (m *meter) time(bytes int, from, to time.Duration) {
+// time takes each number once.
+func (m *meter) time(number uint32, bytes int, from, to time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	word, bit := int(number/64), uint64(1)<<(number%64)
+	m.seen = append(m.seen, make([]uint64, max(word+1-len(m.seen), 0))...)
+	if m.seen[word]&bit != 0 {
+		m.repeats++
+		return
+	}
+	m.seen[word] |= bit
 	m.messages, m.bytes, m.last = m.messages+1, m.bytes+int64(bytes), max(m.last, to)
 	_ = m.millis.Add((to - from).Seconds() * 1000) // Any duration is within its range.
 }
@@ -67,7 +78,7 @@ func (m *meter) total() int64 {
 func (m *meter) figures() *Figures {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	f := &Figures{Messages: m.messages, Seconds: m.last.Seconds()}
+	f := &Figures{Messages: m.messages, Repeats: m.repeats, Seconds: m.last.Seconds()}
 	if m.messages > 0 {
 		f.PerSecond, f.BytesPerSecond = float64(m.messages)/f.Seconds, float64(m.bytes)/f.Seconds
 	}

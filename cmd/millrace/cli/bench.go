@@ -61,6 +61,9 @@ The messages are real: they take disk space until the server's retention time is
 		if err != nil {
 			return server.explain(err)
 		}
+		if r := result.Received; r != nil && r.Repeats > 0 {
+			warn(cmd, "%d deliveries were repeats, and are not counted", r.Repeats)
+		}
 		return show(cmd.OutOrStdout(), *output, result, benchTable)
 	}
 	return cmd
