@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/millrace/millrace/dataplane/names"
 )
 
 // minLease leaves time for a renewal to be committed.
@@ -62,6 +64,7 @@ type Consumer struct {
 	cluster *cluster
 	opts    ConsumerOptions
 	*notifier
+	topicAsGiven string
 	// retryTopic has the dead letters that were sent again. All of a consumer's requests go by its route.
 	retryTopic string
 
@@ -79,7 +82,9 @@ func NewConsumer(ctx context.Context, cfg Config, opts ConsumerOptions) (*Consum
 	if err := opts.complete(); err != nil {
 		return nil, err
 	}
-	c := &Consumer{cluster: newCluster(cfg), opts: opts, notifier: newNotifier(opts.Notice), retryTopic: everywhere(opts.Group)}
+	c := &Consumer{cluster: newCluster(cfg), notifier: newNotifier(opts.Notice), topicAsGiven: opts.Topic}
+	opts.Topic, opts.Group = names.Canonical(opts.Topic), names.Canonical(opts.Group)
+	c.opts, c.retryTopic = opts, everywhere(opts.Group)
 	c.life, c.end = context.WithCancel(context.Background())
 	r, err := c.cluster.route(ctx, c.retryTopic, false)
 	if err == nil {

@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/millrace/millrace/dataplane/names"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
 )
@@ -30,6 +31,7 @@ type DeadLetters struct {
 
 // NewDeadLetters connects on first use.
 func NewDeadLetters(cfg Config, opts DeadLetterOptions) *DeadLetters {
+	opts.Group, opts.Topic = names.Canonical(opts.Group), names.Canonical(opts.Topic)
 	return &DeadLetters{cluster: newCluster(cfg), opts: opts}
 }
 
@@ -63,8 +65,8 @@ func (l *DeadLetters) allAt(ctx context.Context, broker string, yield func(*Deli
 			if d.Offset >= end {
 				return true
 			}
-			d.Topic, from = cmp.Or(l.opts.Subject, d.Topic), d.Offset+1
-			if (l.opts.Topic == "" || l.opts.Topic == d.Topic) && !yield(d, nil) {
+			from = d.Offset + 1
+			if (l.opts.Topic == "" || l.opts.Topic == names.Canonical(d.Topic)) && !yield(d, nil) {
 				return false
 			}
 		}
@@ -82,7 +84,7 @@ func (l *DeadLetters) page(ctx context.Context, broker string, from int64) (page
 	}
 	fields := reply.Fields.Reader()
 	next = fields.Int64("maxOffset")
-	page, err = deliveries(Queue{Topic: fields.String("topic"), Broker: broker}, reply.Body)
+	page, err = deliveries(Queue{Topic: fields.String("topic"), Broker: broker}, l.opts.Subject, reply.Body)
 	return page, next, cmp.Or(fields.Err(), err)
 }
 
@@ -110,7 +112,7 @@ func (l *DeadLetters) Resend(ctx context.Context, places ...Place) (moved int, f
 
 func (l *DeadLetters) call(ctx context.Context, broker string, code remoting.Code, body []byte, fields ...remoting.Field) (reply *remoting.Command, err error) {
 	request := &remoting.Command{Code: code, Body: body, Fields: append(fields,
-		remoting.String("consumerGroup", l.opts.Group), remoting.String("subject", l.opts.Subject))}
+		remoting.String("consumerGroup", l.opts.Group), remoting.String("subject", names.Canonical(l.opts.Subject)))}
 	err = l.cluster.retry(ctx, func() error {
 		reply, err = l.cluster.callBroker(ctx, Queue{Topic: everywhere(l.opts.Group), Broker: broker}, request, 0)
 		return err

@@ -1,9 +1,11 @@
 package client
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
+	"github.com/millrace/millrace/dataplane/names"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
 )
 
@@ -27,8 +29,9 @@ type Delivery struct {
 }
 
 // deliveries returns views of the records that q's broker group has sent from q's topic.
-func deliveries(q Queue, records []byte) (batch []Delivery, err error) {
-	copies := strings.HasPrefix(q.Topic, "%")
+// Those that were first sent to topic bear its name as the caller writes it.
+func deliveries(q Queue, topic string, records []byte) (batch []Delivery, err error) {
+	copies, stored := strings.HasPrefix(q.Topic, "%"), names.Canonical(topic)
 	for len(records) > 0 {
 		var record wire.Record
 		before := len(records)
@@ -40,12 +43,12 @@ func deliveries(q Queue, records []byte) (batch []Delivery, err error) {
 		}
 		q.ID = record.QueueID
 		d := Delivery{
-			Topic: q.Topic, Queue: q, Offset: record.QueueOffset, Failures: int(record.ReconsumeTimes),
+			Topic: cmp.Or(topic, q.Topic), Queue: q, Offset: record.QueueOffset, Failures: int(record.ReconsumeTimes),
 			Sent: time.UnixMilli(record.BornMillis), Stored: time.UnixMilli(record.StoreMillis),
 			body: record.Body[:len(record.Body):len(record.Body)], sysFlag: record.SysFlag, properties: record.Properties,
 		}
 		if copies {
-			if origin := d.Property(wire.PropertyRetryTopic); origin != "" {
+			if origin := d.Property(wire.PropertyRetryTopic); origin != "" && origin != stored {
 				d.Topic = origin
 			}
 		}

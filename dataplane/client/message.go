@@ -17,6 +17,7 @@ const maxPropertiesBytes = wire.MaxPropertiesBytes - 512
 
 // Message is what a Producer sends. It is copied, so the caller keeps its memory.
 type Message struct {
+	// Topic may be written as a QMQ subject: in any name, a dot stands for a vertical bar.
 	Topic string
 	// Body is from 1 byte to 4 MiB.
 	Body []byte

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/millrace/millrace/dataplane/names"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
 )
 
@@ -139,7 +140,7 @@ func (p *Producer) enqueue(ctx context.Context, m *Message, how manner, done fun
 	if err != nil {
 		return err
 	}
-	r, err := p.cluster.route(ctx, m.Topic, true)
+	r, err := p.cluster.route(ctx, names.Canonical(m.Topic), true)
 	if err != nil {
 		return err
 	}

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/millrace/millrace/dataplane/names"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
 )
@@ -65,7 +65,12 @@ type Reader struct {
 // missed. A topic that does not exist yet is awaited, and read from its start.
 // From then on the reader outlasts restarts of the server. ctx bounds only this call.
 func NewReader(ctx context.Context, cfg Config, opts ReaderOptions) (*Reader, error) {
-	opts.Offsets = maps.Clone(opts.Offsets)
+	offsets := make(map[Queue]int64, len(opts.Offsets))
+	for q, offset := range opts.Offsets {
+		q.Topic = names.Canonical(q.Topic)
+		offsets[q] = offset
+	}
+	opts.Group, opts.Offsets = names.Canonical(opts.Group), offsets
 	r := &Reader{
 		cluster:   newCluster(cfg),
 		opts:      opts,
@@ -120,7 +125,7 @@ func (r *Reader) watch() {
 // followNewQueues fails for a broker group that is down only if that leaves nothing to read.
 func (r *Reader) followNewQueues(ctx context.Context, fromStart bool) (outage error) {
 	now := r.cluster.Clock.Now()
-	route, err := r.cluster.route(ctx, r.opts.Topic, false)
+	route, err := r.cluster.route(ctx, names.Canonical(r.opts.Topic), false)
 	if err != nil {
 		return err
 	}
@@ -232,6 +237,6 @@ func (r *Reader) pull(ctx context.Context, q Queue, offset int64) (batch []Deliv
 	if reply.Result() == wire.PullOffsetMoved {
 		r.notice(fmt.Errorf("queue %d no longer has offset %d; going on from %d", q.ID, offset, next))
 	}
-	batch, err = deliveries(q, reply.Body)
+	batch, err = deliveries(q, r.opts.Topic, reply.Body)
 	return batch, next, err
 }

@@ -19,3 +19,6 @@ func AppendCanonical(dst, name []byte) []byte {
 	}
 	return dst
 }
+
+// Pair follows the prefix in the name of a topic that holds a QMQ group's failures on one topic, which has no "@".
+func Pair(group, topic string) string { return group + "@" + topic }

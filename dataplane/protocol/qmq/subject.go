@@ -111,9 +111,9 @@ func parseSubject(subject []byte) (target, error) {
 func (t target) topic() string {
 	switch t.lane {
 	case retries:
-		return rmq.RetryPrefix + t.owner + "@" + t.base
+		return rmq.RetryPrefix + names.Pair(t.owner, t.base)
 	case deadLetters:
-		return rmq.DeadLetterPrefix + t.owner + "@" + t.base
+		return rmq.DeadLetterPrefix + names.Pair(t.owner, t.base)
 	default:
 		return t.base
 	}

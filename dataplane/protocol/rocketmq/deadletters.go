@@ -3,8 +3,10 @@ package rocketmq
 import (
 	"cmp"
 	"errors"
+	"strings"
 
 	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/names"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
 )
@@ -12,11 +14,18 @@ import (
 // readLetterTopics returns where a group's dead letters are and where they go back to, and checks the right to them.
 func readLetterTopics(who caller, fields *remoting.FieldReader) (dead, retry string, err error) {
 	group, subject := fields.String("consumerGroup"), fields.StringOr("subject", "")
-	dead, retry = wire.DeadLetterPrefix+group, wire.RetryPrefix+group
-	if subject != "" {
-		dead, retry = dead+"@"+subject, retry+"@"+subject
+	if err := cmp.Or(who.Messaging(), fields.Err()); err != nil {
+		return "", "", err
 	}
-	return dead, retry, cmp.Or(who.Messaging(), fields.Err(), who.Consume(dead, group))
+	switch {
+	case subject == "":
+		err = cmp.Or(who.Consume(wire.DeadLetterPrefix+group, group), checkGroup(group))
+	case strings.Contains(subject, "@"):
+		err = remoting.Errorf(wire.InvalidParameter, "subject %.130q cannot have an @", subject)
+	default: // All that a QMQ group has failed on comes from the one subject.
+		err, group = who.Consume(subject, group), names.Pair(group, subject)
+	}
+	return wire.DeadLetterPrefix + group, wire.RetryPrefix + group, err
 }
 
 func (s *Server) listDeadLetters(p *peer, request *remoting.Command) error {

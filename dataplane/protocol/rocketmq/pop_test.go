@@ -145,3 +145,26 @@ func TestTheBrokerAssignsQueuesUntilAGroupIsSetToPop(t *testing.T) {
 	require.Equal(t, []int32{-1}, queues)
 	require.Equal(t, wire.ModePop, mode)
 }
+
+func TestEndedPopsAreAnsweredAndTakeNothing(t *testing.T) {
+	s := newServer(t)
+	c := s.dial()
+	waiting := c.start(popOf("t").with(fields{"pollTime": 15_000}))
+	c.ok(request{code: wire.EndPops})
+	require.Equal(t, wire.PollingTimeout, receive(t, waiting).Result())
+	c.ok(send("t", "a"))
+	require.Zero(t, records(t, c.ok(popOf("t").with(fields{"pollTime": 15_000})))[0].ReconsumeTimes)
+}
+
+func TestDeadLetterRequestsAreChecked(t *testing.T) {
+	c := newServer(t).dial()
+	resend := onQueue(wire.ResendDeadLetters, "")
+	for _, body := range [][]byte{nil, []byte(`["a"]`), wire.EncodeOffsets(make([]int64, wire.MaxResent+1))} {
+		resend.body = body
+		c.expect(wire.InvalidParameter, resend)
+	}
+	list := pull("", 0).as(wire.ListDeadLetters).with(fields{"offset": -1})
+	require.Empty(t, c.ok(list).Body)
+	c.expect(wire.InvalidParameter, list.with(fields{"consumerGroup": "g@t"}))
+	c.expect(wire.InvalidParameter, list.with(fields{"subject": "h@t"}))
+}
