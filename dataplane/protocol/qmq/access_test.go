@@ -15,7 +15,7 @@ const secret = "a secret that is long enough"
 
 func exposed(c *config.Config) {
 	c.Listen = "0.0.0.0"
-	c.Access.Anonymous.Topics = []string{"open.*", "ns"}
+	c.Access.Anonymous.Topics = []string{"open.*", "TRANS_*"}
 	c.Access.Users = []config.User{
 		{Key: "root", Secret: secret, Administrator: true},
 		{Key: "billing", Secret: secret, Consume: config.Scope{Topics: []string{"*"}, Groups: []string{"billing"}}},
@@ -39,7 +39,7 @@ func TestOnlyWhatIsOpenByNameCanBeReached(t *testing.T) {
 		require.Contains(t, results[0].Remark, "access.anonymous")
 	}
 	for _, named := range [][2]string{
-		{"closed", "g"}, {"%RETRY%closed%g", "g"}, {"open.a", "billing"}, {"open.a", "billing@10.0.0.1"},
+		{"closed", "g"}, {"TRANS_CHECK_MAX_TIME_TOPIC", "g"}, {"%RETRY%closed%g", "g"}, {"open.a", "billing"}, {"open.a", "billing@10.0.0.1"},
 		{"%DEAD_RETRY%open.a%billing", "g"}, {"%RETRY%billing", "g"}, {"%DLQ%billing", "g"}, {"%DLQ%g@closed", "g"},
 	} {
 		c := s.consumer(named[0], named[1], "c")

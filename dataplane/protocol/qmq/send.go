@@ -104,13 +104,7 @@ func (s *sender) take() error {
 var emptyBody = store.AppendPair(nil, wire.KeyCreateTime, "")
 
 func (s *sender) allowSend() error {
-	if err := subjectRule.check(s.message.Subject); err != nil {
-		return err
-	}
-	if s.server.opts.Reserved(s.topic) {
-		return fmt.Errorf("%w: subject %s is the broker's own and takes no sends", errName, s.topic)
-	}
-	return denial(s.who.SendBytes(s.topic))
+	return cmp.Or(subjectRule.check(s.message.Subject), s.server.checkReserved(s.topic), denial(s.who.SendBytes(s.topic)))
 }
 
 func (s *sender) submit() {

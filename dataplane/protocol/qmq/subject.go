@@ -134,11 +134,21 @@ func (t target) start() store.Start {
 
 // allow checks the right to consume t's subject as a group, and to see what its owner has failed on.
 func (c *session) allow(t target, group string) error {
+	if err := c.server.checkReserved([]byte(t.base)); err != nil {
+		return err
+	}
 	err := cmp.Or(c.who.Read(t.base), c.allowGroup(group))
 	if err == nil && t.lane != ordinary && t.owner != group {
 		err = c.allowGroup(t.owner)
 	}
 	return denial(err)
+}
+
+func (s *Server) checkReserved(topic []byte) error {
+	if s.opts.Reserved(topic) {
+		return fmt.Errorf("%w: subject %s is the broker's own", errName, string(topic))
+	}
+	return nil
 }
 
 func (c *session) allowGroup(group string) error {
