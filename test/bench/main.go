@@ -71,7 +71,7 @@ func parseFlags() (options, error) {
 	for name := range strings.SplitSeq(*names, ",") {
 		i := slices.IndexFunc(peers, func(p peer) bool { return p.name == name })
 		if i < 0 {
-			return o, fmt.Errorf("-peers: %q is not one of %s or millrace-unindexed", name, flag.Lookup("peers").DefValue)
+			return o, fmt.Errorf("-peers: %q is not one of %s, millrace-qmq or millrace-unindexed", name, flag.Lookup("peers").DefValue)
 		}
 		o.peers = append(o.peers, peers[i])
 	}

@@ -28,6 +28,7 @@ const (
 var peers = []peer{
 	{name: millraceName, install: installMillrace},
 	{name: "millrace-unindexed", install: installUnindexed},
+	{name: "millrace-qmq", install: installMillraceForQMQ},
 	{name: jetStreamName, install: installJetStream},
 	{name: "rocketmq", jvm: true, install: installRocketMQ},
 }

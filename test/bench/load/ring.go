@@ -46,8 +46,8 @@ func (r *ring) stamp(seq, most int64, now time.Time) (frames []byte, count int64
 	count = min(most, r.slots-slot, int64(writeBytes/r.frameBytes+1))
 	frames = r.frames[int(slot)*r.frameBytes:][:int(count)*r.frameBytes]
 	for rest := frames; len(rest) > 0; rest, seq = rest[r.frameBytes:], seq+1 {
-		r.wire.Stamp(rest, seq, now)
 		binary.BigEndian.PutUint64(rest[r.bodyAt:], uint64(seq))
+		r.wire.Stamp(rest, seq, now) // last, since it may take a checksum
 	}
 	return frames, count
 }

@@ -18,6 +18,7 @@ const (
 	NameServerPort = ":9876"
 	BrokerPort     = ":10911"
 	VIPPort        = ":10909"
+	QMQPort        = ":20881"
 	CATPort        = ":2280"
 	HTTPPort       = ":8080"
 	PeerPort       = ":7700"
