@@ -39,7 +39,7 @@ func TestDataDirInUse(t *testing.T) {
 
 func TestPortInUse(t *testing.T) {
 	t.Parallel()
-	for _, port := range []string{server.NameServerPort, server.BrokerPort, server.VIPPort, server.CATPort, server.HTTPPort} {
+	for _, port := range []string{server.NameServerPort, server.BrokerPort, server.VIPPort, server.QMQPort, server.CATPort, server.HTTPPort} {
 		t.Run(port[1:], func(t *testing.T) {
 			s := newServer(t, t.TempDir())
 			squatter, err := net.Listen("tcp", s.Host+port)
