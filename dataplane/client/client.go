@@ -202,6 +202,8 @@ func (c *cluster) verdict(p *peer, request *remoting.Command, began time.Time, r
 	}
 	if err != nil {
 		err = fmt.Errorf("%s: %w", p.RemoteAddr(), err)
+	} else if _, paused := reply.Fields.Get(wire.PausedField); paused {
+		err = pausedError{reply.Err()}
 	} else {
 		err = reply.Err()
 	}

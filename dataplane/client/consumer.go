@@ -103,7 +103,7 @@ func (c *Consumer) subscribe(ctx context.Context, brokers []string) (outage erro
 	for _, broker := range brokers {
 		_, err := c.cluster.callBroker(ctx, c.via(broker), c.popRequest(Queue{Topic: c.opts.Topic, Broker: broker}, 0, 0), 0)
 		switch {
-		case err == nil || foundNothing(err):
+		case err == nil || foundNothing(err) || isPaused(err):
 			reached = true
 		case mayPass(err):
 			outage = err
@@ -122,7 +122,7 @@ func (c *Consumer) via(broker string) Queue { return Queue{Topic: c.retryTopic, 
 // Run calls handler for each message until ctx ends or Close is called. From then on it starts no handler, gives
 // back what it had fetched ahead, and returns once the running handlers have returned and the server has their results.
 //
-// It outlasts outages. It returns an error if the server refuses the consumer, or if the last acks
+// It outlasts outages, and a pause of its group. It returns an error if the server refuses the consumer, or if the last acks
 // cannot be delivered. Handlers get the values of ctx, but not its end.
 func (c *Consumer) Run(ctx context.Context, handler Handler) error {
 	if !c.running.CompareAndSwap(false, true) {

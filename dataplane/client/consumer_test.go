@@ -1,114 +1,19 @@
 package client_test
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"net"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace/millrace/dataplane/client"
-	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
-	"github.com/millrace/millrace/dataplane/transport"
 )
-
-// patience is used up only by a test that fails.
-const patience = time.Minute
-
-// consume runs a member of group g, on topic t unless opts name another. stop returns what Run does.
-func (r *rig) consume(cfg client.Config, opts client.ConsumerOptions, handler client.Handler) (stop func() error) {
-	opts.Topic, opts.Group, opts.FromStart = cmp.Or(opts.Topic, "t"), "g", true
-	consumer, err := client.NewConsumer(r.t.Context(), cfg, opts)
-	require.NoError(r.t, err)
-	ctx, cancel := context.WithCancel(r.t.Context())
-	ended := make(chan error, 1)
-	go func() { ended <- consumer.Run(ctx, handler) }()
-	stop = sync.OnceValue(func() error {
-		defer consumer.Close()
-		cancel()
-		return <-ended
-	})
-	r.t.Cleanup(func() { _ = stop() })
-	return stop
-}
-
-func (r *rig) sendAll(bodies []string) {
-	for _, body := range bodies {
-		require.NoError(r.t, r.producer.SendAsync(r.t.Context(), message(body), nil))
-	}
-	require.NoError(r.t, r.producer.Flush(r.t.Context()))
-}
-
-// inbox is a handler that passes its messages to the test.
-type inbox chan client.Delivery
-
-func newInbox() inbox { return make(inbox, 20_000) }
-
-func (in inbox) handle(_ context.Context, d *client.Delivery) error {
-	in <- *d
-	return nil
-}
-
-// hold keeps each message until its context ends.
-func (in inbox) hold(ctx context.Context, d *client.Delivery) error {
-	in <- *d
-	<-ctx.Done()
-	return context.Cause(ctx)
-}
-
-func take[T any](t *testing.T, from chan T, n int) (all []T) {
-	t.Helper()
-	for timeout := time.After(patience); len(all) < n; {
-		select {
-		case v := <-from:
-			all = append(all, v)
-		case <-timeout:
-			require.FailNow(t, "too few came", "%d of %d", len(all), n)
-		}
-	}
-	return all
-}
-
-// cable is a network that a test can cut, which is all that a server sees of a consumer's death.
-type cable struct {
-	mu      sync.Mutex
-	severed bool
-	sockets []net.Conn
-}
-
-func (c *cable) lay(cfg client.Config) client.Config {
-	cfg.RetryFor = 10 * time.Millisecond
-	cfg.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.severed {
-			return nil, &net.OpError{Op: "dial", Net: network, Err: syscall.ENETDOWN}
-		}
-		socket, err := new(net.Dialer).DialContext(ctx, network, address)
-		if err == nil {
-			c.sockets = append(c.sockets, socket)
-		}
-		return socket, err
-	}
-	return cfg
-}
-
-func (c *cable) sever(severed bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, socket := range c.sockets {
-		socket.Close()
-	}
-	c.severed, c.sockets = severed, nil
-}
 
 func TestAConsumerKilledWhileHoldingMessagesLosesNone(t *testing.T) {
 	r := newRig(t)
@@ -128,14 +33,10 @@ func TestAConsumerKilledWhileHoldingMessagesLosesNone(t *testing.T) {
 
 func TestTwoHundredConsumersShareOneQueue(t *testing.T) {
 	r := newRig(t)
-	p, err := remoting.NewEndpoint(env.System(), remoting.Options[struct{}]{}).Dial(t.Context(), new(net.Dialer).DialContext, r.server.NameServer)
-	require.NoError(t, err)
-	defer p.Close(transport.ReasonShutdown)
-	reply, err := p.Call(t.Context(), &remoting.Command{Code: wire.SendMessageV2, Body: []byte("makes the topic"), Fields: remoting.Fields{
+	r.call(&remoting.Command{Code: wire.SendMessageV2, Body: []byte("makes the topic"), Fields: remoting.Fields{
 		remoting.String("b", "t"), remoting.String("c", wire.AutoCreateTopic), remoting.Int("d", 1),
 		remoting.Int("e", 0), remoting.Int("f", 0), remoting.Int("g", 0), remoting.Int("h", 0),
-	}}, patience)
-	require.NoError(t, cmp.Or(err, reply.Err()))
+	}})
 	want := numbers(2000)
 	r.sendAll(want)
 
@@ -356,4 +257,15 @@ func TestANewGroupBeginsAtTheEndAndCloseEndsRun(t *testing.T) {
 	require.NoError(t, <-ended)
 	require.Empty(t, handled)
 	require.ErrorIs(t, consumer.Run(t.Context(), handled.handle), client.ErrClosed)
+}
+
+func TestAConsumerWaitsWhileItsGroupIsPaused(t *testing.T) {
+	r := newRig(t)
+	r.send("a")
+	r.call(&remoting.Command{Code: wire.UpdateAndCreateSubscriptionGroup, Body: []byte(`{"groupName":"g","consumeEnable":false}`)})
+	handled, notices := newInbox(), make(chan error, 10)
+	r.consume(r.config, client.ConsumerOptions{Notice: func(err error) { notices <- err }}, handled.handle)
+	require.ErrorContains(t, take(t, notices, 1)[0], "group g is paused")
+	r.call(&remoting.Command{Code: wire.UpdateAndCreateSubscriptionGroup, Body: []byte(`{"groupName":"g","consumeEnable":true}`)})
+	require.Equal(t, []string{"a"}, r.bodies(take(t, handled, 1)))
 }

@@ -63,7 +63,7 @@ func (s *shift) poll(ctx context.Context, from Queue, out *outbox) {
 			s.noteHealth(from, nil)
 			delay = minRetryDelay
 		case ctx.Err() != nil:
-		case mayPass(err):
+		case mayPass(err) || isPaused(err):
 			s.noteHealth(from, err)
 			s.cluster.sleep(ctx, delay)
 			delay = min(2*delay, maxRetryDelay)

@@ -47,6 +47,14 @@ func (c *cluster) sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
+// pausedError is a refusal that lasts until an administrator lifts it.
+type pausedError struct{ error }
+
+func isPaused(err error) bool {
+	_, paused := errors.AsType[pausedError](err)
+	return paused
+}
+
 func mayPass(err error) bool {
 	if err == nil {
 		return false

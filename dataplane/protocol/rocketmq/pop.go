@@ -117,6 +117,13 @@ func (r *popReceiver) Receive(delivery *store.Delivery, err error) {
 		r.giveBack(delivery)
 		return
 	}
+	if errors.Is(err, store.ErrForbidden) {
+		reply := remoting.BeginReply(nil, r.ticket, wire.NoPermission, err.Error())
+		reply.Int(wire.PausedField, 1)
+		r.Queue(reply.End(nil))
+		r.Flush()
+		return
+	}
 	if err = refusal(err); err == nil {
 		err = r.reply(delivery)
 	}

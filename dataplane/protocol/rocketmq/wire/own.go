@@ -13,6 +13,9 @@ const (
 	EndPops remoting.Code = 30003
 )
 
+// PausedField marks the refusal of a pop that is an administrator's doing, and not for lack of a right.
+const PausedField = "paused"
+
 // MaxResent bounds the offsets of one ResendDeadLetters.
 const MaxResent = 4096
 

@@ -3,6 +3,8 @@ package cluster_test
 import (
 	"context"
 	"errors"
+	"net"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -63,4 +65,32 @@ func TestTheGoConsumerAndItsDeadLettersSpanGroups(t *testing.T) {
 	_, err = letters.Resend(ctx, places...)
 	require.NoError(t, err)
 	require.Equal(t, "a", <-handled)
+}
+
+func TestTheGoProducerPassesOverAGroupThatIsSilent(t *testing.T) {
+	t.Parallel()
+	a := startGroup(t, "a")
+	b := startGroup(t, "b", a)
+	a.dial().ok(send("t", "x"))
+	awaitRoute(t, "t", "a:r1w1 b:r1w1", a)
+	thawed := make(chan struct{})
+	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+		if strings.HasPrefix(address, b.config.Listen+":") {
+			<-thawed
+		}
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}
+	producer := client.NewProducer(client.Config{Server: a.config.Listen + ":9876", Dial: dial}, client.ProducerOptions{})
+	require.Eventually(t, func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		for range 4 {
+			if _, err := producer.Send(ctx, client.Message{Topic: "t", Body: []byte("x")}); err != nil {
+				return false
+			}
+		}
+		return true
+	}, patience, 10*time.Millisecond)
+	close(thawed)
+	require.NoError(t, producer.Close())
 }
