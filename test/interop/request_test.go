@@ -21,7 +21,7 @@ func TestRequestAndReply(t *testing.T) {
 		answer := func(request rmq.Message) []byte { return slices.Concat([]byte("to "), request.Body) }
 		confirmed := make(chan error, 2)
 		w.subscribeWith(c, rmq.ConsumerOptions{}, func(d rmq.Delivery) bool {
-			if reply := d.Message; name(reply) != name(first) {
+			if reply := d.Message; reply.Properties["REPLY_TO_CLIENT"] != "" {
 				reply.Body = answer(reply)
 				_, err := responder.producer.Send(rmq.Reply, reply)
 				confirmed <- err
@@ -29,7 +29,12 @@ func TestRequestAndReply(t *testing.T) {
 			return true
 		}).await(first)
 
-		requester, _ := w.sender(c).producer.(rmq.Producer)
+		s := w.sender(c)
+		if *useApache { // which knows a Go requester only from its first heartbeat
+			s.sendEach(w.message(10))
+			time.Sleep(3 * time.Second)
+		}
+		requester, _ := s.producer.(rmq.Producer)
 		for _, request := range []rmq.Message{w.message(100), w.message(5000)} {
 			w.ledger.record([]rmq.Message{request})
 			reply, err := requester.Request(request)

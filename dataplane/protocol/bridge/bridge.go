@@ -41,7 +41,7 @@ func AppendID(dst []byte, m *store.Stored) []byte {
 // directive reports whether RocketMQ's brokers or clients act on a property. Those never cross.
 func directive(name string) bool {
 	switch name {
-	case rmq.PropertyUniqueKey, rmq.PropertyTags, rmq.PropertyWait, rmq.PropertyCluster, rmq.PropertyDelayLevel,
+	case rmq.PropertyUniqueKey, rmq.PropertyTags, rmq.PropertyWait, rmq.PropertyCluster, rmq.PropertyRegion, rmq.PropertyDelayLevel,
 		rmq.PropertyDelaySeconds, rmq.PropertyDelayMillis, rmq.PropertyDeliverMillis, rmq.PropertyRetryTopic,
 		rmq.PropertyOriginMessageID, rmq.PropertyRealTopic, rmq.PropertyRealQueueID, rmq.PropertyTransaction,
 		rmq.PropertyProducerGroup, rmq.PropertyPopReceipt, "1ST_POP_TIME", "MIN_OFFSET", "MAX_OFFSET",

@@ -20,7 +20,7 @@ func unpackTicket(packed uint64) remoting.Ticket {
 	return remoting.Ticket{Opaque: int32(packed), Header: remoting.HeaderType(packed >> 32), OneWay: packed>>40 != 0}
 }
 
-var traceFields = remoting.Prepare(remoting.String("MSG_REGION", "DefaultRegion"), remoting.String("TRACE_ON", "true"))
+var traceFields = remoting.Prepare(remoting.String(wire.PropertyRegion, wire.DefaultRegion), remoting.String("TRACE_ON", "true"))
 
 // sendConfirmer answers a send with where its messages went.
 type sendConfirmer struct{ *peer }

@@ -67,7 +67,7 @@ func importProperties(m *store.Message, properties wire.Properties, buf []byte) 
 		case wire.PropertyDelayLevel:
 			d.delayLevel = value
 			continue
-		case wire.PropertyWait, wire.PropertyCluster, wire.PropertyPopReceipt:
+		case wire.PropertyWait, wire.PropertyCluster, wire.PropertyRegion, wire.PropertyPopReceipt:
 			continue
 		case wire.PropertyTransaction:
 			d.transaction, _ = strconv.ParseBool(string(value))
@@ -152,6 +152,7 @@ func (x *exporter) export(messages []store.Stored, from store.QueueName, host ne
 		for name, value := range m.Properties.All() {
 			x.properties = wire.AppendProperty(x.properties, name, value)
 		}
+		x.properties = wire.AppendProperty(x.properties, wire.PropertyRegion, wire.DefaultRegion)
 		x.properties = wire.AppendProperty(x.properties, wire.PropertyCluster, cluster)
 		x.records, err = wire.AppendRecord(x.records, &wire.Record{
 			Topic: topic, QueueID: int32(from.Queue), QueueOffset: int64(m.Offset), Locator: int64(m.Position),

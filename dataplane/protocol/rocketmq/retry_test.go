@@ -15,7 +15,7 @@ func TestSendBackRetriesAndThenGivesUp(t *testing.T) {
 	s := newServer(t)
 	c := s.dial()
 	originID := field(c.ok(send("t", "poison", "UNIQ_KEY", "id", "TAGS", "a", "TIMER_DELIVER_MS", "1")), "msgId")
-	want := properties("UNIQ_KEY", "id", "TAGS", "a", "RETRY_TOPIC", "t", "ORIGIN_MESSAGE_ID", originID, "CLUSTER", "DefaultCluster")
+	want := properties("UNIQ_KEY", "id", "TAGS", "a", "RETRY_TOPIC", "t", "ORIGIN_MESSAGE_ID", originID, "MSG_REGION", "DefaultRegion", "CLUSTER", "DefaultCluster")
 	m := c.record("t", 0)
 	for i, wait := range []time.Duration{10 * time.Second, 30 * time.Second} {
 		due := s.clock.Now().Add(wait).UnixMilli()

@@ -67,7 +67,7 @@ func TestAMessageComesBackAsItWasSent(t *testing.T) {
 			require.Equal(t, []wire.Record{{
 				Topic: []byte("t"), QueueID: 3, QueueOffset: int64(offset), Locator: got[0].Locator, Flag: -7, SysFlag: zstd,
 				BornMillis: 12345, BornHost: c.LocalAddr(), StoreMillis: s.clock.Now().UnixMilli(), StoreHost: s.brokerAddr(),
-				Body: []byte(body), Properties: properties("UNIQ_KEY", "id", "TAGS", "标签", "KEYS", "k1 k2", "CLUSTER", "DefaultCluster"),
+				Body: []byte(body), Properties: properties("UNIQ_KEY", "id", "TAGS", "标签", "KEYS", "k1 k2", "MSG_REGION", "DefaultRegion", "CLUSTER", "DefaultCluster"),
 			}}, got)
 			for key, want := range map[string]string{
 				"msgId":   fmt.Sprintf("7F000001%08X%016X", s.brokerAddr().Port(), got[0].Locator),

@@ -37,7 +37,10 @@ const (
 
 	PropertyCheckAfterSeconds = "CHECK_IMMUNITY_TIME_IN_SECONDS"
 	PropertyChecks            = "TRANSACTION_CHECK_TIMES"
-	PropertyReplyTo           = "REPLY_TO_CLIENT"
+	// Without a PropertyRegion in a message, Java 5.x does not trace its consumption.
+	PropertyRegion  = "MSG_REGION"
+	DefaultRegion   = "DefaultRegion"
+	PropertyReplyTo = "REPLY_TO_CLIENT"
 )
 
 // MessageQueue names a queue of one broker.
