@@ -14,10 +14,8 @@ import (
 )
 
 const (
-	// A save comes early once unsaved counts hold maxUnsavedBytes of memory, or once a
-	// restart would have to replay maxReplayBytes of frames, about a second's work.
-	maxUnsavedBytes = 32 << 20
-	maxReplayBytes  = 128 << 20
+	// maxReplayBytes of frames bring a save forward: replaying them is about a second's work.
+	maxReplayBytes = 128 << 20
 	// maxJobs are decoded before the tasks take them.
 	maxJobs = 512
 	// maxKeptNodes is the room of a tree that is kept for the next.
@@ -91,7 +89,7 @@ func (a *analysis) addBlock(b *block, next wal.Address) error {
 func (a *analysis) saveIsDue() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.replayBytes >= maxReplayBytes || a.unsaved.bytes.Load() >= maxUnsavedBytes
+	return a.replayBytes >= maxReplayBytes || a.unsaved.bytes.Load() >= a.unsaved.maxBytes
 }
 
 // nextJob returns a job with an empty tree, which queue must be given next.

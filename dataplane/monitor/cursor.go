@@ -50,6 +50,7 @@ func (m *Monitor) saveIfDue() error {
 			return nil
 		}
 	}
+	m.metrics.earlySaves.Inc()
 	defer nudge(m.hurry)
 	_, _, err := m.analysis.save()
 	return err

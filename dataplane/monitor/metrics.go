@@ -12,6 +12,7 @@ const metricPrefix = "millrace_monitor_"
 type metrics struct {
 	factory                   promauto.Factory
 	pushBacks, earlyDeletions prometheus.Counter
+	earlySaves                prometheus.Counter
 	overflows                 *prometheus.CounterVec
 }
 
@@ -25,6 +26,7 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 		factory:        f,
 		pushBacks:      f.NewCounter(counter("push_backs_total", "Times that ingest waited for the disk.")),
 		earlyDeletions: f.NewCounter(counter("early_deleted_segments_total", "Segments of traces deleted before their retention, for lack of room.")),
+		earlySaves:     f.NewCounter(counter("early_saves_total", "Saves of reports that memory or the length of a replay brought forward.")),
 		overflows:      f.NewCounterVec(counter("overflows_total", "Entries that a limit sent to OTHERS."), []string{"limit"}),
 	}
 }

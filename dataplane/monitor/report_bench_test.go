@@ -31,13 +31,18 @@ func BenchmarkReport(b *testing.B) {
 	b.Chdir(b.TempDir())
 	h := newHarness(b, func(h *harness) { h.env.FS, h.opts.MaxBytes = vfs.Default, 0 })
 	random := rand.New(rand.NewPCG(1, 1))
+	names := make([]string, *benchNames-1)
+	for n := range names {
+		names[n] = fmt.Sprint("shop.task-", n)
+	}
+	children := make([]cattest.Node, 0, len(names))
 	sendRounds := func(rounds int) {
 		for round := range rounds {
 			at := h.clock.Now().Add(-time.Duration(round%30) * time.Minute)
-			root := cattest.Node{At: at, Type: "Job", Name: "round", Status: "0"}
-			for n := range *benchNames - 1 {
+			root := cattest.Node{At: at, Type: "Job", Name: "round", Status: "0", Children: children}
+			for _, name := range names {
 				root.Children = append(root.Children, cattest.Node{
-					At: at, Type: "Task", Name: fmt.Sprint("shop.task-", n), Status: []string{"0", "500"}[random.IntN(100)/99],
+					At: at, Type: "Task", Name: name, Status: []string{"0", "500"}[random.IntN(100)/99],
 					Duration: time.Duration(float64(20*time.Millisecond) * math.Exp(random.NormFloat64())),
 				})
 			}

@@ -3,6 +3,8 @@ package monitor
 import (
 	"iter"
 	"maps"
+	"math"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -32,9 +34,17 @@ const (
 	nameBytes   = 64 + analyzer.MaxLabelBytes
 	domainBytes = 256
 	tableBytes  = 640
-	// crowdedBytes is reached only within one block, by a huge tree of distinct names.
-	crowdedBytes = 2 * maxUnsavedBytes
 )
+
+// unsavedBudget returns how much memory of counts brings a save forward. A server whose
+// active rows need more saves all the time, so it takes its share of GOMEMLIMIT, if that is set.
+func unsavedBudget() int64 {
+	const least, most = 32 << 20, 256 << 20
+	if limit := debug.SetMemoryLimit(-1); limit != math.MaxInt64 {
+		return min(max(limit/16, least), most)
+	}
+	return least
+}
 
 // unsaved holds the counts since the last save. Its lookups are by the bytes that a
 // client sent, so that a known domain costs no allocation. Tasks may call excludes,
@@ -42,6 +52,7 @@ const (
 type unsaved struct {
 	store     *store
 	overflows prometheus.Counter
+	maxBytes  int64
 	bytes     atomic.Int64
 
 	mu       sync.Mutex
@@ -74,7 +85,7 @@ type table struct {
 }
 
 func newUnsaved(s *store, overflows prometheus.Counter) *unsaved {
-	u := &unsaved{store: s, overflows: overflows}
+	u := &unsaved{store: s, overflows: overflows, maxBytes: unsavedBudget()}
 	u.reset()
 	return u
 }
@@ -151,7 +162,8 @@ func (u *unsaved) add(r *reports, a *analyzer.Analyzer, e *analyzer.Entry) {
 		t, grown = a.NewTable(), tableBytes
 		r.tables = append(r.tables, table{a, t})
 	}
-	grown += t.Add(e, u.bytes.Load() >= crowdedBytes)
+	// Only a huge tree of distinct names goes so far past the budget, before a save can come.
+	grown += t.Add(e, u.bytes.Load() >= 2*u.maxBytes)
 	r.mu.Unlock()
 	if grown != 0 {
 		u.bytes.Add(int64(grown))
