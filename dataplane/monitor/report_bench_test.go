@@ -52,9 +52,14 @@ func BenchmarkReport(b *testing.B) {
 	}
 	hours := *benchDays * 24
 	h.clock.Advance(30 * time.Minute)
-	for range hours {
-		sendRounds(*benchCalls)
-		h.clock.Advance(time.Hour)
+	for left := hours; left > 0; {
+		step := 1
+		if h.clock.Now().Hour() == 0 && left >= 24 { // gives the day the same rollup, sooner
+			step = 24
+		}
+		sendRounds(step * *benchCalls)
+		left -= step
+		h.clock.Advance(time.Duration(step) * time.Hour)
 		require.NoError(b, h.Keep())
 	}
 	for range 4 {
