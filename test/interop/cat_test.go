@@ -95,6 +95,15 @@ func TestCATJavaClient(t *testing.T) {
 	runProgram(t, shop)
 
 	b.eventually(func() error { return b.shopReported("java-shop", since) })
+	b.eventually(func() error {
+		rows, err := b.server.API().Report("transaction", "java-shop", since)
+		rows = slices.DeleteFunc(rows, func(r server.Row) bool { return r.Type != "Import" })
+		want := []server.Row{{Type: "Import", Name: "file", Count: 1, Failures: 1}, {Type: "Import", Name: "job", Count: 1, Failures: 1}, {Type: "Import", Name: "row", Count: 6000}}
+		if err == nil && !slices.Equal(rows, want) {
+			return fmt.Errorf("the truncated tree gives %+v, want %+v", rows, want)
+		}
+		return err
+	})
 	trace := b.failedPurchase("java-shop", since) // the callee's tree was sent before it
 	require.Len(t, trace.Related, 1)
 	callee := trace.Related[0]

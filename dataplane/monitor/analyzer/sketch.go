@@ -36,6 +36,8 @@ const (
 func (b bin) bucket() int   { return int(b >> binCallBits) }
 func (b bin) calls() uint64 { return uint64(b & maxBinCalls) }
 
+func (b *bin) add(calls uint64) { *b += bin(min(calls, maxBinCalls-b.calls())) }
+
 func (b bin) micros() float64 {
 	if b.bucket() == 0 {
 		return 0
@@ -47,25 +49,18 @@ func (b bin) micros() float64 {
 // either sort as they merge or take kilobytes for a single call.
 type sketch []bin
 
-// add counts calls in a bucket, and returns its place. The search starts from near, a place
-// in the sketch, and is over at once if all buckets in between are in use.
-func (s *sketch) add(bucket int, calls uint64, near int) int {
-	bins, empty := *s, bin(bucket)<<binCallBits
-	if near >= len(bins) {
-		near, _ = slices.BinarySearch(bins, empty)
-	} else if far := min(max(near+bucket-bins[near].bucket(), 0), len(bins)-1); bins[far].bucket() == bucket {
-		near = far
-	} else {
-		from := min(near, far)
-		near, _ = slices.BinarySearch(bins[from:max(near, far)+1], empty)
-		near += from
+// add counts calls in a bucket.
+func (s *sketch) add(bucket int, calls uint64) {
+	place, _ := slices.BinarySearch(*s, bin(bucket)<<binCallBits)
+	s.addAt(place, bucket, calls)
+}
+
+// addAt is add, given the place of the first bin that is not below the bucket.
+func (s *sketch) addAt(place, bucket int, calls uint64) {
+	if place == len(*s) || (*s)[place].bucket() != bucket {
+		*s = slices.Insert(*s, place, bin(bucket)<<binCallBits)
 	}
-	if near == len(bins) || bins[near].bucket() != bucket {
-		bins = slices.Insert(bins, near, empty)
-		*s = bins
-	}
-	bins[near] += bin(min(calls, maxBinCalls-bins[near].calls()))
-	return near
+	(*s)[place].add(calls)
 }
 
 // encode appends two varints for each bin: its bucket less the one before | its calls.
@@ -78,18 +73,37 @@ func (s sketch) encode(dst []byte) []byte {
 	return dst
 }
 
+// merge is where a long range spends its time, so the usual bin takes no call.
 func (s *sketch) merge(encoded []byte) bool {
 	if len(*s) == 0 {
 		*s = slices.Grow(*s, len(encoded)/2)
 	}
-	r := field.NewReader(encoded)
-	for bucket, near := 0, 0; r.More(); {
-		step := r.Uvarint()
+	bins := *s
+	for bucket, place := 0, 0; len(encoded) > 0; {
+		var step, calls uint64
+		if len(encoded) >= 2 && encoded[0]|encoded[1] < 0x80 {
+			step, calls, encoded = uint64(encoded[0]), uint64(encoded[1]), encoded[2:]
+		} else {
+			r := field.NewReader(encoded)
+			if step, calls, encoded = r.Uvarint(), r.Uvarint(), r.Rest(); r.Failed() {
+				return false
+			}
+		}
 		if step > uint64(lastBucket-bucket) {
 			return false
 		}
 		bucket += int(step)
-		near = s.add(bucket, r.Uvarint(), near)
+		// Where every bucket is in use, the step leads straight to its bin.
+		if next := place + int(step); next < len(bins) && bins[next].bucket() == bucket {
+			bins[next].add(calls)
+			place = next
+			continue
+		}
+		for place < len(bins) && bins[place].bucket() < bucket {
+			place++
+		}
+		s.addAt(place, bucket, calls)
+		bins = *s
 	}
-	return !r.Failed()
+	return true
 }

@@ -49,7 +49,7 @@ func (s *spread) addWide(high, low uint64) {
 	s.squares = [2]uint64{s.squares[0] + high + carry, low}
 }
 
-func (s *spread) record(micros, count uint64) { s.sketch.add(bucketOf(micros), count, len(s.sketch)/2) }
+func (s *spread) record(micros, count uint64) { s.sketch.add(bucketOf(micros), count) }
 
 // encode appends: squares, high | squares, low | sketch.
 func (s *spread) encode(dst []byte) []byte {

@@ -31,7 +31,7 @@ func (t *Tree) MarkContinued() {
 		if depth > 0 {
 			lastChild = &t.Nodes[chain[depth-1]]
 		}
-		if !t.Nodes[i].looksOpen(lastChild) || t.timedInMillis() && !t.looksShort(i, int32(last)) {
+		if !t.Nodes[i].looksOpen(lastChild) || t.likelyFinished(i, int32(last)) {
 			return
 		}
 		t.Nodes[i].Continued = true
@@ -50,21 +50,20 @@ func (n *Node) looksOpen(lastChild *Node) bool {
 	return added == 0 || lastChild.Kind == Transaction && (added == -1 || added == lastChild.Micros)
 }
 
-// timedInMillis reports whether the tree is from the C client, in which a quick
-// transaction that has finished looks just like an open one.
-func (t *Tree) timedInMillis() bool {
-	return string(t.ThreadGroup) == "cat" && string(t.ThreadName) == "cat"
-}
+// quickMicros is a duration so short that the next call of its kind may be timed as none.
+const quickMicros = 100
 
-// looksShort reports whether transaction i, whose descendants reach up to end, has fewer
-// of them than the sibling before it, if that is its like, or else has any.
-func (t *Tree) looksShort(i, end int32) bool {
+// likelyFinished settles the doubt about a transaction that was too quick for its client's
+// clock, and so looks open. In a loop it has finished if it has as many descendants, which
+// reach up to end, as the one before it.
+func (t *Tree) likelyFinished(i, end int32) bool {
+	timedInMillis := string(t.ThreadGroup) == "cat" && string(t.ThreadName) == "cat" // the C client
 	n, sibling := &t.Nodes[i], i-1
 	for sibling > n.Parent && t.Nodes[sibling].Parent != n.Parent {
 		sibling--
 	}
-	if sibling > n.Parent && t.Nodes[sibling].Is(Transaction, string(n.Type), string(n.Name)) {
-		return end-i < i-sibling
+	if before := &t.Nodes[sibling]; sibling > n.Parent && before.Is(Transaction, string(n.Type), string(n.Name)) {
+		return (timedInMillis || n.Micros == 0 && before.Micros < quickMicros) && end-i >= i-sibling
 	}
-	return end-i > 1
+	return timedInMillis && end-i == 1
 }

@@ -27,6 +27,7 @@ func TestMarkContinued(t *testing.T) {
 		"two open in Java":       {"main", []Node{transaction(0, 1, 1999), transaction(1, 3, 4000), event(2, 7)}, []int{1, 2}},
 		"two open in old Java":   {"main", []Node{transaction(0, 1, 2000), transaction(1, 3, 4000), event(2, 7)}, []int{1, 2}},
 		"under a finished one":   {"main", []Node{transaction(0, 1, 2300), transaction(1, 3, 0)}, nil},
+		"a loop of quick calls":  {"main", []Node{transaction(0, 1, 1), transaction(0, 1, 0)}, nil},
 		"C: a quick call":        {"cat", []Node{transaction(0, 1, 0)}, nil},
 		"C: a wrapper":           {"cat", []Node{transaction(0, 1, 0), event(1, 1)}, []int{1}},
 		"C: a whole round":       {"cat", []Node{transaction(0, 1, 0), event(1, 1), transaction(0, 1, 0), event(3, 1)}, nil},

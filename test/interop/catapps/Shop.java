@@ -10,6 +10,7 @@ public class Shop {
         for (int i = 0; i < 50; i++) {
             browse(i % 10 == 0 ? "500" : Transaction.SUCCESS);
         }
+        importRows();
         buy();
         Thread.currentThread().join();
     }
@@ -22,6 +23,25 @@ public class Shop {
         query.complete();
         page.setStatus(status);
         page.complete();
+    }
+
+    /** Makes a tree that the client has to cut, at every depth. It fails, so that sampling keeps it. */
+    static void importRows() {
+        Transaction job = Cat.newTransaction("Import", "job");
+        Cat.logError(new IllegalArgumentException("a bad row"));
+        Transaction file = Cat.newTransaction("Import", "file");
+        for (int row = 0; row < 6000; row++) {
+            Transaction insert = Cat.newTransaction("Import", "row");
+            for (int cell = 0; cell < (row < 3000 ? 3 : 0); cell++) {
+                Cat.logEvent("Import", "cell");
+            }
+            insert.setStatus(Transaction.SUCCESS);
+            insert.complete();
+        }
+        file.setStatus("incomplete");
+        file.complete();
+        job.setStatus("incomplete");
+        job.complete();
     }
 
     /** Calls a service, which is another thread under another domain. */
