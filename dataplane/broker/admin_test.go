@@ -4,11 +4,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/jonboulle/clockwork"
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace/millrace/dataplane/broker"
 	"github.com/millrace/millrace/dataplane/broker/store"
 	"github.com/millrace/millrace/dataplane/cluster/catalogue"
+	"github.com/millrace/millrace/dataplane/env"
+	"github.com/millrace/millrace/dataplane/replica"
 )
 
 func (h *harness) putTopic(name string, queues int, settings catalogue.TopicSettings) {
@@ -211,4 +215,20 @@ func TestTrafficIsCountedOverWindows(t *testing.T) {
 	counts, _ := h.Counts()
 	require.EqualValues(t, 5, counts[broker.Flow{}].Messages)
 	require.EqualValues(t, 2, counts[broker.Flow{Kind: broker.Delivered}].Messages)
+}
+
+// BenchmarkCountingAPull is all that counting costs, since sends are counted from the size of their queues.
+func BenchmarkCountingAPull(b *testing.B) {
+	var lone loneLeader
+	disk := vfs.NewMem()
+	disk.TestingSetDiskUsage(vfs.DiskUsage{TotalBytes: gib, AvailBytes: gib})
+	host, err := broker.Start(env.Env{Clock: clockwork.NewRealClock(), FS: disk}, "broker", broker.Options{
+		Retention: time.Hour, Observer: &lone, Group: replica.Config{Name: "n0", Address: "127.0.0.1:0"},
+	})
+	require.NoError(b, err)
+	b.Cleanup(func() { require.NoError(b, host.Close()) })
+	page := make([]store.Stored, 32)
+	for b.Loop() {
+		lone.broker.CountMessages(broker.Flow{Kind: broker.Delivered, Topic: "orders", Group: "billing"}, page...)
+	}
 }

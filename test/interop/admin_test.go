@@ -160,28 +160,43 @@ func TestAdminQueries(t *testing.T) {
 
 func TestResetWhileConsuming(t *testing.T) {
 	t.Parallel()
-	each(t, allClients, func(t *testing.T, c rmq.Client) {
-		w := newWorld(t)
-		s := w.sender(c)
-		before := s.sendEach(w.messages(8)...)
-		time.Sleep(10 * time.Millisecond)
-		between := time.Now()
-		after := s.sendEach(w.messages(8)...)
-		in := w.subscribe(c, rmq.ConsumerOptions{})
-		in.await(append(before, after...)...)
-		w.awaitCommits(w.group)
-
-		w.admin("resetOffsetByTime", "-g", w.group, "-t", w.topic, "-s", strconv.FormatInt(between.UnixMilli(), 10))
-		w.eventually(func() error {
-			for _, m := range after {
-				if len(in.of(m)) < 2 {
-					return fmt.Errorf("%s has not come again", name(m))
-				}
-			}
-			return nil
+	for kind, c := range map[string]struct {
+		clients []client
+		options rmq.ConsumerOptions
+	}{
+		"push":      {allClients, rmq.ConsumerOptions{}},
+		"broadcast": {allClients, rmq.ConsumerOptions{Broadcast: true}},
+		"lite":      {javaClients, rmq.ConsumerOptions{LitePull: true}},
+	} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			each(t, c.clients, func(t *testing.T, client rmq.Client) { resetWhileConsuming(newWorld(t), client, c.options) })
 		})
-		for _, m := range before {
-			require.Len(t, in.of(m), 1)
+	}
+}
+
+func resetWhileConsuming(w *world, c rmq.Client, options rmq.ConsumerOptions) {
+	s := w.sender(c)
+	before := s.sendEach(w.messages(8)...)
+	time.Sleep(10 * time.Millisecond)
+	between := time.Now()
+	after := s.sendEach(w.messages(8)...)
+	in := w.subscribe(c, options)
+	in.await(append(before, after...)...)
+	if !options.Broadcast {
+		w.awaitCommits(w.group)
+	}
+
+	w.admin("resetOffsetByTime", "-g", w.group, "-t", w.topic, "-s", strconv.FormatInt(between.UnixMilli(), 10))
+	w.eventually(func() error {
+		for _, m := range after {
+			if len(in.of(m)) < 2 {
+				return fmt.Errorf("%s has not come again", name(m))
+			}
 		}
+		return nil
 	})
+	for _, m := range before {
+		require.Len(w.t, in.of(m), 1)
+	}
 }

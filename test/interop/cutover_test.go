@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -114,7 +115,11 @@ func TestCutover(t *testing.T) {
 	millrace := newServer(t, t.TempDir())
 	millrace.Flags = []string{"--config", settings}
 	require.NoError(t, millrace.Start(t.Context()))
-	t.Cleanup(func() { t.Logf("Millrace's output ends:\n%s", millrace.Tail()); millrace.Kill() })
+	t.Cleanup(func() {
+		if millrace.Kill(); t.Failed() {
+			t.Logf("Millrace's output ends:\n%s", millrace.Tail())
+		}
+	})
 	w.eventually(func() error {
 		if len(w.admin("topicStatus", "-t", w.topic).Rows(millraceBroker)) != queues {
 			return fmt.Errorf("the route of %s lacks Millrace", w.topic)
@@ -128,7 +133,7 @@ func TestCutover(t *testing.T) {
 	permit(host, "4")
 	w.eventually(func() error { return l.movedTo(millraceBroker) })
 	t.Log("all sends go to Millrace")
-	w.eventually(func() error { return w.drained(apacheBroker, groups) })
+	w.eventually(func() error { return w.apacheDrained(groups) })
 	t.Log("RocketMQ has drained")
 
 	permit(host, "6")
@@ -162,12 +167,16 @@ func TestCutover(t *testing.T) {
 	t.Logf("each of %d groups has consumed all %d confirmed messages, %d of them through Millrace", len(groups), len(l.confirmed), through)
 }
 
-// drained returns nil once no group lags in the topic's queues on a broker.
-func (w *world) drained(broker string, groups map[string][]*inbox) error {
+// apacheDrained returns nil once Apache's broker holds no delayed message, and no group lags there.
+func (w *world) apacheDrained(groups map[string][]*inbox) error {
+	level := w.admin("brokerStatus", "-b", w.host+server.BrokerPort).Value("scheduleMessageOffset_2")
+	if delivered, delayed, ok := strings.Cut(level, ","); !ok || delivered != delayed {
+		return fmt.Errorf("delivered and delayed messages: %q", level)
+	}
 	for group := range groups {
-		rows := slices.DeleteFunc(w.admin("consumerProgress", "-g", group).Rows(w.topic), func(row []string) bool { return row[1] != broker })
+		rows := slices.DeleteFunc(w.admin("consumerProgress", "-g", group).Rows(w.topic), func(row []string) bool { return row[1] != apacheBroker })
 		if lag := sumOfColumn(w.t, rows, 5); lag > 0 || len(rows) != queues {
-			return fmt.Errorf("group %s has %d messages to go in %d queues of %s", group, lag, len(rows), broker)
+			return fmt.Errorf("group %s has %d messages to go in %d queues of %s", group, lag, len(rows), apacheBroker)
 		}
 	}
 	return nil
