@@ -109,12 +109,12 @@ func TestAdminGroups(t *testing.T) {
 	require.Regexp(t, `\sJAVA\s+V\d`, connections)
 	require.Equal(t, "CLUSTERING", connections.Value("MessageModel"))
 	require.Equal(t, [][]string{{w.topic, "*"}}, connections.Rows(w.topic))
+	w.awaitCommits(w.group)
 	// With -s the broker asks the consumer which queues it has.
 	rows := w.admin("consumerProgress", "-g", w.group, "-s", "true").Rows(w.topic)
 	require.Len(t, rows, queues)
 	require.NotEqual(t, "N/A", rows[0][5])
 
-	w.awaitCommits(w.group)
 	in.close()
 	s.sendEach(w.messages(5)...)
 	w.awaitLag(w.group, 5)

@@ -29,12 +29,16 @@ func TestRequestAndReply(t *testing.T) {
 			return true
 		}).await(first)
 
-		s := w.sender(c)
-		if *useApache { // which knows a Go requester only from its first heartbeat
-			s.sendEach(w.message(10))
-			time.Sleep(3 * time.Second)
+		asking := w.senderWith(c, rmq.ProducerOptions{Group: w.group + "-requesters"})
+		if *useApache {
+			// Apache cannot reach a requester before its heartbeat, which goes only to brokers that it has used.
+			asking.send(rmq.Sync, first)
+			w.eventually(func() error {
+				_, err := w.tryAdmin("producerConnection", "-g", w.group+"-requesters", "-t", w.topic)
+				return err
+			})
 		}
-		requester, _ := s.producer.(rmq.Producer)
+		requester, _ := asking.producer.(rmq.Producer)
 		for _, request := range []rmq.Message{w.message(100), w.message(5000)} {
 			w.ledger.record([]rmq.Message{request})
 			reply, err := requester.Request(request)

@@ -26,15 +26,22 @@ func TestTransactions(t *testing.T) {
 		plain.sendEach(w.message(10))
 		in := w.subscribe(c, rmq.ConsumerOptions{})
 
-		var checked sync.Map
+		var checked, decided sync.Map
 		producer, err := c.TransactionProducer(rmq.ProducerOptions{NameServer: w.nameServer(), Group: w.group}, func(m rmq.Message, asked bool) rmq.Decision {
 			if asked {
 				assert.NoError(t, w.ledger.check(m))
 				assert.Equal(t, w.topic, m.Topic)
 				checked.Store(name(m), true)
 			}
-			assert.Empty(t, in.of(m), "%s has arrived before its producer has decided", name(m))
-			return rmq.Decision(m.Properties[fmt.Sprint(asked)])
+			// A broker may ask again before it has seen the answer.
+			if _, again := decided.Load(name(m)); !again {
+				assert.Empty(t, in.of(m), "%s has arrived before its producer has decided", name(m))
+			}
+			decision := rmq.Decision(m.Properties[fmt.Sprint(asked)])
+			if decision != rmq.Unknown {
+				decided.Store(name(m), true)
+			}
+			return decision
 		})
 		require.NoError(t, err)
 		defer func() { assert.NoError(t, producer.Close()) }()
@@ -52,6 +59,8 @@ func TestTransactions(t *testing.T) {
 		in.await(plain.sendEach(w.messages(queues)...)...)
 		in.lacks(rolledBack, rolledBackLater)
 		require.Len(t, in.of(committed), 1)
-		require.Len(t, in.of(committedLater), 1)
+		if !*useApache { // which publishes again for each answer
+			require.Len(t, in.of(committedLater), 1)
+		}
 	})
 }
