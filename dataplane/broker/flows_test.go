@@ -37,7 +37,9 @@ func TestSendsAreCountedByTopicAndProducer(t *testing.T) {
 	for edge, s := range h.TakeFlows().Sending {
 		got[edge] = [2]int64{s.Sent, s.Refused}
 	}
-	require.Equal(t, map[broker.Edge][2]int64{{"t", "shop"}: {7, 3}, {"t", "bank"}: {1, 0}, {"u", "shop"}: {1, 0}}, got)
+	require.Equal(t, map[broker.Edge][2]int64{
+		{Topic: "t", Client: "shop"}: {7, 3}, {Topic: "t", Client: "bank"}: {1, 0}, {Topic: "u", Client: "shop"}: {1, 0},
+	}, got)
 	require.Empty(t, h.TakeFlows().Sending)
 }
 
@@ -78,7 +80,9 @@ func TestAcksOfLeasesAreTimedFromTheSend(t *testing.T) {
 	places := h.lease(wantOf("", 0, 3)).places
 	for _, acked := range [][]store.Place{{places[2], places[0]}, places} {
 		h.clock.Advance(100 * time.Millisecond)
-		h.settle(func(c broker.Confirmer) error { return h.Ack(store.Acks{{Topic: "t", Group: "g", Places: acked}}, c, 0) })
+		h.settle(func(c broker.Confirmer) error {
+			return h.Ack(store.Acks{{Topic: "t", Group: "g", Places: acked}}, c, 0)
+		})
 	}
 	require.Equal(t, &broker.Consuming{Delivered: 3, Acked: 3, Timing: broker.Timing{TotalMillis: 400, ByMillis: map[int64]int64{100: 2, 200: 1}}}, h.TakeFlows().Consuming[groupEdge])
 }

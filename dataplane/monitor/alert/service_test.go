@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace/millrace/dataplane/config"
+	"github.com/millrace/millrace/dataplane/monitor/alert"
 	"github.com/millrace/millrace/dataplane/protocol/cat/cattest"
 )
 
@@ -84,8 +85,8 @@ func TestEachKindOfRule(t *testing.T) {
 		{alert: Heap, kind: heartbeat, domain: shop, name: heap, conditions: [{tests: {MaxVal: 90}}]},
 		{alert: Errors, kind: exception, domain: "*", name: Total, exclude: [Harmless], conditions: [{tests: {MaxVal: 1}}, {level: error, tests: {MaxVal: 2}}]},
 		{alert: Never, kind: event, domain: nobody, type: Login, conditions: [{tests: {MaxVal: 1}}]}`)
-	sql := func(name string, ms time.Duration) cattest.Node {
-		return cattest.Node{Type: "SQL", Name: name, Status: "0", Duration: ms * time.Millisecond}
+	sql := func(name string, ms int) cattest.Node {
+		return cattest.Node{Type: "SQL", Name: name, Status: "0", Duration: time.Duration(ms) * time.Millisecond}
 	}
 	heap := func(value int) cattest.Node {
 		return cattest.Node{Heartbeat: true, Type: "Heartbeat", Data: fmt.Sprintf(`<status><extension id="jvm"><extensionDetail id="heap" value="%d"/></extension></status>`, value)}
@@ -173,4 +174,22 @@ func TestReceivers(t *testing.T) {
 	s.clock.Advance(24 * time.Hour)
 	s.minute()
 	require.Empty(t, s.services[0].List().Alerts)
+}
+
+func TestAlertsPastTheLimitAreAProblem(t *testing.T) {
+	var rules string
+	for i := range 11 {
+		rules += fmt.Sprintf(`{alert: R%d, kind: exception, domain: "*", conditions: [{tests: {MaxVal: 1}}]},`, i)
+	}
+	s := newSet(t, 1, rules)
+	s.settings.Receivers = nil
+	var trees []cattest.Tree
+	for i := range alert.MaxAlerts / 10 {
+		trees = append(trees, cattest.Tree{Domain: fmt.Sprint("d", i), Root: cattest.Node{Event: true, At: noon, Type: "Error", Name: "Boom"}})
+	}
+	s.shards[0].Send(trees...)
+	s.minute()
+	list := s.services[0].List()
+	require.Len(t, list.Alerts, alert.MaxAlerts)
+	require.Equal(t, []string{"more alerts fire than the limit of 10000"}, list.Problems)
 }

@@ -72,7 +72,8 @@ func (c Call[Request, Reply]) Ask(ctx context.Context, s *Set, request Request, 
 			return nil, err
 		}
 	}
-	defer time.AfterFunc(time.Since(began)+s.opts.Patience, func() { cancel(errTooSlow) }).Stop()
+	deadline := time.AfterFunc(time.Since(began)+s.opts.Patience, func() { cancel(errTooSlow) })
+	defer deadline.Stop()
 	calls.Wait()
 	return answers, nil
 }

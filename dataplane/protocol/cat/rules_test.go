@@ -18,7 +18,7 @@ func TestTheFirstRuleForADomainSamplesOrBlocksIt(t *testing.T) {
 	ask := func(query string) io.Reader {
 		recorder, raw := httptest.NewRecorder(), new(bytes.Buffer)
 		router.ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, "/cat/s/router?"+query, nil))
-		require.NoError(t, recorder.Result().Write(raw)) //nolint:bodyclose // Write closes it
+		require.NoError(t, recorder.Result().Write(raw))
 		return raw
 	}
 	router.SetRules([]config.RouterRule{
