@@ -95,11 +95,11 @@ func (n *naive) callsOf(node cattest.Node) fact {
 		f.failures = 1
 	}
 	if isBatch(node) {
-		var sum, quick, slow time.Duration
-		var quickCalls, slowCalls int
+		var sum, quick, slow, quickCalls, slowCalls int
 		_, _ = fmt.Sscanf(node.Data, "@%d;%d;%d;%d,%d|%d,%d", &f.count, &f.failures, &sum, &quick, &quickCalls, &slow, &slowCalls)
-		f.sum = sum * time.Millisecond
-		f.durations = append(slices.Repeat([]time.Duration{quick * time.Millisecond}, quickCalls), slices.Repeat([]time.Duration{slow * time.Millisecond}, slowCalls)...)
+		ms := func(n int) time.Duration { return time.Duration(n) * time.Millisecond }
+		f.sum = ms(sum)
+		f.durations = append(slices.Repeat([]time.Duration{ms(quick)}, quickCalls), slices.Repeat([]time.Duration{ms(slow)}, slowCalls)...)
 	}
 	if node.Event || node.Heartbeat || node.Metric {
 		f.sum, f.durations = 0, nil

@@ -51,7 +51,7 @@ func TestNewSettingsApplyToLaterTreesOnly(t *testing.T) {
 func TestAPeriodOfADayFollowsTheZone(t *testing.T) {
 	for _, test := range []struct {
 		zone, start string
-		hours       time.Duration
+		hours       int
 	}{
 		{"Asia/Shanghai", "2027-01-02T00:00:00+08:00", 24},
 		{"America/New_York", "2027-03-14T00:00:00-05:00", 23},
@@ -62,7 +62,7 @@ func TestAPeriodOfADayFollowsTheZone(t *testing.T) {
 		start, err := time.Parse(time.RFC3339, test.start)
 		require.NoError(t, err)
 		h := newHarness(t, func(h *harness) { h.opts.Period.Duration, h.opts.Period.TimeZone = 24*time.Hour, test.zone })
-		end := start.Add(test.hours * time.Hour)
+		end := start.Add(time.Duration(test.hours) * time.Hour)
 		for _, at := range []time.Time{start, end.Add(-time.Second)} {
 			h.clock.Advance(at.Sub(h.clock.Now()))
 			require.Equal(t, []time.Time{start.UTC(), end.UTC()}, []time.Time{h.Status().PeriodStart, h.Status().PeriodEnd}, test.zone)

@@ -1,5 +1,7 @@
 package tree
 
+import "slices"
+
 // A client cuts a long tree into parts. Each part but the last ends in the event
 // RemoteCall/Next, and holds a copy of every transaction that was open at the cut:
 //
@@ -25,8 +27,7 @@ func (t *Tree) MarkContinued() {
 	for i := int32(last - 1); i > 0; i = t.Nodes[i].Parent {
 		chain = append(chain, i)
 	}
-	for depth := len(chain) - 1; depth >= 0; depth-- {
-		i := chain[depth]
+	for depth, i := range slices.Backward(chain) {
 		var lastChild *Node
 		if depth > 0 {
 			lastChild = &t.Nodes[chain[depth-1]]
