@@ -86,6 +86,9 @@ func TestAnyMemberServes(t *testing.T) {
 	require.Equal(t, first.address(), c.refresh().Brokers[0].Address)
 	p.send(message("s", "a"))
 	require.Equal(t, []string{"a"}, ids(c.pull()))
+	// More than a RocketMQ frame holds.
+	large := message("large", "m", slices.Repeat([]string{"k=" + strings.Repeat("x", 30_000)}, 20)...)
+	p.send(slices.Repeat([]wire.Message{large}, 30)...)
 	status, body := second.http("PUT", "/api/v1/qmq/offline?subject=s&group=off")
 	require.Equal(t, http.StatusNoContent, status, body)
 
