@@ -1,9 +1,11 @@
 package store
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 )
 
 func prepared(id string) Prepare {
@@ -80,4 +82,35 @@ func TestTransactionsAreBoundedAndGoWithTheirTopic(t *testing.T) {
 	m.write(2, DeleteTopic{Name: "t"}, CreateTopic{Name: "t", Spec: TopicSpec{Queues: 2}}, m.decision(1, Committed), Check{Position: 2})
 	require.Zero(t, m.Totals().Messages)
 	require.EqualValues(t, maxTwins-2, m.Undecided())
+}
+
+// Whether a transaction, a lock or a track has been through a checkpoint must not show in what follows.
+func TestAReplicaThatRestartsAgreesWithOneThatDoesNot(t *testing.T) {
+	delayed := keyed("t", "late", "")
+	delayed.DueAt = 1000
+	lock := Lock{Member: Member{Group: "g", Client: "c"}, Cohort: 1, Queues: []QueueName{mixedQueue}}
+	records := []Record{
+		prepared("id"), prepared("id"), prepared("other"), delayed, keyed("t", "plain", "key"),
+		Subscribe{Topic: "t", Group: "g"}, lock, Lock{Member: Member{Group: "g", Client: "d"}, Cohort: 2, Queues: lock.Queues}, SweepLocks{},
+		Attend{Topic: "t", Group: "g", Cohort: 1, Filter: AnyTag("a")}, Attend{Topic: "t", Group: "g", Cohort: 2, Filter: AnyTag("b"), Present: []CohortID{1}},
+		Commit{Group: "g", Queue: mixedQueue, Offset: 1, Cohort: 1}, Commit{Group: "g", Queue: mixedQueue, Offset: 1},
+		Check{Position: 3, NextAt: 50, Asked: true}, Decide{Position: 3}, Recall{DueAt: 1000, Position: 4, Topic: "t", ID: "late"},
+		Decide{Position: 1, Verdict: Committed, Send: keyed("t", "id", "")}, Decide{Position: 2, Verdict: CommittedWhenAsked, Send: keyed("t", "id", "")},
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		steady, restless := newMachine(t), newMachine(t)
+		defer steady.close()
+		defer restless.close()
+		for i, record := range slices.Concat(records[:6], rapid.SliceOfN(rapid.SampledFrom(records), 0, 20).Draw(t, "records")) {
+			steady.write(int64(i), record)
+			if restless.write(int64(i), record); i%5 == 4 {
+				restless.reopen()
+			}
+		}
+		want, err := steady.Digest()
+		require.NoError(t, err)
+		got, err := restless.Digest()
+		require.NoError(t, err)
+		require.Equal(t, want, got)
+	})
 }
