@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"time"
 
 	"github.com/millrace/millrace/dataplane/broker/store"
 )
@@ -29,6 +30,9 @@ type worker struct {
 	delivery store.Delivery
 	// refusing tells the task to answer with ErrStopping.
 	refusing bool
+	// The task sets read.
+	began time.Time
+	read  reading
 }
 
 // actor runs one group's tasks on one topic, one at a time. It exists while it has any pulls.
@@ -36,7 +40,7 @@ type actor struct {
 	key     store.Reading
 	mailbox []task
 	pulls   int
-	// scheduled is true while it is runnable or running.
+	// scheduled is true while it is runnable, running or resting.
 	scheduled bool
 	// dealer is nil until it gets a pull by lease.
 	dealer *dealer
@@ -59,6 +63,7 @@ type actors struct {
 	dealers    map[string]map[*dealer]struct{}
 	pulls      int
 	groupPulls map[string]int
+	pace       pace
 	// While releasing is above 0 no pull waits. Once refusing is set each gets ErrStopping,
 	// and once stopped is set the workers leave.
 	releasing         int
@@ -185,8 +190,15 @@ func (a *actors) next(previous *actor, w *worker, mayWait bool) (*actor, task) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if previous != nil {
-		if previous.scheduled = len(previous.mailbox) > 0; previous.scheduled {
-			a.runnable = append(a.runnable, previous)
+		if rest := a.restAfter(previous.key.Group, w); rest > 0 {
+			time.AfterFunc(rest, func() {
+				a.mu.Lock()
+				defer a.mu.Unlock()
+				a.requeue(previous)
+				a.work.Signal()
+			})
+		} else {
+			a.requeue(previous)
 		}
 	}
 	for len(a.runnable) == 0 {
@@ -195,9 +207,15 @@ func (a *actors) next(previous *actor, w *worker, mayWait bool) (*actor, task) {
 		}
 		a.work.Wait()
 	}
-	w.refusing = a.refusing
+	w.refusing, w.began, w.read = a.refusing, time.Now(), reading{}
 	turn := shift(&a.runnable)
 	return turn, shift(&turn.mailbox)
+}
+
+func (a *actors) requeue(previous *actor) {
+	if previous.scheduled = len(previous.mailbox) > 0; previous.scheduled {
+		a.runnable = append(a.runnable, previous)
+	}
 }
 
 func shift[T any](queue *[]T) T {

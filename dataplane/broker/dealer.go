@@ -90,7 +90,9 @@ func (d *dealer) run(w *worker) {
 			d.abandonRound()
 			d.dismissAll(d.actors.seat.Suspect(err))
 		}
-		d.settle()
+		if d.settle(); p.Spent() {
+			w.read.bytes = MaxPullBytes
+		}
 	}
 	d.rest(len(records), more, pause)
 	d.submit(records)

@@ -40,7 +40,6 @@ func (b *Broker) Lease(l Lease) (err error) {
 	if l.MaxMessages = min(max(l.MaxMessages, 1), MaxPullMessages); l.OnlySubscribe {
 		l.MaxMessages, l.Wait = 0, 0
 	}
-	l.MaxBytes = min(l.MaxBytes, MaxPullBytes)
 	l.HoldMillis = clampHold(l.HoldMillis)
 	a := b.actors
 	j := &leasing{Lease: l, actors: a, lane: string(l.Filter.Encode(nil))}
@@ -50,6 +49,7 @@ func (b *Broker) Lease(l Lease) (err error) {
 	if j.actor, err = a.admit(store.Reading{Topic: l.Topic, Group: l.Group}); err != nil {
 		return err
 	}
+	j.MaxBytes = a.pullBytes(l.Group, l.MaxBytes)
 	d := a.dealerOf(j.actor)
 	if l.Wait > 0 {
 		j.deadline = a.after(min(l.Wait, MaxPullWait), func() { d.expired = append(d.expired, j); d.stir() })
@@ -96,6 +96,9 @@ func (j *leasing) run(w *worker) {
 	if err := a.seat.Suspect(a.store.Deliver(&j.Want, j.grant, &w.page, d)); err != nil && len(d.Messages) == 0 {
 		j.answer(nil, err)
 		return
+	}
+	if n := len(d.Messages); n > 0 {
+		w.read = reading{bytes: int64(w.page.ReadBytes()), storedAt: d.Messages[n-1].StoredAt}
 	}
 	if j.Bury != nil {
 		d.Messages = slices.DeleteFunc(d.Messages, j.bury)

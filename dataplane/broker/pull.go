@@ -30,13 +30,13 @@ type Pull struct {
 // Pull starts a pull and never blocks. Unless it returns an error, the receiver gets one answer.
 func (b *Broker) Pull(p Pull) (err error) {
 	p.MaxMessages = min(max(p.MaxMessages, 1), MaxPullMessages)
-	p.MaxBytes = min(p.MaxBytes, MaxPullBytes)
 	p.Wait = min(p.Wait, MaxPullWait)
 	a := b.actors
 	j := &pulling{Pull: p, actors: a, overdue: p.Wait <= 0}
 	j.task, j.awaits = j, p.From
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	j.MaxBytes = a.pullBytes(p.Group, p.MaxBytes)
 	if j.actor, err = a.admit(store.Reading{Topic: p.From.Topic, Group: p.Group}); err == nil {
 		a.enqueue(j.actor, j)
 	}
@@ -78,6 +78,9 @@ func (j *pulling) run(w *worker) {
 	if err := a.store.Read(j.Query, page); err != nil {
 		j.answer(nil, a.seat.Suspect(err))
 		return
+	}
+	if w.read.bytes = int64(page.ReadBytes()); len(page.Messages) > 0 {
+		w.read.storedAt = page.Messages[len(page.Messages)-1].StoredAt
 	}
 	if j.Offset > page.Bounds.Next && !j.leadConfirmed {
 		// The consumer may know a later leader, and must not be sent back by a deposed one.

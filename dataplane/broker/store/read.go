@@ -128,6 +128,9 @@ func countNeighbours(refs []ref) int {
 	return n
 }
 
+// ReadBytes returns how much of the log was read for the page.
+func (p *Page) ReadBytes() int { return len(p.buf) }
+
 // grow returns n more bytes of the page's buffer. Earlier ones stay valid.
 func (p *Page) grow(n int) []byte {
 	start := len(p.buf)

@@ -134,35 +134,39 @@ type exporter struct {
 	wanted store.Filter
 }
 
-func (x *exporter) export(messages []store.Stored, from store.QueueName, host netip.AddrPort, cluster string) (_ []byte, err error) {
+func (x *exporter) export(messages []store.Stored, from store.QueueName, host netip.AddrPort, cluster string) ([]byte, error) {
 	x.records = x.records[:0]
 	topic := []byte(from.Topic)
 	for i := range messages {
-		m := &messages[i]
-		if m.Paired {
-			plain := *m
-			plain.Message = bridge.ToRocketMQ(m.Message, x.wanted)
-			m = &plain
-		}
-		x.id = bridge.AppendID(x.id[:0], m)
-		x.properties = wire.AppendProperty(x.properties[:0], wire.PropertyUniqueKey, x.id)
-		for tag := range m.Tags.All() {
-			x.properties = wire.AppendProperty(x.properties, wire.PropertyTags, tag)
-		}
-		for name, value := range m.Properties.All() {
-			x.properties = wire.AppendProperty(x.properties, name, value)
-		}
-		x.properties = wire.AppendProperty(x.properties, wire.PropertyRegion, wire.DefaultRegion)
-		x.properties = wire.AppendProperty(x.properties, wire.PropertyCluster, cluster)
-		x.records, err = wire.AppendRecord(x.records, &wire.Record{
-			Topic: topic, QueueID: int32(from.Queue), QueueOffset: int64(m.Offset), Locator: int64(m.Position),
-			Flag: m.Flag, SysFlag: codecs[m.Compression], ReconsumeTimes: m.Failures,
-			BornMillis: m.BornAt, BornHost: m.BornHost, StoreMillis: m.StoredAt, StoreHost: host,
-			Body: m.Body, Properties: x.properties,
-		})
-		if err != nil {
+		if err := x.add(&messages[i], topic, from.Queue, host, cluster); err != nil {
 			return nil, err
 		}
 	}
 	return x.records, nil
+}
+
+// add appends one record to records.
+func (x *exporter) add(m *store.Stored, topic []byte, queue int, host netip.AddrPort, cluster string) (err error) {
+	if m.Paired {
+		plain := *m
+		plain.Message = bridge.ToRocketMQ(m.Message, x.wanted)
+		m = &plain
+	}
+	x.id = bridge.AppendID(x.id[:0], m)
+	x.properties = wire.AppendProperty(x.properties[:0], wire.PropertyUniqueKey, x.id)
+	for tag := range m.Tags.All() {
+		x.properties = wire.AppendProperty(x.properties, wire.PropertyTags, tag)
+	}
+	for name, value := range m.Properties.All() {
+		x.properties = wire.AppendProperty(x.properties, name, value)
+	}
+	x.properties = wire.AppendProperty(x.properties, wire.PropertyRegion, wire.DefaultRegion)
+	x.properties = wire.AppendProperty(x.properties, wire.PropertyCluster, cluster)
+	x.records, err = wire.AppendRecord(x.records, &wire.Record{
+		Topic: topic, QueueID: int32(queue), QueueOffset: int64(m.Offset), Locator: int64(m.Position),
+		Flag: m.Flag, SysFlag: codecs[m.Compression], ReconsumeTimes: m.Failures,
+		BornMillis: m.BornAt, BornHost: m.BornHost, StoreMillis: m.StoredAt, StoreHost: host,
+		Body: m.Body, Properties: x.properties,
+	})
+	return err
 }

@@ -135,20 +135,19 @@ func (r *popReceiver) Receive(delivery *store.Delivery, err error) {
 func (r *popReceiver) reply(delivery *store.Delivery) error {
 	buf, _ := pullBuffers.Get().(*pullBuffer)
 	defer pullBuffers.Put(buf)
-	buf.joined, buf.wanted = buf.joined[:0], r.wanted
+	buf.records, buf.wanted = buf.records[:0], r.wanted
+	topic := []byte(r.topic)
 	for i := range delivery.Messages {
 		m := &delivery.Messages[i]
 		if isRetryTopic(r.topic) && r.who.Copy(&m.Message) != nil {
 			continue // its lease runs out, and a member that may read it gets it
 		}
-		record, err := buf.export([]store.Stored{m.Stored}, store.QueueName{Topic: r.topic, Queue: m.Queue}, r.State.storeHost, r.State.server.opts.Cluster)
-		if err != nil {
+		if err := buf.add(&m.Stored, topic, m.Queue, r.State.storeHost, r.State.server.opts.Cluster); err != nil {
 			return err
 		}
-		buf.joined = append(buf.joined, record...)
 	}
 	result := remoting.Success
-	if len(buf.joined) == 0 {
+	if len(buf.records) == 0 {
 		result = wire.PollingTimeout
 	}
 	reply := remoting.BeginReply(buf.frame[:0], r.ticket, result, "")
@@ -156,7 +155,7 @@ func (r *popReceiver) reply(delivery *store.Delivery) error {
 	reply.Int("invisibleTime", r.holdMillis)
 	reply.Int("reviveQid", 0)
 	reply.Int("restNum", 0)
-	buf.frame = reply.End(buf.joined)
+	buf.frame = reply.End(buf.records)
 	r.Queue(buf.frame)
 	r.Flush()
 	return nil

@@ -94,7 +94,7 @@ type pullReceiver struct {
 
 type pullBuffer struct {
 	exporter
-	frame, joined []byte
+	frame []byte
 }
 
 var pullBuffers = sync.Pool{New: func() any { return new(pullBuffer) }}
