@@ -36,10 +36,10 @@ type dealer struct {
 
 	// These belong to the actor's turns. lines has the waiting pulls for each filter, unsettled
 	// those that are new or overdue, and round those whose records are being committed.
-	lines     map[string]*list.List
-	unsettled []*leasing
-	round     []*leasing
-	turns     int
+	lines             map[string]*list.List
+	unsettled         []*leasing
+	round             []*leasing
+	turns, roundBytes int
 }
 
 // dealerOf needs mu.
@@ -79,7 +79,7 @@ func (d *dealer) run(w *worker) {
 	var records []*store.Lease
 	more := false
 	if len(d.lines) > 0 {
-		p := plan{dealer: d, Round: d.actors.store.NewRound(d.actor.key.Topic, d.actor.key.Group, d.actors.nowMillis(), d.actors.staleBefore()), page: &w.page}
+		p := plan{dealer: d, Round: d.actors.store.NewRound(d.actor.key, d.actors.nowMillis(), d.actors.staleBefore(), d.roundBytes), page: &w.page}
 		switch err := p.make(); {
 		case err == nil:
 			records, more, pause = p.records, p.more, p.pause()
@@ -91,7 +91,7 @@ func (d *dealer) run(w *worker) {
 			d.dismissAll(d.actors.seat.Suspect(err))
 		}
 		if d.settle(); p.Spent() {
-			w.read.bytes = MaxPullBytes
+			w.read.bytes = int64(d.roundBytes)
 		}
 	}
 	d.rest(len(records), more, pause)
@@ -114,6 +114,7 @@ func (d *dealer) collect() (releasing bool) {
 	}
 	arrived, expired := d.arrived, d.expired
 	d.arrived, d.expired, d.round, d.stirred, releasing = nil, nil, d.round[:0], false, a.releasing > 0
+	d.roundBytes = a.pullBytes(d.actor.key.Group, MaxPullBytes)
 	a.mu.Unlock()
 
 	for _, j := range refused {

@@ -101,7 +101,7 @@ func (j *leasing) run(w *worker) {
 		w.read = reading{bytes: int64(w.page.ReadBytes()), storedAt: d.Messages[n-1].StoredAt}
 	}
 	if j.Bury != nil {
-		d.Messages = slices.DeleteFunc(d.Messages, j.bury)
+		d.Messages = slices.DeleteFunc(d.Messages, func(m store.Leased) bool { return m.Lapsed && j.bury(m) })
 	}
 	a.countDelivery(&j.Want, d)
 	j.answer(d, nil)
@@ -110,9 +110,6 @@ func (j *leasing) run(w *worker) {
 // bury moves a message that has failed too often to the dead letters. If that is refused, the
 // message comes back when its lease ends.
 func (j *leasing) bury(m store.Leased) bool {
-	if !m.Lapsed {
-		return false
-	}
 	retry, dead := j.Bury(&m)
 	if dead {
 		b := j.actors.Broker

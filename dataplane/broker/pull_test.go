@@ -176,3 +176,21 @@ func TestDrainAnswersEveryPull(t *testing.T) {
 	}
 	require.ErrorIs(t, h.Pull(pullOf("t", 0)), broker.ErrStopping)
 }
+
+func TestABacklogIsReadInShortAnswersWhileAnotherGroupKeepsUp(t *testing.T) {
+	h := newHarness(t)
+	for i := range 20 {
+		h.send(sendOf("old", numbered(i, 100*kib)))
+	}
+	h.clock.Advance(time.Minute)
+	answerSize := func() int { return len(h.pull(pullOf("old", 0)).bodies) }
+	require.Equal(t, 10, answerSize())
+
+	h.send(sendOf("new", "a"))
+	live := pullOf("new", 0)
+	live.Group = "live"
+	h.pull(live)
+	h.await("the answers are short", func() bool { return answerSize() == 2 })
+	h.clock.Advance(time.Minute)
+	require.Equal(t, 10, answerSize())
+}

@@ -65,7 +65,7 @@ func (s *Store) applyAck(a Ack, in applying) {
 	}
 	leases := make([]*lease, 0, len(a.Places))
 	for _, place := range a.Places {
-		if l := b.leases[place]; l != nil && l.holder == nil {
+		if l := b.leases.get(place); l != nil && l.holder == nil {
 			leases = append(leases, l)
 		}
 	}
@@ -89,7 +89,7 @@ func (s *Store) ack(b *book, leases []*lease, in applying) {
 
 // leaseRoom returns how many more messages a group may be given before it acks any.
 func (s *Store) leaseRoom(b *book) int {
-	return max(min(MaxLeases-len(b.leases), maxAllLeases-s.leaseCount), minLeases-len(b.leases))
+	return max(min(MaxLeases-b.leases.count, maxAllLeases-s.leaseCount), minLeases-b.leases.count)
 }
 
 // Extend sets a timed lease to end HoldMillis from now. A consumer renews its lease with it,
@@ -116,7 +116,7 @@ func (s *Store) applyExtend(e Extend, in applying) error {
 	if b == nil {
 		return ErrLeaseLost
 	}
-	l := b.leases[e.Place]
+	l := b.leases.get(e.Place)
 	if l == nil || l.freeAt == 0 || l.leasedAt != e.LeasedAt {
 		return ErrLeaseLost
 	}

@@ -13,7 +13,7 @@ const (
 	// Beyond it the group gets only those, until it acks some.
 	MaxLeases = 250_000
 	// maxAllLeases bounds the memory of all groups together. Each still gets minLeases.
-	maxAllLeases, minLeases = 2_000_000, 1000
+	maxAllLeases, minLeases = 1_000_000, 1000
 	// MaxLanes is how many different filters one group may use on a topic.
 	MaxLanes = 64
 )
@@ -41,12 +41,11 @@ type book struct {
 	// lineup counts the changes to which lanes there are. It is not saved.
 	lineup    uint64
 	consumers map[string]*consumer
-	leases    map[Place]*lease
+	leases    leaseTable
 	// loose has the leases that no consumer holds, by when they are free.
 	loose  leaseHeap
 	queues []queueLeases
 
-	unsavedLeases    []*lease
 	unsavedConsumers []*consumer
 }
 
@@ -68,8 +67,9 @@ type lease struct {
 	// shelved is set once the message has a copy that outlives its queue's.
 	shelved bool
 
-	ended, saved, unsaved bool
-	slots                 [heapOrders]int32
+	ended bool
+	block *leaseBlock
+	slots [heapOrders]int32
 	// unwanted has a bit for each lane whose filter is known to reject it. It only saves reads.
 	unwanted atomic.Uint64
 }
@@ -103,7 +103,7 @@ func (l *lane) setNext(queue int, next Offset) {
 
 func (s *Store) openBook(sub *subscription) *book {
 	if sub.book == nil {
-		sub.book = &book{sub: sub, consumers: map[string]*consumer{}, leases: map[Place]*lease{}, loose: leaseHeap{order: byFreeAt}}
+		sub.book = &book{sub: sub, consumers: map[string]*consumer{}, leases: leaseTable{blocks: map[Place]*leaseBlock{}}, loose: leaseHeap{order: byFreeAt}}
 		// Above any version of an earlier book of that name, since an entry has fewer records than this.
 		sub.book.version = s.applied.Index << 20
 		s.books[sub.book] = struct{}{}
@@ -140,7 +140,7 @@ func (b *book) setLanes(lanes []*lane) {
 			l.covered = l.covered || i != j && other.filter.Covers(l.filter) && (j < i || !l.filter.Covers(other.filter))
 		}
 	}
-	for _, l := range b.leases {
+	for l := range b.leases.all() {
 		l.unwanted.Store(0)
 	}
 }
@@ -178,7 +178,7 @@ func (s *Store) advance(b *book, queue int) {
 }
 
 func (s *Store) addLease(b *book, l *lease) {
-	b.leases[l.Place] = l
+	b.leases.put(l)
 	if in := b.queue(l.Queue); l.shelved {
 		in.shelved++
 	} else {
@@ -198,7 +198,7 @@ func (s *Store) endLease(b *book, l *lease) {
 	} else {
 		in.logged.remove(l)
 	}
-	delete(b.leases, l.Place)
+	b.leases.remove(l)
 	s.leaseCount--
 	l.ended = true
 	s.touchLease(b, l)
@@ -218,7 +218,7 @@ func (s *Store) resetLeases(sub *subscription, queue int) {
 	if b == nil {
 		return
 	}
-	for _, l := range b.leases {
+	for l := range b.leases.all() {
 		if l.Queue == queue {
 			s.dropLease(b, l)
 		}

@@ -10,12 +10,12 @@ import (
 	"github.com/millrace/millrace/dataplane/kv"
 )
 
-// A book is saved in parts, so that a save costs what has changed. A lease that ends
-// before the next save never reaches Pebble.
+// A book is saved in parts, so that a save costs what has changed. Leases that end before
+// the next save never reach Pebble. In a block, three fields are steps from the lease before.
 //
 //	book      version | (filter | seenAt | count | next...)...
 //	consumer  filter | seenAt | pulled
-//	lease     holder | sequence | leasedAt | freeAt | failures | shelved
+//	block     (slot | newHolder | holder, if so | sequence | leasedAt | freeAt | failures | shelved)...
 
 // key ends in a 0, so that the same with a 1 follows all keys of the book.
 func (b *book) key(prefix byte) []byte {
@@ -29,9 +29,9 @@ func (b *book) placeKey(prefix byte, p Place) []byte {
 }
 
 func (s *Store) touchLease(b *book, l *lease) {
-	if !l.unsaved {
-		l.unsaved, b.unsavedLeases = true, append(b.unsavedLeases, l)
-		s.unsaved.refs++
+	if !l.block.unsaved {
+		l.block.unsaved, b.leases.unsaved = true, append(b.leases.unsaved, l.block)
+		s.unsaved.refs += 8 // it takes about as much memory
 	}
 }
 
@@ -56,22 +56,39 @@ func (s *Store) saveBook(b *book) {
 			s.unsaved.set(b.consumerKey(c.name), c.filter.Encode(w[:0]).Int(c.seenAt).Int(int64(c.pulled)))
 		}
 	}
-	// In order, since a lease that has ended may have a successor in the same place.
-	for _, l := range b.unsavedLeases {
-		switch l.unsaved = false; {
-		case !l.ended:
-			holder := ""
-			if l.holder != nil {
-				holder = l.holder.name
-			}
-			w = w[:0].Text(holder).Int(int64(l.sequence)).Int(l.leasedAt).Int(l.freeAt).Int(int64(l.failures)).Bool(l.shelved)
-			s.unsaved.set(b.placeKey(keyLease, l.Place), w)
-			l.saved = true
-		case l.saved:
-			s.unsaved.delete(b.placeKey(keyLease, l.Place))
+	// In order, since a block that has emptied may have a successor in the same place.
+	for _, block := range b.leases.unsaved {
+		if block.count > 0 {
+			w = block.encode(w[:0])
+			s.unsaved.set(b.placeKey(keyLease, block.first), w)
+		} else if block.saved {
+			s.unsaved.delete(b.placeKey(keyLease, block.first))
 		}
+		block.saved, block.unsaved = true, false
 	}
-	b.unsavedConsumers, b.unsavedLeases = nil, nil
+	b.unsavedConsumers, b.leases.unsaved = nil, nil
+}
+
+func (block *leaseBlock) encode(w codec.Writer) codec.Writer {
+	before := new(lease)
+	for i, l := range &block.leases {
+		if l == nil {
+			continue
+		}
+		if w = w.Uint(uint64(i)).Bool(l.holder != before.holder); l.holder != before.holder {
+			w = w.Text(l.holderName())
+		}
+		w = w.Int(int64(l.sequence - before.sequence)).Int(l.leasedAt - before.leasedAt).Int(l.freeAt - before.freeAt).Int(int64(l.failures)).Bool(l.shelved)
+		before = l
+	}
+	return w
+}
+
+func (l *lease) holderName() string {
+	if l.holder == nil {
+		return ""
+	}
+	return l.holder.name
 }
 
 func (s *Store) removeBook(b *book) {
@@ -81,7 +98,7 @@ func (s *Store) removeBook(b *book) {
 		s.unsaved.deleteRange(b.key(prefix), end)
 	}
 	delete(s.books, b)
-	s.leaseCount -= len(b.leases)
+	s.leaseCount -= b.leases.count
 	s.consumerCount -= len(b.consumers)
 }
 
@@ -102,7 +119,7 @@ func (s *Store) loadBooks() error {
 			s.consumerCount++
 		case keyLease:
 			if place := k.Take(10); place != nil {
-				s.loadLease(b, Place{Queue: int(binary.BigEndian.Uint16(place)), Offset: Offset(binary.BigEndian.Uint64(place[2:]))}, &r)
+				s.loadLeases(b, Place{Queue: int(binary.BigEndian.Uint16(place)), Offset: Offset(binary.BigEndian.Uint64(place[2:]))}, &r)
 			}
 		}
 		if err := cmp.Or(k.Err(), r.Err()); err != nil {
@@ -132,14 +149,19 @@ func (b *book) load(r *codec.Reader) {
 	b.version = version
 }
 
-func (s *Store) loadLease(b *book, place Place, r *codec.Reader) {
-	l := &lease{
-		Place: place, holder: b.consumers[r.Text()], sequence: Sequence(r.Int()), leasedAt: r.Int(), freeAt: r.Int(),
-		failures: int32(r.Int()), shelved: r.Bool(), saved: true,
-	}
-	if s.addLease(b, l); l.holder != nil {
-		l.holder.log = append(l.holder.log, l)
-	} else {
-		b.loose.add(l)
+func (s *Store) loadLeases(b *book, first Place, r *codec.Reader) {
+	for before := new(lease); r.More(); {
+		l := &lease{Place: Place{Queue: first.Queue, Offset: first.Offset + Offset(r.Uint()%leasesPerBlock)}, holder: before.holder}
+		if r.Bool() {
+			l.holder = b.consumers[r.Text()]
+		}
+		l.sequence, l.leasedAt, l.freeAt = before.sequence+Sequence(r.Int()), before.leasedAt+r.Int(), before.freeAt+r.Int()
+		l.failures, l.shelved = int32(r.Int()), r.Bool()
+		if s.addLease(b, l); l.holder != nil {
+			l.holder.log = append(l.holder.log, l)
+		} else {
+			b.loose.add(l)
+		}
+		l.block.saved, before = true, l
 	}
 }

@@ -30,7 +30,7 @@ const (
 	keyGaps         = 'h' // topic id, queue       -> gaps
 	keyBook         = 'l' // topic, group          -> lanes
 	keyConsumer     = 'm' // topic, group, name    -> consumer
-	keyLease        = 'n' // topic, group, place   -> lease
+	keyLease        = 'n' // topic, group, place   -> block of leases
 	keyAdmin        = 'v' // section, name         -> see admin.go
 
 	keyBlock         = 'B' // topic id, queue, end offset -> block of the consumer log

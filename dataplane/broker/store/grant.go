@@ -157,7 +157,7 @@ func (s *Store) handOut(b *book, lane *lane, c *consumer, record *Lease, grant *
 		grant.add(l)
 	}
 	for _, place := range record.again {
-		if l := b.leases[place]; l != nil && l.holder == nil && l.freeAt <= grant.LeasedAt {
+		if l := b.leases.get(place); l != nil && l.holder == nil && l.freeAt <= grant.LeasedAt {
 			if b.loose.remove(l); l.freeAt != 0 {
 				l.failures++
 			}
@@ -165,14 +165,14 @@ func (s *Store) handOut(b *book, lane *lane, c *consumer, record *Lease, grant *
 		}
 	}
 	for _, place := range record.fresh {
-		if b.leases[place] == nil {
+		if b.leases.get(place) == nil {
 			l := &lease{Place: place}
 			s.addLease(b, l)
 			give(l)
 		}
 	}
 	for _, place := range record.orphans {
-		if l := b.leases[place]; l != nil && l.holder == nil {
+		if l := b.leases.get(place); l != nil && l.holder == nil {
 			s.endLease(b, l)
 			s.advance(b, l.Queue)
 		}

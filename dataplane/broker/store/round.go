@@ -10,9 +10,8 @@ import (
 // These bound the work of one Round, so that other groups get their turns.
 const (
 	maxRoundAgain = 4096
-	maxRoundBytes = 1 << 20
-	// examineBytes is what looking at an entry of the consumer log counts as.
-	examineBytes = 32
+	// examineBytes is what it counts as to look at an entry of the consumer log, and lease it.
+	examineBytes = 256
 )
 
 // Round chooses messages for some of the consumers of one group, away from the commit loop.
@@ -27,10 +26,10 @@ type Round struct {
 	book            *book
 	version, lineup uint64
 	// room is how many more leases the group may have, and work how many bytes the round has read.
-	room, work int
-	queues     []span
-	cursors    []Offset
-	lanes      []*laneView
+	room, work, maxBytes int
+	queues               []span
+	cursors              []Offset
+	lanes                []*laneView
 	// taken are the free leases that have been chosen, and served the named consumers that have a record.
 	taken  map[*lease]struct{}
 	served map[string]struct{}
@@ -46,9 +45,13 @@ type laneView struct {
 	prepared, dry bool
 }
 
-// NewRound reads no disk.
-func (s *Store) NewRound(topic, group string, nowMillis, staleBefore int64) *Round {
-	r := &Round{store: s, topic: topic, group: group, now: nowMillis, staleBefore: staleBefore, taken: map[*lease]struct{}{}, served: map[string]struct{}{}}
+// NewRound reads no disk. The round stops once it has done about as much work as reading maxBytes.
+func (s *Store) NewRound(of Reading, nowMillis, staleBefore int64, maxBytes int) *Round {
+	topic, group := of.Topic, of.Group
+	r := &Round{
+		store: s, topic: topic, group: group, now: nowMillis, staleBefore: staleBefore, maxBytes: maxBytes,
+		taken: map[*lease]struct{}{}, served: map[string]struct{}{},
+	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if r.book = s.book(topic, group); r.book == nil {
@@ -67,7 +70,7 @@ func (s *Store) NewRound(topic, group string, nowMillis, staleBefore int64) *Rou
 }
 
 // Spent reports whether the round has done its share of work.
-func (r *Round) Spent() bool { return r.work >= maxRoundBytes }
+func (r *Round) Spent() bool { return r.work >= r.maxBytes }
 
 // Choice is a Round's answer to one Want.
 type Choice struct {
@@ -211,7 +214,7 @@ func (r *Round) takeFree(lane *laneView, record *Lease, left *budget, page *Page
 		case r.reject(lane, l):
 			record.orphans = append(record.orphans, l.Place)
 		}
-		r.work += len(page.buf) + 64*examineBytes
+		r.work += len(page.buf) + 8*examineBytes
 	}
 	return nil
 }
@@ -236,6 +239,7 @@ func (r *Round) sweep(lane *laneView, queue int, record *Lease, left *budget, pa
 		r.room, left.messages, left.bytes = r.room-1, left.messages-1, left.bytes-size
 	}
 	ahead := slices.ContainsFunc(r.lanes, func(other *laneView) bool { return other.nextIn(queue) > query.Offset })
+	record.fresh = slices.Grow(record.fresh, len(page.chosen))
 	if !ahead && lane.filter.Equal(Filter{}) {
 		for _, chosen := range page.chosen {
 			take(chosen.offset, int(chosen.size))

@@ -35,7 +35,7 @@ func (s *Store) applyShelve(c Shelve) {
 	if b == nil {
 		return
 	}
-	if l := b.leases[c.place]; l != nil && !l.shelved {
+	if l := b.leases.get(c.place); l != nil && !l.shelved {
 		in := b.queue(l.Queue)
 		in.logged.remove(l)
 		in.shelved++
