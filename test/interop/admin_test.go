@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -34,7 +35,13 @@ func (w *world) tryAdmin(line ...string) (mqadmin.Output, error) {
 	need.Met(w.t, "Maven and a JDK", maven.Installed())
 	tool, err := adminTool()
 	require.NoError(w.t, err)
-	return tool.Run(w.nameServer(), line...)
+	// mqadmin gives a call 5 s, which a cold JVM on a busy machine can exceed. Every command here can be repeated.
+	for attempt := 1; ; attempt++ {
+		output, err := tool.Run(w.nameServer(), line...)
+		if attempt == 3 || !strings.Contains(string(output), "RemotingTimeoutException") {
+			return output, err
+		}
+	}
 }
 
 func (w *world) admin(line ...string) mqadmin.Output {
