@@ -59,6 +59,9 @@ func (s *story) under(l *ledger, action func(*traffic)) *traffic {
 	reading.Wait()
 	require.NoError(s.t, command.Wait())
 	s.t.Logf("%d sends confirmed, the slowest in %s, and %d failed", tr.confirmed(), tr.slowest.Round(time.Millisecond), len(tr.errors))
+	if len(tr.errors) > 0 {
+		s.t.Log("the first with", tr.errors[0])
+	}
 	return tr
 }
 
