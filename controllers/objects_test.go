@@ -40,7 +40,7 @@ func TestBrokerGroupObjects(t *testing.T) {
 	require.Equal(t, "0.0.0.0", cfg.Listen)
 	require.Equal(t, service.Spec.ClusterIP, cfg.Advertise)
 	require.False(t, cfg.Monitor.Enabled)
-	require.Equal(t, config.Broker{Enabled: true, Name: "a", Cluster: "orders", Retention: 90 * time.Minute, MaxDisk: 50 << 30}, cfg.Broker)
+	require.Equal(t, config.Broker{Enabled: true, Name: "a", Cluster: "orders", Retention: 90 * time.Minute, ConsumerTimeout: time.Minute, MaxDisk: 50 << 30}, cfg.Broker)
 	require.Equal(t, []string{"*", "a: b"}, cfg.Access.Anonymous.Topics)
 	require.Equal(t, []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}, cfg.Access.Anonymous.Networks)
 

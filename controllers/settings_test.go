@@ -123,7 +123,7 @@ func TestAnalyzerSettingsThatRestartNothing(t *testing.T) {
 	const spec = `{periodPolicyRef: {name: p}, analyzers: [transaction, problem], tasks: 4, excludeDomains: [x],
 		thresholds: [{domains: [shop], url: 250ms, storageSQL: 2s}], router: [{domains: ["*"], sample: 0.1}],
 		access: {users: [{key: reader, reports: ["*"]}]},
-		alerts: {delay: 10s, receivers: [{name: pager, webhook: "https://example.test/a?b&c", tokenKey: pager, levels: [error], repeat: 1h}],
+		alerts: {delay: 10s, interval: 20s, receivers: [{name: pager, webhook: "https://example.test/a?b&c", tokenKey: pager, levels: [error], repeat: 1h}],
 		rules: [{alert: slow, kind: transaction, domain: "*", type: URL, measure: avg, conditions: [{minutes: 3, from: "09:00", until: "18:00", tests: {`
 	ns.apply(analyzer, "a", spec+`MaxVal: 100, AscPer: 0.5}}]}]}}`)
 	ns.awaitReady(analyzer, "a", v1alpha1.ReasonServing, "")
@@ -140,6 +140,7 @@ func TestAnalyzerSettingsThatRestartNothing(t *testing.T) {
 	require.Equal(t, "bearer", string(ns.fileIn(set, token)))
 	require.Equal(t, config.Alerts{
 		Delay:     new(10 * time.Second),
+		Interval:  20 * time.Second,
 		Receivers: []config.Receiver{{Name: "pager", Webhook: "https://example.test/a?b&c", TokenFile: token, Levels: []config.AlertLevel{"error"}, Repeat: time.Hour}},
 		Rules: []config.AlertRule{{
 			Alert: "slow", Kind: "transaction", Domain: "*", Type: "URL", Measure: "avg",

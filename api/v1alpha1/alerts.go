@@ -7,6 +7,10 @@ type Alerts struct {
 	// +optional
 	Delay Duration `json:"delay,omitempty"`
 
+	// Interval is the time between evaluations, which divides a minute. The default is 1m.
+	// +optional
+	Interval Duration `json:"interval,omitempty"`
+
 	// Receivers are told when an alert fires and when it recovers.
 	// +listType=map
 	// +listMapKey=name

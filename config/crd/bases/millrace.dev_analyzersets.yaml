@@ -1074,6 +1074,15 @@ spec:
                     - message: write whole hours, minutes and seconds, such as 72h
                         or 1m30s; a day is 24h
                       rule: size(self) > 0 && self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$')
+                  interval:
+                    description: Interval is the time between evaluations, which divides
+                      a minute. The default is 1m.
+                    maxLength: 24
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write whole hours, minutes and seconds, such as 72h
+                        or 1m30s; a day is 24h
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$')
                   receivers:
                     description: Receivers are told when an alert fires and when it
                       recovers.
