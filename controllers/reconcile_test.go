@@ -2,6 +2,8 @@ package controllers
 
 import (
 	"net/http"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -108,8 +110,8 @@ func TestOutdatedPodIsReplaced(t *testing.T) {
 			ns.eventually(func(c *assert.CollectT) {
 				var events eventsv1.EventList
 				require.NoError(c, kube.List(t.Context(), &events, client.InNamespace(ns.name)))
-				require.NotEmpty(c, events.Items)
-				require.Contains(c, events.Items[0].Note, "Replacing pod a-broker-0")
+				// The API server writes events of its own.
+				require.True(c, slices.ContainsFunc(events.Items, func(e eventsv1.Event) bool { return strings.Contains(e.Note, "Replacing pod a-broker-0") }))
 			})
 		})
 	}
