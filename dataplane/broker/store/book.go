@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+
+	"github.com/millrace/millrace/dataplane/codec"
 )
 
 // Limits on leases.
@@ -35,11 +37,9 @@ func (p Place) compare(other Place) int {
 // it, at the first message that is not acked.
 type book struct {
 	sub *subscription
-	// version counts the changes to the lanes. A Lease planned on another version takes nothing.
-	version uint64
-	lanes   []*lane
-	// lineup counts the changes to which lanes there are. It is not saved.
-	lineup    uint64
+	// A Lease that was planned on another version takes nothing.
+	version   version
+	lanes     []*lane
 	consumers map[string]*consumer
 	leases    leaseTable
 	// loose has the leases that no consumer holds, by when they are free.
@@ -48,6 +48,14 @@ type book struct {
 
 	unsavedConsumers []*consumer
 }
+
+// version counts the changes to a book's lanes. Each record of a Round expects one more sweep than
+// the last, so no other change may count as a sweep: a record would pass over the messages of a stale one.
+type version struct{ upsets, sweeps uint64 }
+
+func (v version) encode(w codec.Writer) codec.Writer { return w.Uint(v.upsets).Uint(v.sweeps) }
+
+func decodeVersion(r *codec.Reader) version { return version{upsets: r.Uint(), sweeps: r.Uint()} }
 
 type queueLeases struct {
 	// logged has those whose message is still read from the queue, by offset.
@@ -104,8 +112,8 @@ func (l *lane) setNext(queue int, next Offset) {
 func (s *Store) openBook(sub *subscription) *book {
 	if sub.book == nil {
 		sub.book = &book{sub: sub, consumers: map[string]*consumer{}, leases: leaseTable{blocks: map[Place]*leaseBlock{}}, loose: leaseHeap{order: byFreeAt}}
-		// Above any version of an earlier book of that name, since an entry has fewer records than this.
-		sub.book.version = s.applied.Index << 20
+		// Above any version of an earlier book of that name, since an entry makes fewer upsets than this.
+		sub.book.version.upsets = s.applied.Index << 20
 		s.books[sub.book] = struct{}{}
 	}
 	return sub.book
@@ -132,8 +140,7 @@ func (b *book) laneOf(filter Filter) int {
 
 func (b *book) setLanes(lanes []*lane) {
 	b.lanes = lanes
-	b.version++
-	b.lineup++
+	b.version.upsets++
 	for i, l := range lanes {
 		l.covered = false
 		for j, other := range lanes {
@@ -226,7 +233,7 @@ func (s *Store) resetLeases(sub *subscription, queue int) {
 	for _, l := range b.lanes {
 		l.setNext(queue, notBegun)
 	}
-	b.version++
+	b.version.upsets++
 	s.unsaved.subscriptions[sub] = struct{}{}
 }
 

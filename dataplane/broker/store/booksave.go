@@ -13,7 +13,7 @@ import (
 // A book is saved in parts, so that a save costs what has changed. Leases that end before
 // the next save never reach Pebble. In a block, three fields are steps from the lease before.
 //
-//	book      version | (filter | seenAt | count | next...)...
+//	book      upsets | sweeps | (filter | seenAt | count | next...)...
 //	consumer  filter | seenAt | pulled
 //	block     (slot | newHolder | holder, if so | sequence | leasedAt | freeAt | failures | shelved)...
 
@@ -43,7 +43,7 @@ func (s *Store) touchConsumer(b *book, c *consumer) {
 }
 
 func (s *Store) saveBook(b *book) {
-	w := codec.Writer{}.Uint(b.version)
+	w := b.version.encode(nil)
 	for _, l := range b.lanes {
 		w = l.filter.Encode(w).Int(l.seenAt).Uint(uint64(len(l.next)))
 		for _, next := range l.next {
@@ -136,7 +136,7 @@ func (s *Store) loadBooks() error {
 }
 
 func (b *book) load(r *codec.Reader) {
-	version := r.Uint()
+	saved := decodeVersion(r)
 	var lanes []*lane
 	for r.More() {
 		l := &lane{filter: DecodeFilter(r), seenAt: r.Int()}
@@ -146,7 +146,7 @@ func (b *book) load(r *codec.Reader) {
 		lanes = append(lanes, l)
 	}
 	b.setLanes(lanes)
-	b.version = version
+	b.version = saved
 }
 
 func (s *Store) loadLeases(b *book, first Place, r *codec.Reader) {

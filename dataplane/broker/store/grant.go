@@ -27,7 +27,7 @@ type Want struct {
 // Lease is the record that hands out what a Round has chosen. It also subscribes the group.
 type Lease struct {
 	Want
-	version uint64
+	version version
 	// again are messages whose leases are free, and fresh those that are leased for the first time.
 	again, fresh []Place
 	// orphans are free leases that only a lane that has been forgotten wanted.
@@ -40,7 +40,7 @@ func (*Lease) kind() recordKind { return kindLease }
 
 func (l *Lease) encode(w codec.Writer) codec.Writer {
 	w = l.Filter.Encode(w.Text(l.Topic).Text(l.Group)).Uint(uint64(l.Start)).Bool(l.Broadcast).Uint(uint64(l.MaxMessages))
-	w = w.Text(l.Consumer).Int(int64(l.Last)).Int(l.HoldMillis).Uint(l.version)
+	w = l.version.encode(w.Text(l.Consumer).Int(int64(l.Last)).Int(l.HoldMillis))
 	for _, places := range [...][]Place{l.again, l.fresh, l.orphans, l.swept} {
 		w = appendPlaces(w, places)
 	}
@@ -53,7 +53,7 @@ func decodeLease(r *codec.Reader) *Lease {
 			Topic: r.Text(), Group: r.Text(), Filter: DecodeFilter(r), Start: Start(r.Uint()), Broadcast: r.Bool(), MaxMessages: int(r.Uint()),
 			Consumer: r.Text(), Last: Sequence(r.Int()), HoldMillis: r.Int(),
 		},
-		version: r.Uint(), again: decodePlaces(r), fresh: decodePlaces(r), orphans: decodePlaces(r), swept: decodePlaces(r),
+		version: decodeVersion(r), again: decodePlaces(r), fresh: decodePlaces(r), orphans: decodePlaces(r), swept: decodePlaces(r),
 	}
 }
 
@@ -182,6 +182,6 @@ func (s *Store) handOut(b *book, lane *lane, c *consumer, record *Lease, grant *
 		s.advance(b, swept.Queue)
 	}
 	if len(record.swept) > 0 {
-		b.version++
+		b.version.sweeps++
 	}
 }

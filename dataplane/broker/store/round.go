@@ -23,8 +23,8 @@ type Round struct {
 	// now and staleBefore are in Unix milliseconds. A sighting from before staleBefore is logged again.
 	now, staleBefore int64
 
-	book            *book
-	version, lineup uint64
+	book    *book
+	version version
 	// room is how many more leases the group may have, and work how many bytes the round has read.
 	room, work, maxBytes int
 	queues               []span
@@ -57,7 +57,7 @@ func (s *Store) NewRound(of Reading, nowMillis, staleBefore int64, maxBytes int)
 	if r.book = s.book(topic, group); r.book == nil {
 		return r
 	}
-	r.version, r.lineup, r.room = r.book.version, r.book.lineup, s.leaseRoom(r.book)
+	r.version, r.room = r.book.version, s.leaseRoom(r.book)
 	if t := s.topics[topic]; t != nil {
 		for i, q := range t.queues {
 			r.queues, r.cursors = append(r.queues, span{queue: q, Bounds: q.bounds()}), append(r.cursors, r.book.sub.cursor(i).Offset)
@@ -139,7 +139,7 @@ func (r *Round) fill(lane *laneView, record *Lease, page *Page) error {
 	lane.dry = len(lane.free) == 0
 	for n := range r.queues {
 		// The version moves with each record, so the queues take turns to be first.
-		queue := (n + int(r.version%uint64(len(r.queues)))) % len(r.queues)
+		queue := (n + int(r.version.sweeps%uint64(len(r.queues)))) % len(r.queues)
 		from := lane.next[queue]
 		for r.room > 0 && !left.spent() && !r.Spent() && lane.next[queue] < r.queues[queue].Next {
 			if err := r.sweep(lane, queue, record, &left, page); err != nil {
@@ -155,7 +155,7 @@ func (r *Round) fill(lane *laneView, record *Lease, page *Page) error {
 		record.swept = append(record.swept, Place{Queue: queue, Offset: lane.next[queue]})
 	}
 	if lane.begun = nil; len(record.swept) > 0 {
-		r.version++
+		r.version.sweeps++
 	}
 	return nil
 }
@@ -223,7 +223,7 @@ func (r *Round) takeFree(lane *laneView, record *Lease, left *budget, page *Page
 func (r *Round) reject(lane *laneView, l *lease) bool {
 	r.store.mu.RLock()
 	defer r.store.mu.RUnlock()
-	return r.book.lineup == r.lineup && bits.OnesCount64(l.unwanted.Or(lane.bit)|lane.bit) == len(r.lanes)
+	return r.book.version.upsets == r.version.upsets && bits.OnesCount64(l.unwanted.Or(lane.bit)|lane.bit) == len(r.lanes)
 }
 
 // sweep chooses new messages from one queue. It reads no bodies unless a filter needs them.
