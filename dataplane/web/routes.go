@@ -14,7 +14,7 @@ import (
 	"github.com/millrace/millrace/dataplane/web/api"
 )
 
-func (s *Server) routes() http.Handler {
+func (s *Server) routes(pages http.Handler) http.Handler {
 	data := http.NewServeMux()
 	data.HandleFunc("/api/v1/status", func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, http.StatusOK, s.opts.Status())
@@ -25,7 +25,7 @@ func (s *Server) routes() http.Handler {
 	data.HandleFunc("/api/v1/alerts", s.withMonitor(s.serveAlerts))
 	data.HandleFunc("/api/v1/backup", s.serveBackup)
 	data.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		writeError(w, http.StatusNotFound, fmt.Errorf("there is no endpoint %.256q: / lists them", r.URL.Path))
+		writeError(w, http.StatusNotFound, fmt.Errorf("there is no endpoint %.256q: /api/ lists them", r.URL.Path))
 	})
 
 	mux := http.NewServeMux()
@@ -36,7 +36,8 @@ func (s *Server) routes() http.Handler {
 		mux.Handle("PUT "+offlinePath, s.guardChange(http.HandlerFunc(c.serveChange)))
 		mux.Handle("DELETE "+offlinePath, s.guardChange(http.HandlerFunc(c.serveChange)))
 	}
-	mux.HandleFunc("GET /{$}", s.serveIndex)
+	mux.Handle("/", pages)
+	mux.HandleFunc("GET /api/{$}", s.serveIndex)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", s.serveReady)
 	for path := range catReports {

@@ -99,7 +99,7 @@ func New(e env.Env, opts Options) *Server {
 		}, []string{"code"}),
 	}
 	s.http = &http.Server{
-		Handler:        s.routes(),
+		Handler:        s.routes(s.console(e)),
 		ReadTimeout:    readTimeout,
 		WriteTimeout:   writeTimeout,
 		IdleTimeout:    idleTimeout,

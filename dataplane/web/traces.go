@@ -60,7 +60,12 @@ func noSuchTrace(id string, kept api.Traces) error {
 }
 
 // serveLogView answers CAT's link to a trace, which some scripts write with a parameter.
+// It leads a browser to the console, and anybody else to the API.
 func serveLogView(w http.ResponseWriter, r *http.Request) {
 	id := cmp.Or(r.PathValue("id"), r.URL.Query().Get("messageId"))
-	http.Redirect(w, r, tracesPath+url.PathEscape(id), http.StatusFound)
+	target := tracesPath + url.PathEscape(id)
+	if w.Header().Set("Vary", "Accept"); strings.Contains(r.Header.Get("Accept"), "text/html") {
+		target = "/trace?id=" + url.QueryEscape(id)
+	}
+	http.Redirect(w, r, target, http.StatusFound)
 }

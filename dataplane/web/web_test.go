@@ -85,7 +85,7 @@ func (x exchange) check(t *testing.T, addr string) string {
 func TestEndpoints(t *testing.T) {
 	addr := serve(t, func(o *web.Options) { o.Advertise = "dev.test" })
 	for _, x := range []exchange{
-		{path: "/", code: 200, contains: "/api/v1/reports/event?domain="},
+		{path: "/api/", code: 200, contains: "/api/v1/reports/event?domain="},
 		{path: "/healthz", code: 200},
 		{path: "/readyz", code: 200},
 		{path: "/metrics", code: 200, contains: "millrace_monitor_trees_total 1"},
@@ -179,7 +179,7 @@ func TestABrokerWithoutAMonitor(t *testing.T) {
 	ready.Store(true)
 	exchange{path: "/readyz", code: 200}.check(t, addr)
 	exchange{path: shop, code: 404, contains: "only a broker"}.check(t, addr)
-	require.NotContains(t, exchange{path: "/", code: 200}.check(t, addr), "reports")
+	require.NotContains(t, exchange{path: "/api/", code: 200}.check(t, addr), "reports")
 }
 
 func TestConnectionsPastTheCapAreClosed(t *testing.T) {

@@ -1,0 +1,118 @@
+package console
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/millrace/millrace/dataplane/monitor/analyzer"
+	"github.com/millrace/millrace/dataplane/web/api"
+)
+
+// party is an end of a dependency. A producer or a consumer group is a service like any domain.
+type party struct{ kind, name string }
+
+const (
+	serviceKind  = "service"
+	topicKind    = "topic"
+	databaseKind = "database"
+	cacheKind    = "cache"
+)
+
+type dependency struct {
+	from, to party
+	// calls is the row of whoever counted more, since both ends may report the same calls.
+	calls api.Row
+}
+
+// endsOf is not ok for a row that describes a domain itself.
+func endsOf(row api.Row) (from, to party, ok bool) {
+	self := party{serviceKind, row.Domain}
+	switch row.Type {
+	case "Database":
+		return self, party{databaseKind, row.Name}, true
+	case "Cache":
+		return self, party{cacheKind, row.Name}, true
+	case "Call":
+		return self, party{serviceKind, row.Name}, true
+	case "Service":
+		return party{serviceKind, row.Name}, self, true
+	case "Send":
+		return party{serviceKind, row.Peer}, party{topicKind, row.Name}, true
+	case "Consume":
+		return party{topicKind, row.Name}, party{serviceKind, row.Peer}, true
+	}
+	return from, to, false
+}
+
+// dependencies returns those of the scope's domain, with the far side of its topics, or else all.
+func (r report) dependencies() []dependency {
+	rows := r.rows(r.Name, analyzer.View{})
+	if r.domain != "" {
+		for i := range rows {
+			rows[i].Domain = r.domain
+		}
+		// Brokers report the flows through topics under a domain of their own.
+		all := scope{visit: r.visit, from: r.from, to: r.to}
+		if r.machine == "" {
+			rows = slices.Concat(rows, all.rows(r.Name, analyzer.View{Type: "Send"}), all.rows(r.Name, analyzer.View{Type: "Consume"}))
+		}
+	}
+	byEnds, near := map[[2]party]dependency{}, map[party]bool{{serviceKind, r.domain}: true}
+	for _, row := range rows {
+		from, to, ok := endsOf(row)
+		if ok && row.Count > byEnds[[2]party{from, to}].calls.Count {
+			byEnds[[2]party{from, to}] = dependency{from, to, row}
+		}
+		if row.Peer == r.domain {
+			near[party{topicKind, row.Name}] = true
+		}
+	}
+	all := slices.DeleteFunc(slices.Collect(maps.Values(byEnds)), func(d dependency) bool { return r.domain != "" && !near[d.from] && !near[d.to] })
+	slices.SortFunc(all, func(a, b dependency) int {
+		return cmp.Or(cmp.Compare(a.from.name, b.from.name), cmp.Compare(a.to.name, b.to.name), cmp.Compare(a.from.kind, b.from.kind), cmp.Compare(a.to.kind, b.to.kind))
+	})
+	return all
+}
+
+func (r report) partyLink(p party) string {
+	if p.kind == serviceKind {
+		return r.reportLink(r.Name, "domain", p.name, "machine", "")
+	}
+	return r.reportLink(r.Name, "domain", "", "machine", "", "q", p.name)
+}
+
+// listDependencies draws the rows of its table, so that a search or a sort also chooses the graph.
+func listDependencies(r report) {
+	all := r.dependencies()
+	if len(all) == 0 {
+		r.nothingRecorded()
+		return
+	}
+	end := func(title string, of func(dependency) party) column[dependency] {
+		return textColumn(title, func(d dependency) string { return of(d).name }).linked(func(d dependency) string { return r.partyLink(of(d)) })
+	}
+	l, columns := r.listing("", "-count"), []column[dependency]{
+		end("From", func(d dependency) party { return d.from }),
+		end("To", func(d dependency) party { return d.to }),
+		textColumn("Kind", func(d dependency) string {
+			if d.from.kind == topicKind {
+				return "consumer"
+			}
+			return d.to.kind
+		}),
+		numberColumn("Count", amount, func(d dependency) float64 { return countOf(d.calls) }),
+		numberColumn("Failures", amount, func(d dependency) float64 { return failuresOf(d.calls) }).alarming(bad),
+		numberColumn("Mean", millis, func(d dependency) float64 { return meanMsOf(d.calls) }),
+	}
+	shown, total := choose(&l, all, columns)
+	if len(shown) > 0 {
+		graph := section{Graph: layOut(shown, r.domain, r.partyLink)}
+		if len(shown) < total {
+			graph.Note = fmt.Sprintf("The graph has the %d rows below, of %s. Search, or choose a service, to narrow it.", len(shown), amount(float64(total)))
+		}
+		r.add(graph)
+	}
+	r.add(section{Table: pageOf(r.visit, l, shown, total, columns...)})
+}

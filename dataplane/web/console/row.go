@@ -1,0 +1,175 @@
+package console
+
+import (
+	"cmp"
+	"maps"
+	"math/bits"
+	"slices"
+	"time"
+
+	"github.com/millrace/millrace/dataplane/monitor/analyzer"
+	"github.com/millrace/millrace/dataplane/web/api"
+)
+
+// minutes reads the page's rows by type and minute, so long after its range.
+func (r report) minutes(shift time.Duration) []api.Row {
+	view := r.view
+	view.TypesOnly, view.ByMinute = true, true
+	return r.shifted(r.Name, view, shift).Rows
+}
+
+// only drops the rows that an empty part of the selected key has let through.
+func (r report) only(rows []api.Row) []api.Row {
+	return slices.DeleteFunc(rows, func(row api.Row) bool {
+		return row.Type != r.view.Type || row.Name != r.view.Name || row.Peer != r.view.Peer
+	})
+}
+
+// spikeLink leads to the problems of one of a chart's slots.
+func (s *scope) spikeLink(from, to time.Time) string {
+	return s.reportLink(analyzer.Problem.Name, "range", "", "from", stamp(from), "to", stamp(to), "at", stamp(from), "until", stamp(to))
+}
+
+// rateCharts draws the counts, failures and durations of the rows that read gives.
+func (r report) rateCharts(read func(shift time.Duration) []api.Row) (figures []figure) {
+	t, ok := r.timeline()
+	if !ok {
+		return nil
+	}
+	rows := read(0)
+	var before []api.Row
+	if r.compare {
+		before = read(-day)
+	}
+	type measured struct {
+		title  string
+		of     measure
+		format func(float64) string
+		bars   bool
+		href   func(from, to time.Time) string
+	}
+	charts := []measured{{r.unit + " a minute", countRate, compact, true, nil}}
+	if r.counts() {
+		charts = append(charts, measured{"Failures a minute", failureRate, compact, true, r.spikeLink})
+	} else if r.domain != "" && r.keeps(analyzer.Samples) {
+		charts[0].href = r.spikeLink
+	}
+	if r.keeps(analyzer.Durations) && r.Analyzer != analyzer.Problem {
+		charts = append(charts, measured{"Mean time", meanMillis, millis, false, nil})
+	}
+	for _, m := range charts {
+		c := r.overTime(t, m.title, []chartSize{wideChart, halfChart, thirdChart}[len(charts)-1], m.format, m.href)
+		c.series = t.split(rows, func(row api.Row) string { return cmp.Or(row.Domain, row.Type, r.unit) }, m.of, m.bars)
+		if len(c.series) == 1 && m.href != nil {
+			c.series[0].class = string(bad)
+		}
+		if r.compare {
+			c.series = append(c.series, series{name: "day before", class: "before", values: t.dayBefore().values(before, m.of)})
+		}
+		figures = append(figures, r.draw(c))
+	}
+	return figures
+}
+
+// showRow is the page of one row.
+func (r report) showRow() {
+	r.offerComparison()
+	r.descend(r.view.Name, r.reportLink(r.Name))
+	if r.About = ""; r.byType {
+		r.Trail = append(r.Trail, anchor{Text: r.view.Type, Href: r.reportLink(r.Name, "type", r.view.Type)})
+	}
+	for _, text := range []string{r.view.Type, r.view.Peer} {
+		if text != "" {
+			r.Badges = append(r.Badges, badge(text, ""))
+		}
+	}
+	split := func(by analyzer.View, shift time.Duration) []api.Row {
+		by.Type, by.Name, by.Peer = r.view.Type, r.view.Name, r.view.Peer
+		return r.only(r.shifted(r.Name, by, shift).Rows)
+	}
+	rows := split(analyzer.View{ByDuration: true}, 0)
+	if len(rows) == 0 {
+		r.nothingRecorded()
+		return
+	}
+	row, measures := rows[0], r.measureColumns()
+	var top section
+	for _, c := range slices.Concat(measures, r.changeColumns()) {
+		top.Stats = append(top.Stats, fact{c.title, c.show(row)})
+	}
+	if r.Analyzer == analyzer.Heartbeat || r.Analyzer == analyzer.Business {
+		top.Figures = r.readingCharts(rows, wideChart)
+	} else {
+		top.Figures = r.rateCharts(func(shift time.Duration) []api.Row { return split(analyzer.View{ByMinute: true}, shift) })
+	}
+	if row.Percentiles != nil && len(row.Histogram) > 0 {
+		top.Figures = append(top.Figures, r.draw(distribution(row.Histogram)))
+	}
+	r.add(top)
+
+	r.showSamples(row.Samples)
+	measures = append(measures, r.sampleColumns()...)
+	machine := textColumn("Machine", machineOf).linked(func(row api.Row) string { return r.here("machine", row.Machine) })
+	r.add(section{Title: "By machine", Table: tableOf(r.visit, r.listing("machine-", "machine"), split(analyzer.View{ByMachine: true}, 0), slices.Insert(measures, 0, machine)...)})
+	if r.detail != "" {
+		if details := split(analyzer.View{ByDetail: true}, 0); len(details) > 1 || len(details) == 1 && details[0].Detail != "" {
+			columns := append([]rowColumn{textColumn(r.detail, func(row api.Row) string { return row.Detail })}, append(r.measureColumns(), r.sampleColumns()...)...)
+			r.add(section{Title: "In detail", Table: tableOf(r.visit, r.listing("detail-", "-count"), details, columns...)})
+		}
+	}
+	r.showTally("Failures by status", "Status", row.Statuses)
+	r.showTally("By thread group", "Thread group", row.ThreadGroups)
+}
+
+func (r report) showSamples(s *api.Samples) {
+	if s == nil {
+		return
+	}
+	var facts []fact
+	list := func(name string, t tone, ids ...string) {
+		var c cell
+		for _, id := range ids {
+			if id != "" {
+				c.Code, c.Links = true, append(c.Links, anchor{Text: id, Href: traceLink(id), Tone: t})
+			}
+		}
+		if c.Code {
+			facts = append(facts, fact{name, c})
+		}
+	}
+	list("Latest failed", bad, s.Failed...)
+	list("Latest slow", "", s.Slow...)
+	list("Slowest", "", s.Slowest)
+	list("Latest success", "", s.Succeeded)
+	if len(facts) > 0 {
+		r.add(section{Title: "Traces", Facts: facts})
+	}
+}
+
+func (r report) showTally(title, label string, counts map[string]uint64) {
+	if len(counts) > 0 {
+		r.add(section{Title: title, Table: tableOf(r.visit, r.listing("tally-", "-count"), slices.Sorted(maps.Keys(counts)),
+			textColumn(label, func(name string) string { return name }),
+			numberColumn("Count", amount, func(name string) float64 { return float64(counts[name]) }))})
+	}
+}
+
+// distribution charts buckets that end at powers of two, with the empty ones between and beside them.
+func distribution(buckets []api.Bucket) chart {
+	const minSlots = 12
+	power := func(b api.Bucket) int { return max(bits.Len64(b.UpToMs)-1, 0) }
+	c := chart{title: "Calls by duration", size: wideChart, format: compact}
+	counts := make([]float64, max(power(buckets[len(buckets)-1])+2, minSlots))
+	for _, b := range buckets {
+		counts[power(b)] += float64(b.Count)
+	}
+	for i := range counts {
+		upTo := millis(float64(uint64(1) << i))
+		c.slots = append(c.slots, slot{name: "Up to " + upTo})
+		if len(counts) <= 2*minSlots-6 || i%2 == 0 {
+			c.slots[i].label = "≤ " + upTo
+		}
+	}
+	c.series = []series{{"Calls", colour(0), true, counts}}
+	return c
+}
