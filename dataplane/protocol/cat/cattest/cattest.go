@@ -1,8 +1,9 @@
-// Package cattest makes the frames that a CAT client would send, for tests and
-// benchmarks.
+// Package cattest makes the frames that a CAT client would send, for tests,
+// benchmarks and the demo.
 package cattest
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"time"
@@ -23,6 +24,8 @@ type Node struct {
 // Tree is a root and its sender.
 type Tree struct {
 	Domain, IP string
+	// Hostname defaults to "host".
+	Hostname string
 	// ID defaults to the first of the root's hour.
 	ID, ParentID, RootID string
 	Root                 Node
@@ -34,7 +37,7 @@ func (t Tree) NT1() []byte {
 	if id == "" {
 		id = fmt.Sprintf("%s-7f000001-%d-1", t.Domain, t.Root.At.Unix()/3600)
 	}
-	return t.Root.appendTo(appendStrings([]byte("NT1"), t.Domain, "host", t.IP, "main", "1", "main", id, t.ParentID, t.RootID, ""))
+	return t.Root.appendTo(appendStrings([]byte("NT1"), t.Domain, cmp.Or(t.Hostname, "host"), t.IP, "main", "1", "main", id, t.ParentID, t.RootID, ""))
 }
 
 func (n Node) appendTo(b []byte) []byte {
