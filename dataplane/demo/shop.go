@@ -98,7 +98,8 @@ func describe(t *thread) {
 	if t.cache("item:get"); t.random.IntN(4) == 0 {
 		t.query("catalogue", "items.find", "select", 4)
 	}
-	if t.random.IntN(40) == 0 {
+	// A bad release came and went some time ago.
+	if ago := t.opened.Sub(t.now); ago > 38*time.Minute && ago < 45*time.Minute && t.random.IntN(5) == 0 {
 		t.throw(missingPrice, priceStack)
 	}
 }

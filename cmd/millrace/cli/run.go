@@ -33,8 +33,18 @@ func newRun(version string) *cobra.Command {
 	}
 	settings := newSettings(cmd.Flags())
 	verbosity := cmd.Flags().CountP("verbose", "v", "log more; may be repeated")
+	withDemo := cmd.Flags().Bool("demo", false, "also run a made-up shop, with its data in a temporary directory unless --data-dir names an empty one")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		c, err := settings.resolve()
+		resolve, serve := settings.resolve, func(cmd *cobra.Command, n *node.Node) error { return n.Wait(cmd.Context().Done()) }
+		if *withDemo {
+			d, err := newDemoRun(cmd)
+			if err != nil {
+				return err
+			}
+			defer d.cleanUp()
+			resolve, serve = d.configure(resolve), d.serve
+		}
+		c, err := resolve()
 		if err != nil {
 			return err
 		}
@@ -51,8 +61,8 @@ func newRun(version string) *cobra.Command {
 		if path := n.AdministratorFile(); path != "" {
 			fmt.Fprintf(cmd.OutOrStdout(), "No users are listed (--users), so there is one administrator, whose key and secret are in %s\n", path)
 		}
-		n.Watch(settings.resolve)
-		return errors.Join(n.Wait(cmd.Context().Done()), n.Close())
+		n.Watch(resolve)
+		return errors.Join(serve(cmd, n), n.Close())
 	}
 	return cmd
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -50,28 +49,26 @@ func newTrace() *cobra.Command {
 	return cmd
 }
 
-// tracePrinter prints each tree under the node that called it.
 type tracePrinter struct {
-	w       io.Writer
-	trace   api.Trace
-	callees map[api.Caller][]*api.TraceTree
-	top     *api.TraceTree // times count from its start
+	w     io.Writer
+	trace api.Trace
+	top   *api.TraceTree // times count from its start
 }
 
 func printTrace(w io.Writer, trace api.Trace) {
-	trees := slices.Concat(trace.Trees, trace.Related)
-	slices.SortFunc(trees, func(a, b api.TraceTree) int { return cmp.Compare(a.Key, b.Key) })
-	p := tracePrinter{w: w, trace: trace, callees: map[api.Caller][]*api.TraceTree{}}
-	for i, t := range trees {
-		caller := *cmp.Or(t.Caller, &api.Caller{})
-		p.callees[caller] = append(p.callees[caller], &trees[i])
-	}
-	for i, top := range p.callees[api.Caller{}] {
-		if p.top = top; i > 0 {
-			fmt.Fprintln(w)
+	p := tracePrinter{w: w, trace: trace}
+	for i, line := range trace.Lines() {
+		if line.Node != nil {
+			p.node(*line.Node, line.Depth)
+			continue
 		}
-		p.line("START_MS", "TOOK_MS", 0, "from "+top.Start().Format("2006-01-02T15:04:05.000Z07:00"))
-		p.tree(top, 0)
+		if line.Depth == 0 {
+			if p.top = line.Tree; i > 0 {
+				fmt.Fprintln(w)
+			}
+			p.line("START_MS", "TOOK_MS", 0, "from "+p.top.Start().Format("2006-01-02T15:04:05.000Z07:00"))
+		}
+		p.tree(line.Tree, line.Depth)
 	}
 }
 
@@ -85,19 +82,6 @@ func (p *tracePrinter) tree(t *api.TraceTree, depth int) {
 		title += ", called by " + t.ParentID + " (not found)"
 	}
 	p.line("", "", depth, title)
-	depths := make([]int, len(t.Nodes))
-	for i, n := range t.Nodes {
-		if depths[i] = depth; n.Parent >= 0 && n.Parent < i {
-			depths[i] = depths[n.Parent] + 1
-		}
-		p.node(n, depths[i])
-		for _, callee := range p.callees[api.Caller{Tree: t.Key, Node: i}] {
-			p.tree(callee, depths[i]+1)
-		}
-	}
-	for _, callee := range p.callees[api.Caller{Tree: t.Key, Node: -1}] {
-		p.tree(callee, depth+1)
-	}
 }
 
 func (p *tracePrinter) node(n api.TraceNode, depth int) {

@@ -38,7 +38,7 @@ type chartSize struct {
 var (
 	wideChart  = chartSize{"wide", 1120, 170}
 	halfChart  = chartSize{"half", 540, 170}
-	thirdChart = chartSize{"third", 350, 140}
+	thirdChart = chartSize{"third", 350, 160}
 )
 
 // colours is how many series the style sheet can tell apart.
@@ -68,24 +68,21 @@ func (v *visit) draw(c chart) figure {
 	f := figure{Title: c.title, Href: c.href, Class: c.size.class, Width: c.size.width, Height: c.size.height}
 	// With a class on everything the library writes no inline style, and the style sheet decides the colours.
 	axis := chartdraw.Style{ClassName: "axis", FontStyle: chartdraw.FontStyle{FontSize: 9}}
-	grid := chartdraw.Style{ClassName: "grid"}
+	none := chartdraw.Hidden()
 	drawing := chartdraw.Chart{
 		Width: f.Width, Height: f.Height,
-		Background:     chartdraw.Style{ClassName: "paper", Padding: chartdraw.Box{Top: 6, Left: 14, Right: 2, Bottom: 2, IsSet: true}},
+		Background:     chartdraw.Style{ClassName: "paper", Padding: chartdraw.Box{Top: 6, Left: 2, Right: 2, Bottom: 2, IsSet: true}},
 		Canvas:         chartdraw.Style{ClassName: "paper"},
-		XAxis:          chartdraw.XAxis{Style: axis, Ticks: c.xTicks(), GridMajorStyle: chartdraw.Hidden(), GridMinorStyle: chartdraw.Hidden()},
-		YAxis:          chartdraw.YAxis{Style: axis, Ticks: c.yTicks(), GridMajorStyle: grid, GridMinorStyle: grid, Zero: chartdraw.GridLine{Style: grid}},
-		YAxisSecondary: chartdraw.YAxis{Style: chartdraw.Hidden()},
+		XAxis:          chartdraw.XAxis{Style: axis, Ticks: c.xTicks(), GridMajorStyle: none, GridMinorStyle: none},
+		YAxis:          chartdraw.YAxis{Style: axis, Ticks: c.yTicks(), GridMajorStyle: none, GridMinorStyle: none, Zero: chartdraw.GridLine{Style: none}},
+		YAxisSecondary: chartdraw.YAxis{Style: none},
 		Series:         []chartdraw.Series{plot{chart: &c, spots: &f.Spots}},
-	}
-	for _, tick := range drawing.YAxis.Ticks {
-		drawing.YAxis.GridLines = append(drawing.YAxis.GridLines, chartdraw.GridLine{Value: tick.Value})
 	}
 	var svg strings.Builder
 	v.ok(drawing.Render(chartdraw.SVG, &svg))
 	f.SVG = template.HTML(svg.String()) //nolint:gosec // See figure.SVG.
 	for _, s := range c.series {
-		if len(c.series) > 1 {
+		if len(c.series) > 1 && !strings.HasSuffix(s.class, " dashed") {
 			f.Legend = append(f.Legend, legendEntry{s.name, s.class})
 		}
 	}
@@ -143,9 +140,15 @@ type plot struct {
 func (p plot) Render(r chartdraw.Renderer, box chartdraw.Box, xs, ys chartdraw.Range, _ chartdraw.Style) {
 	x := func(at float64) int { return box.Left + xs.Translate(at) }
 	y := func(value float64) int { return box.Bottom - ys.Translate(value) }
+	r.ResetStyle()
+	r.SetClassName("grid")
+	for _, tick := range p.yTicks() {
+		r.MoveTo(box.Left, y(tick.Value))
+		r.LineTo(box.Right, y(tick.Value))
+	}
+	r.Stroke()
 	stacks := make([]float64, len(p.slots))
 	for _, s := range p.series {
-		r.ResetStyle()
 		for i, value := range s.values {
 			left, right := x(float64(i)), x(float64(i+1))
 			switch middle := (left + right) / 2; {

@@ -7,10 +7,10 @@ import (
 	"bytes"
 	"context"
 	"embed"
-	"errors"
 	"fmt"
 	"html/template"
 	"io/fs"
+	"maps"
 	"net/http"
 	"net/url"
 	"time"
@@ -41,6 +41,8 @@ type Options struct {
 	Encrypted func(*http.Request) bool
 	// Monitor is nil on a server that is only a broker.
 	Monitor *Monitor
+	// Broker is nil on a server that is only a monitor.
+	Broker Broker
 }
 
 // Monitor answers with as much as the caller may read. Its errors come from api.Fail.
@@ -63,7 +65,7 @@ func New(e env.Env, opts Options) http.Handler {
 	c.templates = template.Must(template.New("").Funcs(template.FuncMap{"asset": assetURLs()}).ParseFS(files, "templates/*.html"))
 
 	pages := map[string]func(*visit){
-		"/":             func(v *visit) { v.fail(http.StatusNotFound, "There is no page at %.256s.", v.r.URL.Path) },
+		"/":             func(v *visit) { v.fail(http.StatusNotFound, "there is no page at %.256s", v.r.URL.Path) },
 		"GET /{$}":      home,
 		"GET /sign-in":  signInForm,
 		"POST /sign-in": signIn, "POST /sign-out": signOut,
@@ -71,6 +73,9 @@ func New(e env.Env, opts Options) http.Handler {
 	if c.Monitor != nil {
 		pages["GET /domains"], pages["GET /reports/{analyzer}"] = domainList, reportPage
 		pages["GET /trace"], pages["GET /alerts"] = tracePage, alertList
+	}
+	if c.Broker != nil {
+		maps.Copy(pages, brokerPages)
 	}
 	mux := http.NewServeMux()
 	for pattern, fill := range pages {
@@ -146,7 +151,7 @@ func (v *visit) ok(err error) bool {
 }
 
 func (v *visit) fail(status int, format string, args ...any) {
-	v.ok(api.Fail(status, errors.New(fmt.Sprintf(format, args...)))) //nolint:staticcheck,revive // These are sentences for a page.
+	v.ok(api.Fail(status, fmt.Errorf(format, args...)))
 }
 
 func (v *visit) respond() {
@@ -162,6 +167,7 @@ func (v *visit) respond() {
 		http.Redirect(v.w, v.r, v.redirect, http.StatusSeeOther)
 		return
 	}
+	v.recall()
 	v.frame()
 	var html bytes.Buffer
 	if err := v.templates.ExecuteTemplate(&html, "layout.html", &v.page); err != nil {
@@ -183,5 +189,19 @@ func (v *visit) returnTo() string {
 }
 
 func home(v *visit) {
-	overview(v)
+	switch {
+	case v.showsMonitor():
+		overview(v)
+	case v.showsBroker():
+		v.redirect = "/topics"
+	default:
+		v.fail(http.StatusForbidden, "this user has no right that a page of this server needs")
+	}
+}
+
+func (v *visit) showsMonitor() bool { return v.Monitor != nil && v.caller.AnyReports() == nil }
+
+// showsBroker leaves it to each page to refuse a user, whose rights may be narrow.
+func (v *visit) showsBroker() bool {
+	return v.Broker != nil && (v.caller.Key() != "" || v.caller.Messaging() == nil)
 }

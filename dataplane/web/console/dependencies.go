@@ -80,6 +80,9 @@ func (r report) partyLink(p party) string {
 	if p.kind == serviceKind {
 		return r.reportLink(r.Name, "domain", p.name, "machine", "")
 	}
+	if p.kind == topicKind && r.showsBroker() {
+		return link("/topics", "q", p.name)
+	}
 	return r.reportLink(r.Name, "domain", "", "machine", "", "q", p.name)
 }
 

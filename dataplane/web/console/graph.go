@@ -12,7 +12,7 @@ import (
 // The measures of a graph, in pixels.
 const (
 	nodeWidth, nodeHeight = 150, 44
-	layerGap, nodeGap     = 56, 18
+	layerGap, nodeGap     = 84, 16
 	// labelColumns is how many narrow characters fit in a node.
 	labelColumns = 18
 	// troubledShare of failed calls colours an edge.

@@ -157,6 +157,9 @@ func (s *scope) troubled(domains []*domainHealth, firing []api.Alert) (cards []t
 			cards = append(cards, card)
 		}
 	}
+	slices.SortStableFunc(cards, func(a, b troubleCard) int {
+		return cmp.Or(len(b.Alerts)-len(a.Alerts), cmp.Compare(b.recent, a.recent))
+	})
 	return cards
 }
 
@@ -194,7 +197,7 @@ func (s *scope) card(domain string, firing []api.Alert) troubleCard {
 	c := s.overTime(t, "", thirdChart, compact, func(from, to time.Time) string {
 		return link("/reports/problem", "domain", domain, "at", stamp(from), "until", stamp(to))
 	})
-	c.series = []series{{"Errors", string(bad), true, t.values(rows, countRate)}}
-	card.Summary, card.Figure = counted(card.recent, "error"), s.draw(c)
+	c.series = []series{{"Problems", string(bad), true, t.values(rows, countRate)}}
+	card.Summary, card.Figure = counted(card.recent, "problem"), s.draw(c)
 	return card
 }

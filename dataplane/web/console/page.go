@@ -125,12 +125,19 @@ func (v *visit) frame() {
 		}
 		v.Menu = append(v.Menu, menuGroup{title, entries})
 	}
-	if v.Monitor != nil && v.caller.AnyReports() == nil {
+	if v.showsMonitor() {
 		group("Monitor",
 			anchor{Text: "Overview", Href: "/"}, anchor{Text: "Domains", Href: "/domains"},
 			anchor{Text: "Dependencies", Href: "/reports/dependency"}, anchor{Text: "Exceptions", Href: "/reports/top"},
 			anchor{Text: "Storage", Href: "/reports/storage"}, anchor{Text: "Traces", Href: "/trace"},
 			anchor{Text: "Alerts", Href: "/alerts"}, anchor{Text: "Intake", Href: "/reports/state"})
+	}
+	if v.showsBroker() {
+		group("Broker",
+			anchor{Text: "Topics", Href: "/topics"}, anchor{Text: "Consumer groups", Href: "/groups"},
+			anchor{Text: "Messages", Href: "/messages"}, anchor{Text: "Delays", Href: "/delays"},
+			anchor{Text: "Dead letters", Href: "/dead-letters"}, anchor{Text: "Clients", Href: "/clients"},
+			anchor{Text: "Cluster", Href: "/cluster"}, anchor{Text: "Changes", Href: "/changes"})
 	}
 }
 

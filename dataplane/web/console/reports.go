@@ -91,7 +91,7 @@ func reportPage(v *visit) {
 	i := slices.IndexFunc(layouts, func(l layout) bool { return l.Name == v.r.PathValue("analyzer") })
 	switch {
 	case i < 0:
-		v.fail(http.StatusNotFound, "There is no report called %.64q.", v.r.PathValue("analyzer"))
+		v.fail(http.StatusNotFound, "there is no report called %.64q", v.r.PathValue("analyzer"))
 		return
 	case !layouts[i].Global && v.query.Get("domain") == "":
 		v.redirect = "/domains"

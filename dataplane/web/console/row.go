@@ -57,14 +57,22 @@ func (r report) rateCharts(read func(shift time.Duration) []api.Row) (figures []
 	if r.keeps(analyzer.Durations) && r.Analyzer != analyzer.Problem {
 		charts = append(charts, measured{"Mean time", meanMillis, millis, false, nil})
 	}
+	name := func(row api.Row) string { return cmp.Or(row.Domain, row.Type, r.unit) }
 	for _, m := range charts {
 		c := r.overTime(t, m.title, []chartSize{wideChart, halfChart, thirdChart}[len(charts)-1], m.format, m.href)
-		c.series = t.split(rows, func(row api.Row) string { return cmp.Or(row.Domain, row.Type, r.unit) }, m.of, m.bars)
+		c.series = t.split(rows, name, m.of, m.bars)
 		if len(c.series) == 1 && m.href != nil {
 			c.series[0].class = string(bad)
 		}
-		if r.compare {
+		switch {
+		case !r.compare:
+		case m.bars || len(c.series) == 1:
 			c.series = append(c.series, series{name: "day before", class: "before", values: t.dayBefore().values(before, m.of)})
+		default: // a mean over several lines would compare with none of them
+			for _, s := range c.series {
+				own := slices.DeleteFunc(slices.Clone(before), func(row api.Row) bool { return name(row) != s.name })
+				c.series = append(c.series, series{name: s.name + ", day before", class: s.class + " dashed", values: t.dayBefore().values(own, m.of)})
+			}
 		}
 		figures = append(figures, r.draw(c))
 	}

@@ -68,7 +68,7 @@ func (v *visit) timeParam(name string) time.Time {
 		}
 	}
 	if value != "" {
-		v.fail(http.StatusBadRequest, "The time %.64q is not like 2027-01-02T15:04.", value)
+		v.fail(http.StatusBadRequest, "the time %.64q is not like 2027-01-02T15:04", value)
 	}
 	return time.Time{}
 }

@@ -78,6 +78,12 @@ func (c column[T]) styled(adjust func(T, *cell)) column[T] {
 	return c
 }
 
+// sortedBy names the field by which the broker sorts a column. Without one it cannot be sorted.
+func (c column[T]) sortedBy(key string) column[T] {
+	c.key = key
+	return c
+}
+
 func (c column[T]) linked(href func(T) string) column[T] {
 	return c.styled(func(row T, shown *cell) { shown.Href = href(row) })
 }
