@@ -84,7 +84,7 @@ func (l *load) movedTo(broker string) error {
 	return nil
 }
 
-// TestCutover follows docs/cutover.md. The clients know only Apache's name server, and are never restarted.
+// TestCutover follows docs/from-rocketmq.md. The clients know only Apache's name server, and are never restarted.
 func TestCutover(t *testing.T) {
 	if !*runCutover {
 		t.Skip("needs -cutover; see `make interop-apache`")
