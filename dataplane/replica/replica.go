@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"syscall"
@@ -32,6 +31,8 @@ type replica struct {
 	// What Raft has been given since the last advance.
 	unsavedBytes int
 	proposed     uint64
+	// lent are entries that Raft has without their data, which is still the machine's.
+	lent []peer.Entry
 	// failure is from an advance inside Propose.
 	failure error
 
@@ -98,10 +99,14 @@ func (r *replica) startRaft() (err error) {
 // Propose implements Proposer.
 func (r *replica) Propose(data []byte) (peer.Point, error) {
 	if len(r.storage.applied.Members) > 1 || r.changing() {
-		// Messages and the window outlive the machine's buffer.
-		data = bytes.Clone(data)
+		return r.propose(len(data), func() error { return r.node.Propose(data) })
 	}
-	return r.propose(len(data), func() error { return r.node.Propose(data) })
+	// Raft copies what it is given. With nobody to send it to, it need only number the entry.
+	at, err := r.propose(len(data), func() error { return r.node.Propose(nil) })
+	if err == nil {
+		r.lent = append(r.lent, peer.Entry{Point: at, Data: data})
+	}
+	return at, err
 }
 
 func (r *replica) propose(size int, propose func() error) (peer.Point, error) {
@@ -201,11 +206,13 @@ func (r *replica) advance() error {
 		}
 		r.node.Advance(ready)
 	}
-	if len(r.storage.applied.Members) > 1 {
+	if len(r.storage.applied.Members) > 1 && len(r.lent) == 0 {
 		r.storage.shrink(r.seat.config.WindowBytes)
 	} else {
 		r.storage.shrink(0)
 	}
+	clear(r.lent)
+	r.lent = r.lent[:0]
 	r.lead.follow(r.node.BasicStatus())
 	r.led = max(r.led, r.lead.term)
 	return r.failure
@@ -226,7 +233,7 @@ func (r *replica) saveEntries(entries []*raftpb.Entry, commit uint64) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	if err := r.storage.append(entries, commit); err != nil || r.seat.identity.Written {
+	if err := r.storage.append(entries, r.lent, commit); err != nil || r.seat.identity.Written {
 		return err
 	}
 	return r.seat.updateIdentity(func(id *identity) { id.Written = true })

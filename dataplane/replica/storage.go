@@ -39,10 +39,13 @@ func (s *storage) last() peer.Point {
 
 func (s *storage) at(index uint64) *record { return &s.entries[index-s.base.Index-1] }
 
-// append writes entries, which may replace some, and makes them durable.
-func (s *storage) append(entries []*raftpb.Entry, commit uint64) (err error) {
+// append writes entries, which may replace some, and makes them durable. lent has the data of some, in order.
+func (s *storage) append(entries []*raftpb.Entry, lent []peer.Entry, commit uint64) (err error) {
 	for _, e := range entries {
 		rec := record{Entry: fromRaft(e), commit: commit}
+		if len(lent) > 0 && lent[0].Point == rec.Point {
+			rec.Data, lent = lent[0].Data, lent[1:]
+		}
 		s.head = rec.appendHead(s.head[:0])
 		if rec.at, err = s.log.Append(s.head, rec.Data); err != nil {
 			return err
