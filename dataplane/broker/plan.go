@@ -62,12 +62,8 @@ func (p *plan) consider(j *leasing) (dry bool, err error) {
 	case j.Receiver.Gone():
 		d.dismiss(j, nil)
 		return false, nil
-	case p.forbidden != nil && j.Consumer == "":
-		d.dismiss(j, p.forbidden)
-		return false, nil
 	case p.forbidden != nil:
-		j.dry = true // after an error it would ask again at once
-		return true, nil
+		return p.withhold(j), nil
 	case j.Receiver.Congested():
 		p.congested = true
 		j.rounds++
@@ -79,15 +75,36 @@ func (p *plan) consider(j *leasing) (dry bool, err error) {
 	}
 	j.dry, j.rounds = j.dry || choice.Dry || j.OnlySubscribe, j.rounds+1
 	if choice.Record != nil {
-		j.committing = true
-		d.round, p.records = append(d.round, j), append(p.records, choice.Record)
+		p.add(j, choice.Record)
 	}
 	p.more = p.more || !choice.Dry
 	return choice.Dry, nil
 }
 
+// withhold is consider while consuming is forbidden. The group's messages are still kept for it.
+func (p *plan) withhold(j *leasing) (dry bool) {
+	switch record := p.Sight(j.Want); {
+	case record != nil:
+		p.add(j, record)
+	case j.Consumer == "":
+		p.dealer.dismiss(j, p.forbidden)
+	default:
+		j.dry = true // after an error it would ask again at once
+		return true
+	}
+	return false
+}
+
+func (p *plan) add(j *leasing, record *store.Lease) {
+	j.committing = true
+	p.dealer.round, p.records = append(p.dealer.round, j), append(p.records, record)
+}
+
 // pause returns how long the dealer may sleep, or 0 for until it is stirred.
 func (p *plan) pause() time.Duration {
+	if p.more || len(p.records) > 0 {
+		return 0 // it does not sleep
+	}
 	if p.congested {
 		return congestedPause
 	}

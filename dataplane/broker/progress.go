@@ -79,7 +79,7 @@ func (b *Broker) progress(group string, queue store.QueueName) (p Progress, err 
 	if p.Bounds, err = b.store.Bounds(queue); err != nil {
 		return p, err
 	}
-	p.QueueName, p.Offset = queue, max(cursor.Offset, p.Min)
+	p.QueueName, p.Offset = queue, b.store.Ahead(queue, max(cursor.Offset, p.Min))
 	p.Leased = int64(sub.Leases.Unacked)
 	p.Lag = b.store.Count(queue, max(sub.Leases.Next, p.Offset)) + p.Leased
 	if p.WaitingSince, err = b.store.StoredAt(queue, p.Offset); err == nil {

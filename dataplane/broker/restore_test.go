@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace/millrace/dataplane/broker"
 	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/cluster/catalogue"
 	"github.com/millrace/millrace/dataplane/env"
 )
 
@@ -105,4 +106,35 @@ func TestAGapIsNoMessages(t *testing.T) {
 	h.runUntil("the gap has expired", func() bool { return h.bounds("t").Min == first.Offset }, reader)
 	h.cutPower()
 	require.Equal(t, []string{"c", "d"}, h.read("t"))
+}
+
+func TestAGroupAtAGapWaitsForWhatFollowsIt(t *testing.T) {
+	h := newHarness(t)
+	h.send(sendOf("t", "a"))
+	h.commit("reader", "t", 1)
+	h.restore(h.backUp())
+	require.Zero(t, h.progress("reader").WaitingSince)
+	h.send(sendOf("t", "b"))
+	require.Equal(t, h.clock.Now().UnixMilli(), h.progress("reader").WaitingSince)
+}
+
+func TestAYoungQueueIsStillYoungAfterARestore(t *testing.T) {
+	h := newHarness(t)
+	h.send(sendOf("t", "a"))
+	h.restore(h.backUp())
+	h.send(sendOf("t", "b"))
+	require.Equal(t, []string{"a", "b"}, h.readFrom("t", h.resume("unheard of", queueOf("t"))))
+	h.subscribe(store.Subscribe{Topic: "t", Group: "new", Start: store.StartLatest})
+	require.Equal(t, []string{"a", "b"}, h.readFrom("t", h.resume("new", queueOf("t"))))
+}
+
+func TestAGroupOfAClusterKeepsItsStartInARestore(t *testing.T) {
+	h := newHarness(t)
+	require.NoError(t, h.Enrol(catalogue.Group{ID: h.GroupID(), Name: "a", State: catalogue.Active, Retention: time.Hour}))
+	h.send(sendOf("t", "before"))
+	h.clock.Advance(time.Second)
+	h.subscribe(store.Subscribe{Topic: "t", Group: "g", Start: store.StartEnd})
+	h.send(sendOf("t", "after"))
+	h.restore(h.backUp())
+	h.expectLease(wantOf("c", -1, 9), 0, "after")
 }

@@ -121,12 +121,13 @@ func (s *Store) applyExtend(e Extend, in applying) error {
 		return ErrLeaseLost
 	}
 	b.loose.remove(l)
+	was := l.freeAt
 	if l.freeAt = 0; e.HoldMillis > 0 {
 		l.freeAt = in.stamp + e.HoldMillis
 	}
 	b.loose.add(l)
 	s.touchLease(b, l)
-	if b.loose.first() == l {
+	if l.freeAt < was {
 		in.effects.free(b)
 	}
 	return nil

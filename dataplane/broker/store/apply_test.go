@@ -169,3 +169,22 @@ func FuzzApply(f *testing.F) {
 		require.ElementsMatch(t, members, m.Members())
 	})
 }
+
+func TestABurstFiresInPartsAndMissesNoTimer(t *testing.T) {
+	m := newMachine(t)
+	defer m.close()
+	m.write(1, sendOne(FromProducer, 20), sendOne(FromProducer, 20), sendOne(FromProducer, 20), sendOne(FromProducer, 21))
+	for fired := range 4 {
+		if fired == 2 { // by a leader whose clock is behind
+			m.write(2, sendOne(FromProducer, 19))
+		}
+		due, err := m.DueTimers(20, 1)
+		require.NoError(t, err)
+		require.Len(t, due, 1)
+		m.write(20, due[0])
+	}
+	due, err := m.DueTimers(20, 1)
+	require.NoError(t, err)
+	require.Empty(t, due)
+	require.EqualValues(t, 4, m.Count(QueueName{Topic: "t"}, 0))
+}

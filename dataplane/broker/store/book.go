@@ -219,6 +219,16 @@ func (s *Store) dropLease(b *book, l *lease) {
 	s.endLease(b, l)
 }
 
+// passLeases ends the leases on the messages that the group has consumed by offset instead.
+func (s *Store) passLeases(b *book, queue int, before Offset, effects *Effects) {
+	for logged := &b.queue(queue).logged; logged.Len() > 0 && logged.first().Offset < before; {
+		if logged.first().holder != nil {
+			effects.free(b)
+		}
+		s.dropLease(b, logged.first())
+	}
+}
+
 // resetLeases makes the group begin a queue afresh, at the subscription's cursor.
 func (s *Store) resetLeases(sub *subscription, queue int) {
 	b := sub.book

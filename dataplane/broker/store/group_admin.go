@@ -93,7 +93,7 @@ func (s *Store) applyDeleteGroup(d DeleteGroup) {
 func (s *Store) dropSubscriptions(g catalogue.ConsumerGroup, retention time.Duration) (dropped int) {
 	for _, byGroup := range s.subscriptions {
 		for _, sub := range byGroup {
-			if GroupOf(sub.Group) != g.Name {
+			if sub.Group != g.Name && GroupOf(sub.Group) != g.Name {
 				continue
 			}
 			if dropped++; g.Purged {
@@ -109,10 +109,13 @@ func (s *Store) dropSubscriptions(g catalogue.ConsumerGroup, retention time.Dura
 }
 
 // GroupOf returns the group behind the name of a subscription. Each member of a broadcast
-// group has subscriptions of its own, as GROUP@MEMBER.
+// group has subscriptions of its own, as GROUP@MEMBER. Two together are part of a name: QMQ's
+// broadcast groups are called HOST@@HASH.
 func GroupOf(reader string) string {
-	group, _, _ := strings.Cut(reader, "@")
-	return group
+	if at := strings.IndexByte(strings.ReplaceAll(reader, "@@", "__"), '@'); at >= 0 {
+		return reader[:at]
+	}
+	return reader
 }
 
 func (s *Store) absorbConsumerGroup(entry catalogue.ConsumerGroup, effects *Effects) error {

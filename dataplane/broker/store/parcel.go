@@ -1,7 +1,6 @@
 package store
 
 import (
-	"encoding/binary"
 	"errors"
 
 	"github.com/millrace/millrace/dataplane/codec"
@@ -84,7 +83,8 @@ func (p *Packer) timers(maxBytes int) (parcels []Parcel, err error) {
 	from := p.nextTimer
 	p.nextTimer = nil
 	err = kv.Scan(p.store.db, from, []byte{keyTimer + 1}, func(key, value []byte) error {
-		receipt := Receipt{dueAt: int64(binary.BigEndian.Uint64(key[1:])), timer: Position(binary.BigEndian.Uint64(key[9:]))}
+		timer := decodeTimerKey(key)
+		receipt := Receipt{dueAt: timer.dueAt, timer: timer.position}
 		if maxBytes <= 0 {
 			p.nextTimer = timerKey(receipt.dueAt, receipt.timer)
 			return kv.ErrStop

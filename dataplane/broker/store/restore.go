@@ -66,10 +66,21 @@ func (s *Store) Count(name QueueName, from Offset) int64 {
 	return q.count(max(from, bounds.Min), bounds.Next)
 }
 
+// Ahead returns the first offset, from offset on, that is not in a gap.
+func (s *Store) Ahead(name QueueName, offset Offset) Offset {
+	if q, _, err := s.find(name); err == nil {
+		return q.pastGap(offset)
+	}
+	return offset
+}
+
 // Rebase makes a restored state that of a new broker group, outside any cluster, which goes
 // on from restored. The store may then only be closed.
 func (s *Store) Rebase(restored replica.Applied, now time.Time) error {
 	if _, err := s.Checkpoint(); err != nil {
+		return err
+	}
+	if err := s.fixStarts(); err != nil {
 		return err
 	}
 	seconds := max(int64(now.Sub(firstEpoch)/time.Second), 0)
@@ -97,6 +108,23 @@ func (s *Store) Rebase(restored replica.Applied, now time.Time) error {
 		return err
 	}
 	return s.db.Flush()
+}
+
+// fixStarts gives each subscription the cursors that only the catalogue could work out.
+func (s *Store) fixStarts() error {
+	for _, q := range s.allQueues() {
+		for group, sub := range s.subscriptions[q.topic.name] {
+			cursor, known, err := s.resumeShared(group, q.name())
+			if err != nil {
+				return err
+			}
+			if known {
+				sub.setCursor(int(q.index), cursor.Offset)
+				s.unsaved.subscriptions[sub] = struct{}{}
+			}
+		}
+	}
+	return nil
 }
 
 func (s *Store) leap(q *queue) error {

@@ -108,6 +108,16 @@ func (r *Round) Choose(w *Want, page *Page) (Choice, error) {
 	return choice, nil
 }
 
+// Sight is Choose for a consumer that may take nothing now. It returns the record, if one is
+// needed, that subscribes its group and keeps it live.
+func (r *Round) Sight(w Want) *Lease {
+	if slices.ContainsFunc(r.lanes, func(l *laneView) bool { return l.filter.Equal(w.Filter) && l.seenAt >= r.staleBefore }) {
+		return nil
+	}
+	w.MaxMessages = 0
+	return &Lease{Want: w}
+}
+
 // standing reports whether a named consumer is owed a resend, and whether it needs a record anyway.
 func (r *Round) standing(w *Want) (owed, stale bool) {
 	if w.Consumer == "" {

@@ -138,7 +138,7 @@ func (s *Store) destination(origin Origin, head sendHead) (*queue, error) {
 }
 
 func (s *Store) enqueue(q *queue, r ref) {
-	if q.next == q.topic.floor {
+	if q.next == q.topic.floor && q.min == q.next {
 		q.bornAtBytes = s.enqueuedBytes
 	}
 	r.offset, r.storedAt, r.bytesBefore = q.next, s.clock, q.bytes

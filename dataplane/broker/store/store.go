@@ -8,7 +8,6 @@ package store
 
 import (
 	"errors"
-	"math"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -47,7 +46,7 @@ type Store struct {
 	books                     map[*book]struct{}
 	leaseCount, consumerCount int
 	// nextDue is no later than the earliest timer.
-	nextDue int64
+	nextDue timerID
 	unsaved unsaved
 }
 
@@ -80,7 +79,6 @@ func Open(e env.Env, dir string, log *wal.Log) (*Store, error) {
 		topicsByGroup: topicsByGroup{},
 		members:       map[Member]struct{}{},
 		books:         map[*book]struct{}{},
-		nextDue:       math.MinInt64,
 		shared:        shared{changed: make(chan struct{})},
 		unsaved:       unsaved{batch: db.NewIndexedBatch(), subscriptions: map[*subscription]struct{}{}},
 	}

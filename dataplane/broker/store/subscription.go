@@ -187,7 +187,8 @@ func (s *Store) see(c Subscribe, stamp int64) (*subscription, error) {
 }
 
 func (s *Store) latest(q *queue) Offset {
-	if q.min == q.topic.floor && s.enqueuedBytes-q.bornAtBytes < youngBytes {
+	// A restore raises the floor above the messages that are there.
+	if (q.min == q.topic.floor || q.min == 0) && s.enqueuedBytes-q.bornAtBytes < youngBytes {
 		return 0
 	}
 	return q.next
@@ -212,7 +213,11 @@ func (s *Store) applyCommit(c Commit, in applying) error {
 	}
 	before := sub.cursor(int(q.index)).Offset
 	sub.commit(c.Cohort, int(q.index), min(max(c.Offset, 0), q.next), in.stamp)
-	in.effects.ack(sub, int(q.index), max(before, q.min), sub.cursor(int(q.index)).Offset)
+	after := sub.cursor(int(q.index)).Offset
+	in.effects.ack(sub, int(q.index), max(before, q.min), after)
+	if sub.book != nil && after > before {
+		s.passLeases(sub.book, int(q.index), after, in.effects)
+	}
 	return nil
 }
 
@@ -252,7 +257,7 @@ func (s *Store) Resume(group string, name QueueName) (cursor Cursor, known bool,
 	}
 	sub := s.subscriptions[name.Topic][group]
 	if sub == nil || sub.Start == StartUnstated && !sub.cursor(name.Queue).Committed {
-		return Cursor{Offset: q.topic.floor}, s.latest(q) == 0, nil
+		return Cursor{Offset: min(q.topic.floor, q.min)}, s.latest(q) == 0, nil
 	}
 	cursor = sub.cursor(name.Queue)
 	cursor.Offset = max(cursor.Offset, q.min)

@@ -166,9 +166,15 @@ func (sub *subscription) recentTracks(now int64) (count int) {
 	return count
 }
 
+// pops reports whether the members that attend consume by lease, which shares messages out by itself.
+// A book alone does not tell, since it outlasts a return to offsets.
+func (s *Store) pops(sub *subscription) bool {
+	return sub.book != nil && s.admin.groups[sub.Group].Settings.Leases(sub.Topic)
+}
+
 func (s *Store) applyAttend(a Attend, stamp int64) error {
 	sub := s.subscriptions[a.Topic][a.Group]
-	if sub == nil || sub.book != nil { // leases share messages out by themselves
+	if sub == nil || s.pops(sub) {
 		return nil
 	}
 	s.unsaved.subscriptions[sub] = struct{}{}
@@ -229,7 +235,7 @@ func (s *Store) Attended(a Attend, nowMillis int64) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	sub := s.subscriptions[a.Topic][a.Group]
-	if sub != nil && sub.book != nil {
+	if sub != nil && s.pops(sub) {
 		return true
 	}
 	own := sub.track(a.Cohort)

@@ -200,3 +200,14 @@ func TestOnlyCohortsWithNoTagInCommonShareALock(t *testing.T) {
 	g.reopen()
 	require.Empty(t, g.locks)
 }
+
+func TestCohortsWorkInAGroupThatOnceLeased(t *testing.T) {
+	g := newMixedGroup(t)
+	defer g.close()
+	g.write(0, &Lease{Want: timedWant(0)})
+	g.attend(1)
+	g.attend(2)
+	g.send("a", "b")
+	g.expect(1, "a")
+	g.expect(2, "b")
+}
