@@ -14,7 +14,8 @@ const (
 	MaxBodyBytes = 4 << 20
 	// MaxCopyBytes bounds the pairs that a consumer hands back, which may hold an inflated body as text.
 	MaxCopyBytes = 3 * MaxBodyBytes
-	MaxDelay     = 2 * 365 * 24 * time.Hour
+	// MaxDelay is two years, of which one may have a leap day.
+	MaxDelay = 731 * 24 * time.Hour
 )
 
 // ErrIllegal marks a send that breaks a limit, and would again.

@@ -152,6 +152,16 @@ func (b *book) setLanes(lanes []*lane) {
 	}
 }
 
+// dropAbandoned forgets the lanes that have stood still while another went on. Without
+// this, not even a reset would free a group of a filter that it has given up.
+func (b *book) dropAbandoned() {
+	b.setLanes(slices.DeleteFunc(slices.Clone(b.lanes), func(l *lane) bool {
+		return slices.ContainsFunc(b.lanes, func(other *lane) bool {
+			return other.seenAt-l.seenAt > absenceMillis && slices.Compare(other.next, l.next) > 0
+		})
+	}))
+}
+
 // swept returns the offset before which every lane has examined a queue, or notBegun.
 func (b *book) swept(queue int) Offset {
 	low, found := notBegun, false

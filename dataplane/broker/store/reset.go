@@ -49,6 +49,9 @@ func (s *Store) applyReset(c Reset, effects *Effects) error {
 		return err
 	}
 	sub.cursors = append(sub.cursors, make([]Cursor, len(t.queues)-len(sub.cursors))...)
+	if sub.book != nil && len(c.To) == len(t.queues) {
+		sub.book.dropAbandoned()
+	}
 	for _, to := range c.To {
 		q := t.queues[to.Queue]
 		sub.cursors[to.Queue] = Cursor{Offset: min(max(to.Offset, q.min), q.next), Committed: true, Reset: true}
