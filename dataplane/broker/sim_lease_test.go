@@ -28,9 +28,9 @@ type crew struct {
 	// handled has the messages that a consumer has finished, and ackedAt when an ack made in time was confirmed.
 	handled map[int]bool
 	ackedAt map[int]int64
-	// hiddenUntil has the end of each timed lease that its consumer has left alone.
-	hiddenUntil map[int]int64
-	ids         []int
+	// hidden has each message's latest timed lease, if its consumer has left that alone.
+	hidden map[int]hold
+	ids    []int
 	// calm stops the members from failing.
 	calm bool
 }
@@ -61,7 +61,7 @@ type hold struct {
 }
 
 func newCrew(l *ledger) *crew {
-	c := &crew{ledger: l, handled: map[int]bool{}, ackedAt: map[int]int64{}, hiddenUntil: map[int]int64{}}
+	c := &crew{ledger: l, handled: map[int]bool{}, ackedAt: map[int]int64{}, hidden: map[int]hold{}}
 	filters := [][]store.Filter{
 		{{}, {}, {}},
 		{store.AnyTag("a"), store.AnyTag("b"), store.AnyTag("b")},
@@ -131,7 +131,7 @@ func (m *simConsumer) finishAny(n *simNode) {
 	switch fate := m.random.IntN(10); {
 	case fate == 0 && !m.calm:
 	case fate == 1 && !m.calm:
-		delete(m.hiddenUntil, h.id)
+		delete(m.hidden, h.id)
 		_ = n.broker().Extend(store.Extend{Topic: leasedTopic, Group: leasingGroup, Place: h.place, LeasedAt: h.leasedAt, HoldMillis: m.random.Int64N(3) * 300}, nil, 0)
 	default:
 		m.handled[h.id] = true
@@ -209,14 +209,18 @@ func (p *simPull) verify(d *store.Delivery, i int) hold {
 	if !p.filter.Matches(&m.Message) {
 		p.failf("message %d went to a consumer that does not want it", id)
 	}
-	if until := p.hiddenUntil[id]; d.LeasedAt < until {
-		p.failf("message %d went to a second consumer %d ms before its lease ended", id, until-d.LeasedAt)
+	// A leader that was paused may deliver an earlier lease later.
+	latest := p.hidden[id]
+	if latest.leasedAt <= d.LeasedAt && d.LeasedAt < latest.until {
+		p.failf("message %d went to a second consumer %d ms before its lease ended", id, latest.until-d.LeasedAt)
 	}
 	if m.Lapsed {
 		p.events["lease ran out"]++
 	}
 	if p.name == "" {
-		p.hiddenUntil[id] = h.until
+		if latest.leasedAt <= d.LeasedAt {
+			p.hidden[id] = h
+		}
 		return h
 	}
 	if before, used := p.numbered[h.sequence]; used && before != id {
@@ -241,7 +245,7 @@ func (c *crew) callRoll(r *rollCall) {
 func (c *crew) finish() {
 	c.calm = true
 	var missing int
-	defer func() { c.events["messages leased"] += len(c.handled) }()
+	defer func() { c.events["messages leased"] = len(c.handled) }()
 	for began := c.clock.Now(); len(c.ids) > 0; c.step() {
 		c.act()
 		missing = slices.IndexFunc(c.ids, func(id int) bool { _, confirmed := c.confirmed[id]; return confirmed && !c.handled[id] })

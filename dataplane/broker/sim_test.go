@@ -195,14 +195,17 @@ func (w *world) play(script func()) (err error) {
 	}()
 	script()
 	w.faults.heal()
-	w.crew.finish()
-	quiet := 0
-	w.until("the group has recovered", func() bool {
-		if quiet++; !w.faults.settled() || !w.ledger.finished() || !w.faults.scrubbed() {
-			quiet = 0
-		}
-		return quiet == 10
-	})
+	// Twice, since a send that was under way may be confirmed only as the group recovers.
+	for range 2 {
+		w.crew.finish()
+		quiet := 0
+		w.until("the group has recovered", func() bool {
+			if quiet++; !w.faults.settled() || !w.ledger.finished() || !w.faults.scrubbed() {
+				quiet = 0
+			}
+			return quiet == 10
+		})
+	}
 	w.ledger.audit()
 	return nil
 }
