@@ -23,6 +23,8 @@ type Config struct {
 	// HOST:PORT by name. They found the group or lead to it, and never remove a member.
 	Peers   map[string]string `yaml:"peers,omitempty"`
 	PeerTLS PeerTLS           `yaml:"peerTLS,omitempty"`
+	// Format is the disk and peer format to write. Zero is the first, whatever the release.
+	Format int `yaml:"format,omitempty"`
 }
 
 // Ports are TCP ports. Port 0 lets the system choose.
@@ -73,8 +75,10 @@ type Monitor struct {
 	// Shards are the monitors that answer as one, this one included, as HOST or
 	// HOST:PORT of their peer port by name.
 	Shards map[string]string `yaml:"shards,omitempty"`
-	Router []RouterRule      `yaml:"router,omitempty"`
-	Alerts Alerts            `yaml:"alerts,omitempty"`
+	// Leaving names shards that are to hand their reports and traces to the others.
+	Leaving []string     `yaml:"leaving,omitempty"`
+	Router  []RouterRule `yaml:"router,omitempty"`
+	Alerts  Alerts       `yaml:"alerts,omitempty"`
 }
 
 // Period says how time is cut into reports.

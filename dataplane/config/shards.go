@@ -54,7 +54,7 @@ func (c *Config) ShardAddresses() map[string]string { return c.withPeerPorts(c.M
 
 // validateTelemetry checks the shards, the router, the alerts and the flows.
 func (c *Config) validateTelemetry() error {
-	problems := []error{c.validateShards(), c.Broker.Flows.validate(), c.Monitor.Alerts.Validate()}
+	problems := []error{c.validateShards(), c.validateLeaving(), c.Broker.Flows.validate(), c.Monitor.Alerts.Validate()}
 	for i, rule := range c.Monitor.Alerts.Rules {
 		if running, needed := c.Monitor.Analyzers, rule.Kind.Analyzer(); len(running) > 0 && !slices.Contains(running, needed) {
 			problems = append(problems, fmt.Errorf("monitor.alerts.rules[%d] reads the %s report, and monitor.analyzers lacks it", i, needed))
@@ -88,6 +88,19 @@ func (c *Config) validateShards() error {
 		return fmt.Errorf("name is %q, and must be one of monitor.shards, %s: say which this server is with --name", c.Name, strings.Join(slices.Sorted(maps.Keys(shards)), ", "))
 	case !local && !c.PeerTLS.Enabled():
 		return errors.New("shards beyond loopback need mutual TLS: run `millrace certs DIR` once, copy DIR to every shard, and add --peer-certs DIR (peerTLS in the file)")
+	}
+	return nil
+}
+
+func (c *Config) validateLeaving() error {
+	staying := maps.Clone(c.Monitor.Shards)
+	for _, name := range c.Monitor.Leaving {
+		if c.Monitor.Shards[name] == "" {
+			return fmt.Errorf("monitor.leaving names %.64q, which must stay in monitor.shards until it has handed over", name)
+		}
+		if delete(staying, name); len(staying) == 0 {
+			return errors.New("monitor.leaving names every shard, and one must stay to take their data")
+		}
 	}
 	return nil
 }

@@ -19,6 +19,9 @@ func (m *Monitor) follow() error {
 		} else if err == nil {
 			err = b.decode(record)
 		}
+		if b.origin.share != 0 { // its counts come with the reports of its share
+			b.entries = b.entries[:0]
+		}
 		if err == nil {
 			err = m.analysis.addBlock(&b, cursor.Position())
 		}

@@ -54,20 +54,27 @@ func (s *store) takeFoldable(sealed func(interval) bool) map[reportID]interval {
 // foldAll merges the parts of each report that is due into one. That changes no
 // total, so a crash may leave it undone.
 func (s *store) foldAll(ctx context.Context, sealed func(interval) bool) error {
+	l, err := readLedger(s.db)
+	if err != nil {
+		return err
+	}
 	for id, sealedWith := range s.takeFoldable(sealed) {
-		if err := errors.Join(s.fold(id, sealedWith), ctx.Err()); err != nil {
+		if err := errors.Join(s.fold(id, sealedWith, l), ctx.Err()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *store) fold(id reportID, sealedWith interval) error {
+func (s *store) fold(id reportID, sealedWith interval, l ledger) error {
 	batch := s.db.NewBatch()
 	defer batch.Close()
 	report := id.analyzer.NewReport(id.layer.view)
 	var newest []byte
 	err := id.scan(s.db, func(key, piece []byte) error {
+		if l.hides(key) {
+			return nil
+		}
 		newest = append(newest[:0], partOfKey(key)...)
 		overflowed, err := report.Merge(piece)
 		if id.layer == spanMinutes { // the other layers would count them again
@@ -75,7 +82,7 @@ func (s *store) fold(id reportID, sealedWith interval) error {
 		}
 		return errors.Join(err, batch.Delete(key, nil))
 	})
-	if err != nil {
+	if err != nil || newest == nil {
 		return err
 	}
 	// As the newest part, it stays ahead of any that was saved meanwhile.

@@ -25,8 +25,11 @@ import (
 	"github.com/millrace/millrace/dataplane/web/api"
 )
 
-// ErrClosed is returned once Close has been called.
-var ErrClosed = errors.New("the monitor is stopping")
+// Errors of a monitor that takes no more trees.
+var (
+	ErrClosed  = errors.New("the monitor is stopping")
+	ErrLeaving = errors.New("the monitor is leaving its set")
+)
 
 // Options configures a Monitor. They may differ from one Open to the next.
 type Options struct {
@@ -42,6 +45,8 @@ type Options struct {
 	MaxBytes int64
 	// KeepFreeBytes is how much of the volume the monitor leaves to others.
 	KeepFreeBytes int64
+	// Leaving keeps the data of a monitor that has handed over. Otherwise that starts empty.
+	Leaving bool
 
 	// syncEvery lets tests hurry the writer.
 	syncEvery time.Duration
@@ -65,6 +70,12 @@ type Monitor struct {
 	hurry   chan struct{}
 	queries chan struct{} // a slot for each running query
 
+	share     Share
+	departure atomic.Int32
+	chores    chan chore
+	estate    sync.Mutex // held while a share comes, or this one departs; taken before keeping
+	attempts  map[Share]*attempt
+
 	keeping sync.Mutex // held for a round
 	expiry  int64      // the moment before which reports are deleted
 
@@ -82,15 +93,20 @@ func Open(e env.Env, dir string, o Options) (*Monitor, error) {
 	if o.MaxBytes != 0 && o.MaxBytes < minBudgetBytes {
 		return nil, fmt.Errorf("the monitor's maxDisk is %d bytes, but must be at least %d", o.MaxBytes, minBudgetBytes)
 	}
+	departed, err := loadDeparture(e, dir, o.Leaving)
+	if err != nil {
+		return nil, err
+	}
 	m := &Monitor{
 		env:     e,
 		hurry:   make(chan struct{}, 1),
 		queries: make(chan struct{}, maxQueries),
 		failed:  make(chan error, 1),
 		metrics: newMetrics(e.Metrics),
+
+		share: departed.Share, chores: make(chan chore), attempts: map[Share]*attempt{},
 	}
 	logDir, reportsDir := Dirs(e, dir)
-	var err error
 	if m.store, err = openStore(e, reportsDir, m.metrics.overflows.WithLabelValues("rows")); err != nil {
 		return nil, err
 	}
@@ -98,13 +114,16 @@ func Open(e env.Env, dir string, o Options) (*Monitor, error) {
 	if m.log, err = wal.Open(e, logDir, wal.Options{SegmentBytes: m.room.segmentBytes}); err != nil {
 		return nil, errors.Join(err, m.store.close())
 	}
-	if m.traces, err = openTraces(m, e.FS.PathJoin(dir, "index"), o.Decode); err == nil {
+	if m.traces, err = openTraces(m, e.FS.PathJoin(dir, indexDir), o.Decode); err == nil {
 		err = m.resume(o)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("opening %s: %w", dir, err), m.log.Close(), m.store.close())
 	}
 	m.intake = newIntake(e.Clock, m.metrics.pushBacks)
+	if m.departure.Store(int32(departed.Stage)); departed.Stage != Staying {
+		m.intake.close(ErrLeaving)
+	}
 	m.metrics.watch(m.Status)
 
 	m.ctx, m.stop = context.WithCancelCause(context.Background())

@@ -35,6 +35,8 @@ type Result struct {
 	missing  []string
 	tables   map[string]*analyzer.Table // by domain
 	bytes    int
+
+	inherited []Share
 }
 
 func newResult(q Query, a *analyzer.Analyzer, covered interval, sealed bool) *Result {
@@ -100,6 +102,15 @@ func (r *Result) Merge(shard string, encoded []byte) error {
 		}
 	}
 	return nil
+}
+
+// Inherited returns the shares of other monitors that a result of Local includes.
+func (r *Result) Inherited() []Share { return r.inherited }
+
+// Clear drops the counts, for a result that another includes.
+func (r *Result) Clear() {
+	clear(r.tables)
+	r.bytes, r.reasons = 0, nil
 }
 
 // Missing marks the result as partial for want of a shard.

@@ -40,6 +40,7 @@ func (s schedule) plan(spans interval, view analyzer.View, deletedBefore int64) 
 type snapshot struct {
 	plan    []stretch
 	stored  *pebble.Snapshot
+	ledger  ledger
 	unsaved map[reportID][]byte
 }
 
@@ -49,6 +50,9 @@ func (a *analysis) snapshot(spans interval, of *analyzer.Analyzer, domain string
 	defer a.mu.Unlock()
 	s := &snapshot{stored: a.m.store.db.NewSnapshot(), unsaved: map[reportID][]byte{}}
 	deleted, err := deletedBefore(s.stored)
+	if err == nil {
+		s.ledger, err = readLedger(s.stored)
+	}
 	s.plan = a.state.Schedule.plan(spans, view, deleted)
 	for _, stretch := range s.plan {
 		for span, r := range a.unsaved.of(domain, stretch.interval) {
@@ -68,6 +72,7 @@ func (s *snapshot) close() error { return s.stored.Close() }
 
 // mergeInto gives a result each report's parts, in order of arrival.
 func (s *snapshot) mergeInto(ctx context.Context, result *Result) error {
+	result.inherited = s.ledger.held()
 	var current reportID
 	// turn ends a report with what is unsaved of it, and begins the next.
 	turn := func(next reportID) (err error) {
@@ -120,7 +125,10 @@ func (s *snapshot) scan(id reportID, starts interval, visit func(id reportID, pa
 		id.start = timeOfKey(it.Key())
 		prefix, found := id.prefix(), id
 		for it.SeekGE(prefix); it.Valid() && bytes.HasPrefix(it.Key(), prefix); it.Next() {
-			if domain := domainOfKey(it.Key()); string(domain) != found.domain {
+			if s.ledger.hides(it.Key()) {
+				continue
+			}
+			if _, domain := namesOfKey(it.Key()); string(domain) != found.domain {
 				found.domain = string(domain)
 			}
 			if err := visit(found, it.Value()); err != nil {

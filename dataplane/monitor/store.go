@@ -25,15 +25,18 @@ import (
 // bytes, big-endian. In a part's key, analyzer and domain are led by their length.
 //
 //	d     | span | domain                                                  empty: the domain has room in the span
+//	i     | share (8 bytes)                                                an entry of the ledger
 //	layer | start | analyzer | domain | position | span | piece (4 bytes)  a piece of a part of a report
 //	s                                                                      the state, as JSON
 //	x                                                                      the start before which reports have been deleted
 //
 // Each save adds a part under its log position, and a report is the merge of its parts.
+// An inherited piece has position 0, and its share in place of the span.
 const (
 	storeVersion = 1
 
 	domainTag  = 'd'
+	shareTag   = 'i'
 	stateTag   = 's'
 	expiredTag = 'x'
 )
@@ -93,10 +96,9 @@ func (id reportID) prefix() []byte {
 
 func partOfKey(key []byte) []byte { return key[:len(key)-4] }
 
-func domainOfKey(partKey []byte) []byte {
-	r := field.NewReader(partKey[1+8:])
-	r.Bytes()
-	return r.Bytes()
+func namesOfKey(key []byte) (of, domain []byte) {
+	r := field.NewReader(key[1+8:])
+	return r.Bytes(), r.Bytes()
 }
 
 // scan visits the pieces of the report's parts, oldest first.

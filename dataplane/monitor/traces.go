@@ -18,6 +18,8 @@ import (
 // maxLookups run at once, and the others wait. They have slots of their own, so that no report holds them up.
 const maxLookups = 2
 
+const indexDir = "index"
+
 // traces finds trees in the log.
 type traces struct {
 	*trace.Index
@@ -120,7 +122,8 @@ func (l *lookup) read(at wal.Address) error {
 	if err != nil {
 		return err
 	}
-	place := trace.Place{Shard: l.request.Shard, Block: at}
+	source := l.block.source(l.m.share, at)
+	place := trace.Place{Share: source.share, Block: source.at}
 	return l.block.each(func(frame []byte, arrivalMilli int64) error {
 		if place.Frame++; !l.wants(frame) || l.request.Skip[place] {
 			return nil
@@ -134,6 +137,7 @@ func (l *lookup) read(at wal.Address) error {
 		arrival := time.UnixMilli(arrivalMilli)
 		if l.tree.HeaderOnly = false; l.decode(&l.tree, frame, arrival, l.zones) == nil {
 			hit := trace.Hit{Place: place, Bytes: len(frame) + len(l.tree.Nodes)*trace.NodeBytes, Tree: trace.View(&l.tree, arrival)}
+			hit.Tree.Shard = l.request.Shard
 			l.found.Hits, l.bytes = append(l.found.Hits, hit), l.bytes+hit.Bytes
 		}
 		return nil

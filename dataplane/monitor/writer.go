@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"context"
 	"errors"
 	"syscall"
 	"time"
@@ -39,11 +40,44 @@ func (w *writer) run() error {
 			if ticks++; err == nil && ticks%tendTicks == 0 {
 				err = w.tend()
 			}
+		case c := <-w.m.chores:
+			outcome := c.work(w)
+			if c.done <- outcome; errors.As(outcome, new(writeError)) {
+				err = outcome
+			}
 		case <-w.m.ctx.Done():
 			return w.commit()
 		}
 	}
 	return err
+}
+
+// chore is work that another goroutine has for the writer.
+type chore struct {
+	work func(*writer) error
+	done chan error
+}
+
+// writeError is a chore's failure that stops the monitor.
+type writeError struct{ error }
+
+func (m *Monitor) onWriter(ctx context.Context, work func(*writer) error) error {
+	c := chore{work, make(chan error, 1)}
+	select {
+	case m.chores <- c:
+		return <-c.done
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-m.ctx.Done():
+		return context.Cause(m.ctx)
+	}
+}
+
+func (w *writer) commitChore() error {
+	if err := w.commit(); err != nil {
+		return writeError{err}
+	}
+	return nil
 }
 
 // commit makes all that has been taken in durable.

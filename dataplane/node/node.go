@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -59,6 +60,9 @@ type Node struct {
 	addresses  Addresses
 	leaderView leaderView
 	stopping   atomic.Bool
+	format     atomic.Int64
+	// closeCAT may be called more than once.
+	closeCAT func() error
 	// failed takes an error from the HTTP port and one from the peer port.
 	failed chan error
 	// closers run in reverse order.
@@ -72,6 +76,9 @@ func Start(e env.Env, c config.Config, version string) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{env: e, config: c, version: version, registry: prometheus.NewRegistry(), failed: make(chan error, 2)}
+	if err := n.turnOnFormat(c.Format); err != nil {
+		return nil, err
+	}
 	n.listen, _ = c.ListenAddr()
 	n.policy = access.NewPolicy(n.listen, c.Access)
 	n.env.Metrics = n.registry
@@ -139,6 +146,7 @@ func (n *Node) startMonitor() (err error) {
 		return nil
 	}
 	opts := monitor.Options{Decode: cat.Decode, Period: c.Period, Retention: c.Retention, ExcludeDomains: c.ExcludeDomains, Analysis: c.Analysis, MaxBytes: int64(c.MaxDisk)}
+	opts.Leaving = slices.Contains(c.Leaving, n.config.Name)
 	if n.broker != nil {
 		// Monitoring must never be why a send is refused.
 		opts.KeepFreeBytes = n.broker.ComfortBytes()
@@ -158,7 +166,8 @@ func (n *Node) startMonitor() (err error) {
 	if err != nil {
 		return err
 	}
-	n.own(server)
+	n.closeCAT = sync.OnceValue(server.Close)
+	n.closers = append(n.closers, n.closeCAT)
 	n.addresses.CAT = server.Addrs()[0]
 	return nil
 }

@@ -148,6 +148,9 @@ func (n *Node) apply(s settings) error {
 	if reflect.DeepEqual(before, s) {
 		return nil
 	}
+	if err := n.turnOnFormat(s.config.Format); err != nil {
+		return err
+	}
 	if err := n.applyAccess(s); err != nil {
 		return err
 	}

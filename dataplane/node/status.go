@@ -20,12 +20,16 @@ const (
 
 // ready never blocks.
 func (n *Node) ready() bool {
-	return !n.stopping.Load() && (n.broker == nil || n.rocketmq.Ready() && n.qmq.Ready() && !n.broker.Seat().Status().Removed)
+	if n.broker == nil {
+		return !n.stopping.Load() && n.shards.TakesTrees()
+	}
+	return !n.stopping.Load() && n.rocketmq.Ready() && n.qmq.Ready() && !n.broker.Seat().Status().Removed
 }
 
 // status is served only between the end of Start and the closing of the broker.
 func (n *Node) status() api.Status {
 	status := api.Status{Name: n.config.Name, Role: string(peer.Leader), Leader: n.config.Name, Version: n.version, Ready: n.ready()}
+	status.Format, status.HighestFormat = int(n.format.Load()), peer.HighestFormat
 	if n.broker != nil {
 		b := n.broker.Status()
 		status.Role, status.Leader = string(b.Role), b.Leader.Name
@@ -38,6 +42,7 @@ func (n *Node) status() api.Status {
 	}
 	if n.monitor != nil {
 		status.Monitor = new(n.monitor.Status())
+		status.Monitor.Shard = n.shards.Status()
 	}
 	return status
 }
@@ -80,7 +85,7 @@ func DescribeMembers(view *peer.Info, progress []peer.Progress) []api.Member {
 		}
 		for _, p := range progress {
 			if p.ID == m.ID {
-				member.State, member.Lag = stateOf(p), &p.Lag
+				member.State, member.Lag, member.HighestFormat = stateOf(p), &p.Lag, p.HighestFormat
 			}
 		}
 		members = append(members, member)

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/millrace/millrace/dataplane/config"
 	"github.com/millrace/millrace/dataplane/flows"
@@ -15,7 +16,8 @@ func (n *Node) startShard() (err error) {
 	if n.monitor == nil {
 		return nil
 	}
-	n.shards = shard.NewSet(n.env.Named("shard"), shard.Options{Name: n.config.Name, Monitor: n.monitor, Port: n.peerPort, Peers: n.peers})
+	n.shards = shard.NewSet(n.env.Named("shard"), shard.Options{Name: n.config.Name, Monitor: n.monitor, Port: n.peerPort, Peers: n.peers, Withdraw: n.withdrawShard})
+	n.shards.SetLeaving(n.config.Monitor.Leaving)
 	n.shards.SetShards(n.config.ShardAddresses())
 	n.alerts, err = alert.Open(n.env.Named("alert"), alert.Options{File: n.path("monitor/alerts.json"), Monitor: n.monitor, Shards: n.shards})
 	if err != nil {
@@ -26,7 +28,17 @@ func (n *Node) startShard() (err error) {
 		n.servePeerPort()
 	}
 	n.runUntilClose(n.alerts.Run)
+	n.runUntilClose(n.shards.Run)
 	return nil
+}
+
+// withdrawShard lets a load balancer drop the shard, and then sends its clients to the others.
+func (n *Node) withdrawShard(ctx context.Context) {
+	select {
+	case <-time.After(unreadyTime):
+	case <-ctx.Done():
+	}
+	_ = n.closeCAT() // Close reports a failure
 }
 
 // startFlows has the broker report its traffic.
@@ -61,6 +73,7 @@ func (n *Node) reloadTelemetry(c config.Config) {
 	}
 	if n.monitor != nil {
 		n.shards.SetShards(c.ShardAddresses())
+		n.shards.SetLeaving(c.Monitor.Leaving)
 		n.router.SetRules(c.Monitor.Router)
 		n.alerts.Configure(c.Monitor.Alerts)
 	}

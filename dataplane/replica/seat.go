@@ -205,7 +205,7 @@ func (s *Seat) member(id peer.ID) (peer.Member, bool) {
 }
 
 func (s *Seat) health() peer.Health {
-	return peer.Health{Unfit: s.identity.Loss != peer.NoLoss || s.damage.Load() != nil, SpareBytes: s.spare.Load()}
+	return peer.Health{Unfit: s.identity.Loss != peer.NoLoss || s.damage.Load() != nil, SpareBytes: s.spare.Load(), HighestFormat: peer.HighestFormat}
 }
 
 // SetSpareBytes says how much room the disk has for new entries, for the leader to know.

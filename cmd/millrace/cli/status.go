@@ -36,6 +36,7 @@ func statusTable(s api.Status) [][]string {
 	table := [][]string{
 		{"Name", s.Name},
 		{"Version", s.Version},
+		{"Format", fmt.Sprintf("%d, and reads up to %d", s.Format, s.HighestFormat)},
 		{"Ready", strconv.FormatBool(s.Ready)},
 		{"Role", s.Role},
 		{"Leader", s.Leader},
@@ -55,6 +56,12 @@ func statusTable(s api.Status) [][]string {
 			[]string{"Period", m.PeriodStart.Format(time.RFC3339) + " to " + m.PeriodEnd.Format(time.RFC3339)},
 			[]string{"Analyzer lag", describeBytes(m.LagBytes)},
 			[]string{"Monitor disk", describeDisk(m.Disk)})
+		if m.Shard.HandedOver {
+			m.Shard.HandOver = "done; started as a shard that stays, it begins empty"
+		}
+		if m.Shard.HandOver != "" {
+			table = append(table, []string{"Hand-over", m.Shard.HandOver})
+		}
 	}
 	return table
 }

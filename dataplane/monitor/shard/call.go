@@ -45,6 +45,16 @@ func (c Call[Request, Reply]) Handle(s *Set, answer func(context.Context, Reques
 	})
 }
 
+func (c Call[Request, Reply]) do(ctx context.Context, s *Set, name, address string, request Request) (reply Reply, err error) {
+	if err = errNoPeerPort; s.opts.Peers != nil {
+		reply, err = c.onPeerPort().Do(ctx, s.opts.Peers, address, addressed[Request]{name, request})
+	}
+	if err != nil {
+		s.unanswered.Inc()
+	}
+	return reply, err
+}
+
 // Ask makes the call to every other shard but those to skip, and returns their answers in order of name.
 // Meanwhile it runs own, if that is not nil, and gives up if that fails. Shards do like work, so
 // the others get twice as long as own took, and the set's patience on top.
@@ -57,13 +67,8 @@ func (c Call[Request, Reply]) Ask(ctx context.Context, s *Set, request Request, 
 	var calls sync.WaitGroup
 	for i, name := range names {
 		calls.Go(func() {
-			answers[i] = Answer[Reply]{Shard: name, Err: errNoPeerPort}
-			if s.opts.Peers != nil {
-				answers[i].Reply, answers[i].Err = c.onPeerPort().Do(ctx, s.opts.Peers, addresses[name], addressed[Request]{name, request})
-			}
-			if answers[i].Err != nil {
-				s.unanswered.Inc()
-			}
+			answers[i].Shard = name
+			answers[i].Reply, answers[i].Err = c.do(ctx, s, name, addresses[name], request)
 		})
 	}
 	began := time.Now()

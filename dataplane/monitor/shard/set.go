@@ -9,9 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
@@ -36,6 +38,8 @@ type Options struct {
 	// Patience is how long a silent shard holds an answer up, in real time. The default, 5 s,
 	// lets one whose analyzers are behind say so.
 	Patience time.Duration
+	// Withdraw, if set, sees clients off before the shard stops taking trees in order to leave.
+	Withdraw func(context.Context)
 }
 
 // Set is one shard's view of them all. Any goroutine may call its methods.
@@ -44,12 +48,20 @@ type Set struct {
 	others     atomic.Pointer[map[string]string]
 	traces     chan struct{}
 	unanswered prometheus.Counter
+	log        logr.Logger
+
+	leaving   atomic.Pointer[[]string]
+	withdrawn atomic.Bool
+	progress  atomic.Pointer[string]
 }
 
 // part is a shard's share of a report.
 type part struct {
 	Result   []byte
 	TooLarge bool
+	// Share is the shard's own, and Inherited are those of others that Result includes.
+	Share     monitor.Share
+	Inherited []monitor.Share
 }
 
 const (
@@ -60,11 +72,15 @@ const (
 // NewSet returns a set of one shard.
 func NewSet(e env.Env, opts Options) *Set {
 	opts.Patience = cmp.Or(opts.Patience, 5*time.Second)
-	s := &Set{opts: opts, traces: make(chan struct{}, maxTraces)}
+	s := &Set{opts: opts, log: e.Log, traces: make(chan struct{}, maxTraces)}
 	s.unanswered = promauto.With(e.Metrics).NewCounter(prometheus.CounterOpts{
 		Name: "millrace_monitor_shard_failures_total", Help: "Calls that another shard did not answer.",
 	})
 	s.SetShards(nil)
+	s.SetLeaving(nil)
+	s.progress.Store(new("looking for an heir"))
+	callOffer.Handle(s, s.offer)
+	callInherit.Handle(s, opts.Monitor.Inherit)
 	callReport.Handle(s, s.ownPart)
 	callFind.Handle(s, s.findOwn)
 	return s
@@ -102,7 +118,18 @@ func (s *Set) ReportWithout(ctx context.Context, q monitor.Query, down []string)
 	for _, name := range down {
 		result.Missing(name, errors.New("it is down"))
 	}
+	// A shard that is leaving answers too, since its heir may have answered just before it took over.
+	inherited := result.Inherited()
 	for _, a := range answers {
+		inherited = append(inherited, a.Reply.Inherited...)
+	}
+	if slices.Contains(inherited, s.opts.Monitor.Share()) {
+		result.Clear()
+	}
+	for _, a := range answers {
+		if slices.Contains(inherited, a.Reply.Share) {
+			continue
+		}
 		if a.Err == nil && !a.Reply.TooLarge {
 			a.Err = result.Merge(a.Shard, a.Reply.Result)
 		}
@@ -122,7 +149,7 @@ func (s *Set) ownPart(ctx context.Context, q monitor.Query) (part, error) {
 	case err != nil:
 		return part{}, err
 	default:
-		return part{Result: result.Encode(nil)}, nil
+		return part{Result: result.Encode(nil), Share: s.opts.Monitor.Share(), Inherited: result.Inherited()}, nil
 	}
 }
 

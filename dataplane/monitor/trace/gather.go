@@ -23,9 +23,12 @@ const (
 	maxRounds = 64
 )
 
-// Place says where a tree is stored, and so tells it from others with its id.
+// Share identifies what one shard has taken in.
+type Share uint64
+
+// Place says where a tree was first stored. That tells it from others with its id, and is the same for its copies.
 type Place struct {
-	Shard string
+	Share Share
 	Block wal.Address
 	Frame int
 }
@@ -33,7 +36,7 @@ type Place struct {
 // Request asks for the trees that have one of IDs, or one of Anchors as their Anchor.
 type Request struct {
 	IDs, Anchors []string
-	// Shard is the name of the one that searches, for the places of its hits.
+	// Shard is the name of the one that searches, for its hits.
 	Shard string
 	// Skip are trees that the asker has.
 	Skip map[Place]bool
@@ -111,6 +114,9 @@ func (g *gathering) take(found Found) {
 	}
 	known := len(g.trees)
 	for _, hit := range found.Hits {
+		if g.next.Skip[hit.Place] {
+			continue
+		}
 		if g.next.MaxTrees <= 0 || g.next.MaxBytes <= 0 {
 			g.more = true
 			break
@@ -118,7 +124,7 @@ func (g *gathering) take(found Found) {
 		g.next.MaxTrees--
 		g.next.MaxBytes -= hit.Bytes
 		g.next.Skip[hit.Place], g.seen[hit.Tree.ID] = true, true
-		if hit.Tree.Shard = hit.Place.Shard; g.mayRead(hit.Tree.Domain) {
+		if g.mayRead(hit.Tree.Domain) {
 			g.trees = append(g.trees, hit.Tree)
 		} else {
 			g.hidden++

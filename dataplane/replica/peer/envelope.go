@@ -17,7 +17,7 @@ import (
 // An envelope on a stream, in the fields of package codec:
 //
 //	length u32, big-endian; 0 is a sign of life, with nothing after it
-//	group | unfit | spare bytes | the message without its entries, as protobuf
+//	group | unfit | spare bytes | highest format | the message without its entries, as protobuf
 //	entry count | { term | index | type | data length }...
 //	each entry's data
 //
@@ -41,7 +41,7 @@ func writeEnvelope(w *bufio.Writer, e Envelope) error {
 	}
 	entries := e.Message.GetEntries()
 	head := codec.Writer(append(w.AvailableBuffer(), 0, 0, 0, 0)).
-		Text(e.Group).Bool(e.Health.Unfit).Int(e.Health.SpareBytes).Bytes(message).Uint(uint64(len(entries)))
+		Text(e.Group).Bool(e.Health.Unfit).Int(e.Health.SpareBytes).Int(int64(e.Health.HighestFormat)).Bytes(message).Uint(uint64(len(entries)))
 	for _, entry := range entries {
 		head = head.Uint(entry.GetTerm()).Uint(entry.GetIndex()).Uint(uint64(entry.GetType())).Uint(uint64(len(entry.GetData())))
 	}
@@ -80,7 +80,7 @@ func readEnvelope(r io.Reader) (Envelope, error) {
 
 func decodeEnvelope(frame []byte) (Envelope, error) {
 	r := codec.NewReader(frame)
-	e := Envelope{Group: r.Text(), Health: Health{Unfit: r.Bool(), SpareBytes: r.Int()}, Message: new(raftpb.Message)}
+	e := Envelope{Group: r.Text(), Health: Health{Unfit: r.Bool(), SpareBytes: r.Int(), HighestFormat: int(r.Int())}, Message: new(raftpb.Message)}
 	err := proto.Unmarshal(r.Bytes(), e.Message)
 	var entries []*raftpb.Entry
 	var sizes []uint64

@@ -64,6 +64,8 @@ type Health struct {
 	Unfit bool
 	// SpareBytes is the room that the member has for new messages.
 	SpareBytes int64
+	// HighestFormat is the newest that the member can read.
+	HighestFormat int
 }
 
 // EntriesRequest asks for committed entries.

@@ -71,7 +71,7 @@ func envelope(index uint64, data ...[]byte) Envelope {
 	for i, d := range data {
 		m.Entries = append(m.Entries, &raftpb.Entry{Term: new(uint64(2)), Index: new(index + uint64(i)), Type: raftpb.EntryConfChange.Enum(), Data: d})
 	}
-	return Envelope{Group: "g", Health: Health{Unfit: true, SpareBytes: -5}, Message: m}
+	return Envelope{Group: "g", Health: Health{Unfit: true, SpareBytes: -5, HighestFormat: 3}, Message: m}
 }
 
 func TestCallsAndMail(t *testing.T) {

@@ -12,6 +12,9 @@ type Status struct {
 	Role    string `json:"role"`
 	Leader  string `json:"leader"`
 	Version string `json:"version"`
+	// Format is the disk and peer format that is turned on, and HighestFormat the newest that this release can read.
+	Format        int `json:"format"`
+	HighestFormat int `json:"highestFormat"`
 	// Ready is what /readyz reports.
 	Ready   bool           `json:"ready"`
 	Broker  *BrokerStatus  `json:"broker,omitempty"`
@@ -51,6 +54,8 @@ type Member struct {
 	State string `json:"state"`
 	// Lag is how many committed entries it lacks, if that is known.
 	Lag *uint64 `json:"lag,omitempty"`
+	// HighestFormat is the newest that it can read, if that is known.
+	HighestFormat int `json:"highestFormat,omitempty"`
 }
 
 // MonitorStatus describes the monitoring half.
@@ -62,6 +67,19 @@ type MonitorStatus struct {
 	Trees    Trees  `json:"trees"`
 	Disk     Disk   `json:"disk"`
 	Traces   Traces `json:"traces"`
+	Shard    Shard  `json:"shard,omitzero"`
+}
+
+// Shard is a monitor's part in its set.
+type Shard struct {
+	// Others are the shards that it asks.
+	Others []string `json:"others,omitempty"`
+	// Leaving is set if its configuration tells it to leave.
+	Leaving bool `json:"leaving,omitempty"`
+	// HandOver says what it is doing in order to leave, or waiting for.
+	HandOver string `json:"handOver,omitempty"`
+	// HandedOver is set once another shard has all its reports and traces.
+	HandedOver bool `json:"handedOver,omitempty"`
 }
 
 // Traces says how far back trees can be found.

@@ -2,6 +2,7 @@
 package shardtest
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"sync"
@@ -30,6 +31,9 @@ type Shard struct {
 	Address string
 	// Stop closes the shard, and keeps its disk.
 	Stop func()
+	// Leaving and MaxBytes are for its next start.
+	MaxBytes int64
+	Leaving  bool
 
 	t    *testing.T
 	name string
@@ -40,7 +44,7 @@ type Shard struct {
 func Start(t *testing.T, clock clockwork.Clock, n int) []*Shard {
 	all := make([]*Shard, n)
 	for i := range all {
-		all[i] = &Shard{Env: env.Env{Clock: clock, FS: vfs.NewMem()}, t: t, name: fmt.Sprint("s", i), all: all}
+		all[i] = &Shard{Env: env.Env{Clock: clock, FS: vfs.NewMem()}, MaxBytes: 16 << 20, t: t, name: fmt.Sprint("s", i), all: all}
 		all[i].Restart()
 	}
 	return all
@@ -49,19 +53,28 @@ func Start(t *testing.T, clock clockwork.Clock, n int) []*Shard {
 // Restart runs a shard that has stopped, at a new address which all are told.
 func (s *Shard) Restart() {
 	defaults := config.Default().Monitor
-	m, err := monitor.Open(s.Env, "monitor", monitor.Options{Decode: cat.Decode, Period: defaults.Period, Retention: defaults.Retention, MaxBytes: 16 << 20})
+	m, err := monitor.Open(s.Env, "monitor", monitor.Options{Decode: cat.Decode, Period: defaults.Period, Retention: defaults.Retention, MaxBytes: s.MaxBytes, Leaving: s.Leaving})
 	require.NoError(s.t, err)
 	port, err := peer.Listen(netip.MustParseAddrPort("127.0.0.1:0"), peer.Options{})
 	require.NoError(s.t, err)
 	go func() { _ = port.Serve() }()
 	client := peer.NewClient(peer.Options{})
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
 	s.Stop = sync.OnceFunc(func() {
+		cancel()
+		running.Wait()
 		_, _ = port.Close(), client.Close()
 		require.NoError(s.t, m.Close())
 	})
 	s.t.Cleanup(s.Stop)
 	s.Monitor, s.Address = m, fmt.Sprint("127.0.0.1:", port.Port())
 	s.Set = shard.NewSet(s.Env, shard.Options{Name: s.name, Monitor: m, Port: port, Peers: client, Patience: 2 * time.Second})
+	if s.Leaving {
+		s.SetLeaving([]string{s.name})
+	}
+	set := s.Set
+	defer running.Go(func() { set.Run(ctx) })
 
 	addresses := map[string]string{}
 	for _, other := range s.all {
