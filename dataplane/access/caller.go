@@ -43,6 +43,9 @@ var (
 // Key is empty for an anonymous caller.
 func (c Caller) Key() string { return c.key }
 
+// Address is where the request came from.
+func (c Caller) Address() netip.Addr { return c.from }
+
 // Send checks the right to send to a topic, and so to commit or recall what was sent.
 func (c Caller) Send(topic string) error {
 	u := c.user()
@@ -135,6 +138,29 @@ func (c Caller) AdministerTopic(topic string) error {
 func (c Caller) AdministerGroup(group string) error {
 	u := c.user()
 	return c.check(u, glob.Set(u.Administer.Groups).Match(group), &toAdministerGroup, group)
+}
+
+// AnyBroker checks for any right to a topic or a group. It guards lists, which show what the caller sees.
+func (c Caller) AnyBroker() error {
+	if u := c.user(); len(u.Administer.Topics)+len(u.Administer.Groups) > 0 {
+		return nil
+	}
+	return c.Messaging()
+}
+
+// SeesTopic reports whether a caller that has passed AnyBroker may send to, consume or administer a topic.
+func (c Caller) SeesTopic(topic string) bool {
+	u := c.user()
+	return u.Administrator || matchTopic(u.Send, topic) || matchTopic(u.Consume.Topics, topic) || matchTopic(u.Administer.Topics, topic)
+}
+
+// SeesGroup reports whether a caller may consume as a group, or administer it.
+func (c Caller) SeesGroup(group string) bool {
+	if c.key == "" {
+		return c.Group(group) == nil
+	}
+	u := c.user()
+	return u.Administrator || glob.Set(u.Consume.Groups).Match(group) || glob.Set(u.Administer.Groups).Match(group)
 }
 
 func (c Caller) user() *config.User {

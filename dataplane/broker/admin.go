@@ -45,10 +45,28 @@ func (b *Broker) PutTopics(topics ...store.PutTopic) error {
 			return err
 		}
 		if !t.OnlyNew || !b.store.KnowsTopic(t.Name) {
+			before, _ := b.store.TopicInfo(t.Name)
+			t.Settings.MaxFailures = before.Settings.MaxFailures
 			records = append(records, t)
 		}
 	}
 	return b.write(records...)
+}
+
+// EditTopic is PutTopics that also sets MaxFailures, which that leaves alone.
+func (b *Broker) EditTopic(t store.PutTopic) error {
+	if err := CheckTopic(t); err != nil {
+		return err
+	}
+	return b.write(t)
+}
+
+// RetryLimit returns a group's limit on retries, or the topic's if that is lower.
+func (b *Broker) RetryLimit(topic string, limit int32) int32 {
+	if t, _ := b.store.TopicInfo(topic); t.Settings.MaxFailures > 0 {
+		return min(limit, t.Settings.MaxFailures)
+	}
+	return limit
 }
 
 // DeleteTopic deletes a topic with its messages, delayed ones too, and its subscriptions.

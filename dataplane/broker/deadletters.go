@@ -63,3 +63,36 @@ func (b *Broker) revive(deadTopic, retryTopic string, m store.Stored, done await
 	}
 	return err
 }
+
+// PurgeLetters deletes some of a topic's dead letters, and returns how many were there. It needs no room.
+func (b *Broker) PurgeLetters(topic string, offsets []store.Offset) (purged int, refusal error) {
+	done := make(awaited, len(offsets))
+	submitted := 0
+	for _, offset := range offsets {
+		if refusal = b.intake.add(store.Purge{Topic: topic, Offset: offset}, waiter{confirmer: done}, maxPendingBytes); refusal != nil {
+			break
+		}
+		submitted++
+	}
+	b.Flush()
+	for range submitted {
+		if err := <-done; err == nil {
+			purged++
+		} else if refusal == nil && !errors.Is(err, store.ErrNoDeadLetter) {
+			refusal = err
+		}
+	}
+	return purged, refusal
+}
+
+// PurgeAllLetters is PurgeLetters for all that are there now.
+func (b *Broker) PurgeAllLetters(topic string) (int64, error) {
+	bounds, count := b.store.Letters(topic)
+	if count == 0 {
+		return 0, nil
+	}
+	if err := b.write(store.Purge{Topic: topic, Offset: bounds.Next - 1, AndOlder: true}); err != nil {
+		return 0, err
+	}
+	return count, nil
+}

@@ -115,10 +115,15 @@ type Target struct {
 
 // PlanReset works out a reset, and changes nothing. It reads the disk.
 func (b *Broker) PlanReset(group, topic string, target Target) (store.Reset, error) {
-	plan := store.Reset{Topic: topic, Group: group}
 	if err := b.confirmLead(); err != nil {
-		return plan, err
+		return store.Reset{}, err
 	}
+	return b.DraftReset(group, topic, target)
+}
+
+// DraftReset is PlanReset for a caller that has called ConfirmLead.
+func (b *Broker) DraftReset(group, topic string, target Target) (store.Reset, error) {
+	plan := store.Reset{Topic: topic, Group: group}
 	spec, exists := b.store.Topic(topic)
 	if !exists {
 		return plan, store.ErrNoTopic
@@ -156,7 +161,13 @@ func (b *Broker) aim(group string, queue store.QueueName, target Target) (store.
 
 // Reset carries out a plan. The group's consumers may be running: each is sent to the new
 // offset at its next pull, and until it asks for that offset its commits are ignored.
-func (b *Broker) Reset(plan store.Reset) error { return b.write(plan) }
+func (b *Broker) Reset(plans ...store.Reset) error {
+	records := make([]store.Record, len(plans))
+	for i, plan := range plans {
+		records[i] = plan
+	}
+	return b.write(records...)
+}
 
 // divert answers or holds a pull that an administrator's change concerns, and reports whether it did.
 func (j *pulling) divert(page *store.Page) bool {

@@ -86,6 +86,8 @@ type Retry struct {
 	Topic, DeadTopic string
 	Delay            time.Duration
 	MaxFailures      int32
+	// Origin is the topic that it was first sent to, whose own limit counts too.
+	Origin string
 	// Unproven is set if nothing shows that a consumer was given the message. It then counts as new.
 	Unproven bool
 }
@@ -93,7 +95,7 @@ type Retry struct {
 // Retry is like Send, but it may use the room that is kept for consuming to go on.
 func (b *Broker) Retry(r Retry, confirmer Confirmer, ticket uint64) error {
 	send := store.Send{Topic: []byte(r.DeadTopic), Create: store.TopicSpec{Queues: 1, DeadLetters: true}}
-	if r.Message.Failures < r.MaxFailures {
+	if r.Message.Failures < b.RetryLimit(r.Origin, r.MaxFailures) {
 		send = store.Send{Topic: []byte(r.Topic), Create: store.TopicSpec{Queues: 1}, DueAt: b.nowMillis() + r.Delay.Milliseconds()}
 	}
 	r.Message.Failures++

@@ -245,15 +245,40 @@ func (b *Broker) Traffic(flow Flow, spans ...time.Duration) []Window {
 	}
 	m, windows := t.find(flow), make([]Window, len(spans))
 	for i, span := range spans {
-		tier := 0
-		for tier < len(tiers)-1 && tiers[tier].reach < span {
-			tier++
-		}
-		miss := func(tick time.Time) time.Duration { return (now.Sub(tick) - span).Abs() }
-		from := slices.MinFunc(t.ticks[tier], func(a, b time.Time) int { return int(miss(a) - miss(b)) })
+		tier, from := t.tickBefore(now, span)
 		if windows[i].Span = now.Sub(from); m != nil {
 			windows[i].Count = m.count().minus(m.countAt(tier, from))
 		}
 	}
 	return windows
+}
+
+// tickBefore needs mu. It returns the tick that is nearest to being span ago.
+func (t *traffic) tickBefore(now time.Time, span time.Duration) (tier int, tick time.Time) {
+	for tier < len(tiers)-1 && tiers[tier].reach < span {
+		tier++
+	}
+	miss := func(tick time.Time) time.Duration { return (now.Sub(tick) - span).Abs() }
+	return tier, slices.MinFunc(t.ticks[tier], func(a, b time.Time) int { return int(miss(a) - miss(b)) })
+}
+
+// Rates gives visit the messages a second, over about the last minute, of each flow of a kind that has had any.
+// visit must be quick.
+func (b *Broker) Rates(kind FlowKind, visit func(flow Flow, perSecond float64)) {
+	t, now := b.traffic.Load(), b.env.Clock.Now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if kind == Stored {
+		t.catchUp(b.store)
+	}
+	tier, from := t.tickBefore(now, time.Minute)
+	t.meters.Range(func(key, found any) bool {
+		if flow, _ := key.(Flow); flow.Kind == kind {
+			m, _ := found.(*meter)
+			if n := m.count().minus(m.countAt(tier, from)).Messages; n > 0 {
+				visit(flow, Window{Span: now.Sub(from)}.PerSecond(n))
+			}
+		}
+		return true
+	})
 }

@@ -84,6 +84,7 @@ func (s *Service) Start(addresses Addresses, port *peer.Server) {
 	serve(s, port, callParcels, (*term).takeParcels)
 	serve(s, port, callLeft, (*term).reportLeft)
 	serve(s, port, callChange, (*term).change)
+	serve(s, port, callStops, (*term).stops)
 	serve(s, port, callStand, (*term).stand)
 	serve(s, port, callOffline, (*term).listOffline)
 	serve(s, port, admin.CallList, (*term).list)

@@ -151,6 +151,8 @@ func (s *Store) applyRecord(kind recordKind, fields []byte, in applying, outcome
 		s.applyEvict(decodeEvict(&r), in)
 	case kindShelve:
 		s.applyShelve(decodeShelve(&r))
+	case kindPurge:
+		outcome.Refusal = s.applyPurge(Purge{Topic: r.Text(), Offset: Offset(r.Int()), AndOlder: r.Bool()})
 	case kindRevive:
 		return s.applyRevive(&r, in, outcome)
 	default:

@@ -48,6 +48,7 @@ const (
 	kindEvict
 	kindShelve
 	kindRevive
+	kindPurge
 )
 
 const (

@@ -31,25 +31,77 @@ func (r Revive) encode(w codec.Writer) codec.Writer {
 }
 
 func (s *Store) applyRevive(r *codec.Reader, in applying, outcome *Outcome) error {
-	q, err := s.queue(QueueName{Topic: r.Text()})
-	offset := Offset(r.Int())
-	switch {
-	case r.Err() != nil:
+	topic, offset := r.Text(), Offset(r.Int())
+	if r.Err() != nil {
 		return r.Err()
-	case err != nil || !q.topic.spec.DeadLetters || offset < q.min || offset >= q.next || q.pastGap(offset) != offset || q.isRevived(offset):
-		outcome.Refusal = ErrNoDeadLetter
-		return nil
-	case offset > q.min && len(q.revived) >= maxRevived:
-		outcome.Refusal = errTooManyRevived
+	}
+	var q *queue
+	if q, outcome.Refusal = s.findLetter(topic, offset); outcome.Refusal != nil {
 		return nil
 	}
 	if err := s.applySend(FromConsumer, r.Rest(), in, outcome); err != nil || outcome.Refusal != nil {
 		return err
 	}
+	s.dropLetter(q, offset)
+	return nil
+}
+
+// Purge deletes a dead letter, and with AndOlder whatever is left up to its offset.
+type Purge struct {
+	Topic    string
+	Offset   Offset
+	AndOlder bool
+}
+
+func (Purge) kind() recordKind { return kindPurge }
+
+func (p Purge) encode(w codec.Writer) codec.Writer {
+	return w.Text(p.Topic).Int(int64(p.Offset)).Bool(p.AndOlder)
+}
+
+func (s *Store) applyPurge(p Purge) error {
+	if !p.AndOlder {
+		q, refusal := s.findLetter(p.Topic, p.Offset)
+		if refusal == nil {
+			s.dropLetter(q, p.Offset)
+		}
+		return refusal
+	}
+	q, err := s.queue(QueueName{Topic: p.Topic})
+	if err != nil || !q.topic.spec.DeadLetters || p.Offset >= q.next {
+		return ErrNoDeadLetter
+	}
+	s.raiseMin(q, p.Offset+1)
+	return nil
+}
+
+// findLetter returns the queue of a dead letter that may be dropped.
+func (s *Store) findLetter(topic string, offset Offset) (*queue, error) {
+	switch q, err := s.queue(QueueName{Topic: topic}); {
+	case err != nil || !q.topic.spec.DeadLetters || offset < q.min || offset >= q.next || q.pastGap(offset) != offset || q.isRevived(offset):
+		return nil, ErrNoDeadLetter
+	case offset > q.min && len(q.revived) >= maxRevived:
+		return nil, errTooManyRevived
+	default:
+		return q, nil
+	}
+}
+
+func (s *Store) dropLetter(q *queue, offset Offset) {
 	i, _ := slices.BinarySearch(q.revived, offset)
 	q.revived = slices.Insert(q.revived, i, offset)
 	s.raiseMin(q, q.min)
-	return nil
+}
+
+// Letters returns the bounds of a topic of dead letters, and how many it holds.
+func (s *Store) Letters(topic string) (Bounds, int64) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	q, err := s.queue(QueueName{Topic: topic})
+	if err != nil {
+		return Bounds{}, 0
+	}
+	return q.bounds(), q.held(q.min, q.next)
 }
 
 func (q *queue) isRevived(offset Offset) bool {

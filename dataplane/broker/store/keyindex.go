@@ -63,8 +63,11 @@ type keyIndex struct {
 	journaled int
 }
 
+// topicBits are all of a hash that its topic changes. So one bucket has a key for every topic.
+const topicBits = 1<<24 - 1
+
 func hashKey(topic topicID, key []byte) uint32 {
-	return uint32(xxhash.Sum64(key) ^ uint64(topic)*0x9e3779b97f4a7c15>>32)
+	return uint32(xxhash.Sum64(key)) ^ uint32(topic)&topicBits
 }
 
 // appendKeyEntries appends an entry for the id and each key of an encoded message.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"math/bits"
 	"slices"
 	"sort"
 
@@ -15,7 +16,7 @@ import (
 // maxMisses bounds the work of a Search for a common key whose messages have expired.
 const maxMisses = 10_000
 
-// Search asks for the messages of a topic that have an id or a key.
+// Search asks for the messages, of a topic or with none named of all, that have an id or a key.
 type Search struct {
 	Topic, Key string
 	// OnlyID leaves out the messages that have it only as a key.
@@ -35,25 +36,28 @@ type Found struct {
 // finder is a Search under way.
 type finder struct {
 	Search
-	store  *Store
-	hash   uint32
-	found  []Found
-	misses int
-	done   bool
+	store *Store
+	// An entry is a candidate if it differs from hash by spread at most.
+	hash, spread uint32
+	found        []Found
+	misses       int
+	done         bool
 }
 
 // Search returns the newest messages that match, newest first. It reads the disk.
 func (s *Store) Search(search Search) (_ []Found, err error) {
 	s.mu.RLock()
-	t, index := s.topics[search.Topic], s.keys
+	t, index, lastID := s.topics[search.Topic], s.keys, s.lastTopicID
 	s.mu.RUnlock()
-	if t == nil {
+	f := finder{Search: search, store: s, hash: hashKey(0, []byte(search.Key)), spread: min(uint32(lastID), topicBits)}
+	if t != nil {
+		f.hash, f.spread = hashKey(t.id, []byte(search.Key)), 0
+	} else if search.Topic != "" {
 		return nil, nil
 	}
-	f := finder{Search: search, store: s, hash: hashKey(t.id, []byte(search.Key))}
 	var candidates []Position
 	for _, entry := range index.entries {
-		if uint32(entry>>32) == f.hash {
+		if uint32(entry>>32)^f.hash <= f.spread {
 			candidates = append(candidates, index.open.first+Position(uint32(entry)))
 		}
 	}
@@ -87,7 +91,7 @@ func (f *finder) searchSealed(sealed []generation) (err error) {
 		bucket, err := it.ValueAndErr()
 		var candidates []Position
 		for ; len(bucket) >= bucketEntryBytes; bucket = bucket[bucketEntryBytes:] {
-			if binary.LittleEndian.Uint32(bucket[3:])>>8 == f.hash&0xffffff {
+			if binary.LittleEndian.Uint32(bucket[3:])>>8^f.hash&topicBits <= f.spread {
 				candidates = append(candidates, g.first+Position(binary.LittleEndian.Uint32(bucket)))
 			}
 		}
@@ -100,11 +104,13 @@ func (f *finder) searchSealed(sealed []generation) (err error) {
 
 func (f *finder) searchMoved() error {
 	var candidates []Position
-	prefix := movedKeyPrefix(f.hash)
-	err := kv.Scan(f.store.db, prefix, append(slices.Clip(prefix), 0xff), func(key, _ []byte) error {
+	varying := uint32(1)<<bits.Len32(f.spread) - 1
+	prefix := movedKeyPrefix(f.hash &^ varying)
+	err := kv.Scan(f.store.db, prefix, append(movedKeyPrefix(f.hash|varying), 0xff), func(key, _ []byte) error {
 		candidates = append(candidates, Position(binary.BigEndian.Uint64(key[len(prefix):])))
 		return nil
 	})
+	slices.Sort(candidates)
 	return errors.Join(err, f.examine(candidates))
 }
 
@@ -128,7 +134,7 @@ func (f *finder) examine(candidates []Position) error {
 			return err
 		case err == nil && m.StoredAt < f.From:
 			return nil
-		case err == nil && m.StoredAt <= f.To && queue.Topic == f.Topic && f.names(&m.Message):
+		case err == nil && m.StoredAt <= f.To && (f.Topic == "" || queue.Topic == f.Topic) && f.names(&m.Message):
 			f.take(Found{queue, m})
 		default:
 			f.misses++

@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"github.com/millrace/millrace/dataplane/codec"
 )
@@ -101,6 +102,8 @@ type subscription struct {
 	tracks  []*track
 	// book is nil until the group takes a lease.
 	book *book
+	// waiting only saves reads, and is not replicated.
+	waiting atomic.Pointer[waitMark]
 }
 
 func (sub *subscription) setCursor(queue int, offset Offset) {

@@ -56,6 +56,8 @@ type TopicSettings struct {
 	// WriteQueues, unless 0, is how many of the queues producers are offered.
 	WriteQueues       int
 	NoSend, NoConsume bool
+	// MaxFailures, unless 0, is the most retries that any group makes of its messages.
+	MaxFailures int32
 	// Extra is kept for a protocol's own tools, and means nothing to the broker.
 	Extra string
 }
@@ -65,12 +67,12 @@ func (s TopicSettings) Offered(queues int) int { return min(cmp.Or(s.WriteQueues
 
 // Encode appends the settings.
 func (s TopicSettings) Encode(w codec.Writer) codec.Writer {
-	return w.Uint(s.Version).Uint(uint64(s.WriteQueues)).Bool(s.NoSend).Bool(s.NoConsume).Text(s.Extra)
+	return w.Uint(s.Version).Uint(uint64(s.WriteQueues)).Bool(s.NoSend).Bool(s.NoConsume).Int(int64(s.MaxFailures)).Text(s.Extra)
 }
 
 // DecodeTopicSettings reads what Encode wrote.
 func DecodeTopicSettings(r *codec.Reader) TopicSettings {
-	return TopicSettings{Version: r.Uint(), WriteQueues: int(r.Uint() & math.MaxUint16), NoSend: r.Bool(), NoConsume: r.Bool(), Extra: r.Text()}
+	return TopicSettings{Version: r.Uint(), WriteQueues: int(r.Uint() & math.MaxUint16), NoSend: r.Bool(), NoConsume: r.Bool(), MaxFailures: int32(r.Int()), Extra: r.Text()}
 }
 
 func (s TopicSettings) join(o TopicSettings) TopicSettings {

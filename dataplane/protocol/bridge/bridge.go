@@ -38,8 +38,8 @@ func AppendID(dst []byte, m *store.Stored) []byte {
 	return hex.AppendEncode(dst, raw[:])
 }
 
-// directive reports whether RocketMQ's brokers or clients act on a property. Those never cross.
-func directive(name string) bool {
+// Directive reports whether RocketMQ's brokers or clients act on a property. Those never cross.
+func Directive(name string) bool {
 	switch name {
 	case rmq.PropertyUniqueKey, rmq.PropertyTags, rmq.PropertyWait, rmq.PropertyCluster, rmq.PropertyRegion, rmq.PropertyDelayLevel,
 		rmq.PropertyDelaySeconds, rmq.PropertyDelayMillis, rmq.PropertyDeliverMillis, rmq.PropertyRetryTopic,

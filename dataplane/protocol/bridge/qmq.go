@@ -51,7 +51,7 @@ func (x *ToQMQ) Convert(m *store.Stored) (_ *qmq.Message, work int) {
 	}
 	for name, value := range m.Properties.All() {
 		switch whole, _, _ := bytes.Cut(name, []byte(partInfix)); {
-		case directive(string(name)):
+		case Directive(string(name)):
 		case string(whole) == keyBody || string(whole) == keyBase64 || string(name) == keyCompression:
 			x.add(append([]byte(foreignPrefix), name...), value)
 		default:
@@ -115,12 +115,16 @@ func (x *ToQMQ) addText(key, value []byte) {
 	}
 }
 
+// Inflate returns a body as it was before its producer compressed it, if it did.
+func Inflate(m *store.Message) ([]byte, error) {
+	return rmq.Decompress(m.Body, codecs[m.Compression].flag, MaxInflatedBytes)
+}
+
 func (x *ToQMQ) addBody(m *store.Message) (work int) {
-	codec := codecs[m.Compression]
-	body, err := rmq.Decompress(m.Body, codec.flag, MaxInflatedBytes)
+	body, err := Inflate(m)
 	if err != nil {
 		body, work = m.Body, MaxInflatedBytes
-		x.pairs = store.AppendPair(x.pairs, keyCompression, codec.name)
+		x.pairs = store.AppendPair(x.pairs, keyCompression, codecs[m.Compression].name)
 	}
 	if err == nil && utf8.Valid(body) {
 		x.addText([]byte(keyBody), body)

@@ -41,7 +41,7 @@ func ToRocketMQ(m store.Message, wanted store.Filter) store.Message {
 	for _, key := range slices.Sorted(maps.Keys(pairs)) {
 		switch {
 		case key == bodyKey:
-		case directive(key) || key == propertyFormat || key == propertyTags || !out.add(key, pairs[key]):
+		case Directive(key) || key == propertyFormat || key == propertyTags || !out.add(key, pairs[key]):
 			complete = false
 		case strings.HasPrefix(key, qmq.KeyPrefix):
 			delete(pairs, key) // they are the client's, and would clutter the body

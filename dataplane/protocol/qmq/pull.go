@@ -10,6 +10,7 @@ import (
 	"github.com/millrace/millrace/dataplane/broker/store"
 	"github.com/millrace/millrace/dataplane/protocol/bridge"
 	"github.com/millrace/millrace/dataplane/protocol/qmq/wire"
+	"github.com/millrace/millrace/dataplane/protocol/roster"
 	"github.com/millrace/millrace/dataplane/transport"
 )
 
@@ -30,6 +31,9 @@ func (c *session) pull(request wire.Header, body []byte) error {
 	wait := time.Duration(min(max(p.TimeoutMillis, 0), broker.MaxPullWait.Milliseconds())) * time.Millisecond
 	r := &receiver{session: c, request: request, subject: p.Subject, until: c.server.env.Clock.Now().Add(wait)}
 	r.consumer, err = c.admit(p.Consumer)
+	if err == nil {
+		c.visitor.Note(roster.Use{ID: r.id, Group: store.GroupOf(r.group), Topic: r.base})
+	}
 	filter, filterErr := filterOf(&p)
 	switch err = cmp.Or(err, filterErr); {
 	case err != nil:

@@ -35,7 +35,7 @@ func (s *sender) takeCopy(m store.Message) error {
 	// The broker counts this failure again.
 	m.Failures = max(timesOf(m.Pairs().Get(wire.KeyTimes))-2, 0)
 	_, subscribed := s.broker.Selector(t.owner, t.base)
-	retry := broker.Retry{Message: m, Topic: t.in(retries).topic(), DeadTopic: t.in(deadLetters).topic(), Delay: delay, Unproven: !subscribed}
+	retry := broker.Retry{Message: m, Topic: t.in(retries).topic(), DeadTopic: t.in(deadLetters).topic(), Delay: delay, Origin: t.base, Unproven: !subscribed}
 	if t.lane == retries {
 		retry.MaxFailures = math.MaxInt32
 	}

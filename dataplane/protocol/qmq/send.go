@@ -11,6 +11,7 @@ import (
 	"github.com/millrace/millrace/dataplane/broker/store"
 	"github.com/millrace/millrace/dataplane/names"
 	"github.com/millrace/millrace/dataplane/protocol/qmq/wire"
+	"github.com/millrace/millrace/dataplane/protocol/roster"
 )
 
 // maxKeyBytes leaves room for the suffix of a part, in the key of a value that needs parts.
@@ -95,6 +96,7 @@ func (s *sender) take() error {
 		}
 		s.run = store.Send{Topic: append(s.run.Topic[:0], s.topic...), AnyQueue: true, Create: newTopic, DueAt: dueAt, Messages: s.run.Messages}
 		s.run.Producer = store.Pairs(sent.Pairs).Get(wire.KeyAppCode)
+		s.visitor.Note(roster.Use{Producer: true, Group: string(s.run.Producer[:min(len(s.run.Producer), maxNameBytes)]), Topic: string(s.topic)})
 	}
 	s.run.Messages, s.runBytes = append(s.run.Messages, m), s.runBytes+len(m.Body)
 	return nil

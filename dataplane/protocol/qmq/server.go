@@ -16,9 +16,11 @@ import (
 	"github.com/millrace/millrace/dataplane/broker"
 	"github.com/millrace/millrace/dataplane/cluster"
 	"github.com/millrace/millrace/dataplane/env"
+	"github.com/millrace/millrace/dataplane/protocol/roster"
 	"github.com/millrace/millrace/dataplane/replica/peer"
 	"github.com/millrace/millrace/dataplane/replica/relay"
 	"github.com/millrace/millrace/dataplane/transport"
+	"github.com/millrace/millrace/dataplane/web/api"
 )
 
 // AddressPath is the URL that applications are configured with.
@@ -60,6 +62,7 @@ type Server struct {
 	opts     Options
 	metrics  *metrics
 	relay    *relay.Relay
+	roster   *roster.Roster
 	listener *transport.Server
 	// port is known once it is open, which is before any route names it.
 	port atomic.Uint32
@@ -74,7 +77,7 @@ type Server struct {
 
 // NewServer returns a server that knows no leader, and has yet to open its port.
 func NewServer(e env.Env, opts Options) *Server {
-	s := &Server{env: e, opts: opts, metrics: newMetrics(e)}
+	s := &Server{env: e, opts: opts, metrics: newMetrics(e), roster: roster.New(e.Clock, "qmq")}
 	s.port.Store(uint32(opts.Addr.Port()))
 	s.relay = relay.New(e, relay.Options{Name: "qmq", Protocol: rules{s}, WriteHold: sendHold, Client: opts.Peers, Server: opts.PeerPort})
 	return s
@@ -107,6 +110,9 @@ func (s *Server) Lead(b *broker.Broker) {
 
 // Follow relays clients to leader, or holds their requests while none is known.
 func (s *Server) Follow(leader peer.Member) { s.relay.Follow(leader) }
+
+// Clients lists those that have sent or pulled lately. Only a leader has any.
+func (s *Server) Clients() []api.Client { return s.roster.Clients() }
 
 // Ready reports whether clients are served, here or by the leader.
 func (s *Server) Ready() bool { return s.relay.Ready() }

@@ -7,6 +7,7 @@ import (
 	"github.com/millrace/millrace/dataplane/access"
 	"github.com/millrace/millrace/dataplane/broker"
 	"github.com/millrace/millrace/dataplane/protocol/qmq/wire"
+	"github.com/millrace/millrace/dataplane/protocol/roster"
 	"github.com/millrace/millrace/dataplane/replica/relay"
 	"github.com/millrace/millrace/dataplane/transport"
 )
@@ -20,6 +21,7 @@ type session struct {
 	who      access.Caller
 	receipts receipts
 	closed   atomic.Bool
+	visitor  *roster.Visitor
 
 	// submitted belongs to the event loop: the broker has records to flush.
 	submitted bool
@@ -31,7 +33,7 @@ func (s *Server) newSession(v *relay.Visit) *session {
 		policy = policy.Exposed()
 	}
 	c := &session{server: s, broker: s.broker, visit: v, who: policy.Anonymous(v.RemoteAddr().Addr())}
-	c.receipts.session = c
+	c.receipts.session, c.visitor = c, s.roster.Visitor(v.RemoteAddr())
 	return c
 }
 
@@ -71,7 +73,10 @@ func (c *session) Drained() {
 }
 
 // Closed takes nothing from a consumer, which keeps its messages until it falls silent.
-func (c *session) Closed(transport.Reason) { c.closed.Store(true) }
+func (c *session) Closed(transport.Reason) {
+	c.closed.Store(true)
+	c.visitor.Leave()
+}
 
 // answer queues a reply that has no body.
 func (c *session) answer(request wire.Header, status wire.Code) {

@@ -2,6 +2,7 @@ package rocketmq
 
 import (
 	"bytes"
+	"fmt"
 	"strings"
 
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
@@ -46,3 +47,11 @@ func reserved(topic []byte) bool {
 func Reserved(topic []byte) bool { return reserved(topic) }
 
 func isRetryTopic(topic string) bool { return strings.HasPrefix(topic, wire.RetryPrefix) }
+
+// CheckGroup refuses a name that RocketMQ's clients could not consume as.
+func CheckGroup(group string) error {
+	if checkGroup(group) != nil {
+		return fmt.Errorf("group %.130q must be 1 to %d letters, digits or any of %% - _ | .", group, maxGroupBytes) //nolint:revive,staticcheck // The dot is one of them.
+	}
+	return nil
+}

@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"math"
+	"net/netip"
 	"time"
 
 	"github.com/millrace/millrace/dataplane/broker"
 	"github.com/millrace/millrace/dataplane/broker/store"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+	"github.com/millrace/millrace/dataplane/protocol/roster"
 )
 
 // maxBatchAcks bounds the messages that one request acks.
@@ -66,6 +68,7 @@ func (s *Server) pop(p *peer, request *remoting.Command) error {
 	lease.OnlySubscribe = lease.MaxMessages == 0
 	r := &popReceiver{peer: p, who: who, ticket: request.Ticket(), topic: lease.Topic, group: lease.Group, holdMillis: lease.HoldMillis, maxFailures: maxFailures, wanted: lease.Filter}
 	lease.Receiver, lease.Bury = r, r.bury
+	p.State.visitor.Note(roster.Use{Group: lease.Group, Topic: lease.Topic})
 	p.State.pops.add(r)
 	if err = s.broker.Lease(lease); err != nil {
 		p.State.pops.take(r)
@@ -98,17 +101,21 @@ func (r *popReceiver) Gone() bool {
 }
 
 func (r *popReceiver) bury(m *store.Leased) (broker.Retry, bool) {
-	limit := r.maxFailures
+	return Bury(r.State.server.broker, store.Reading{Topic: r.topic, Group: r.group}, r.maxFailures, r.State.storeHost, m)
+}
+
+// Bury is a broker.Lease's, for a group that keeps its dead letters as RocketMQ's do. A negative limit is the group's own.
+func Bury(b *broker.Broker, r store.Reading, limit int32, host netip.AddrPort, m *store.Leased) (broker.Retry, bool) {
 	if limit < 0 {
 		// One less than for a pull: Java acks a message, and so drops it, if it fails on it at the limit.
-		limit = cmp.Or(r.State.server.broker.GroupSettings(r.group).MaxFailures, defaultMaxFailures) - 1
+		limit = cmp.Or(b.GroupSettings(r.Group).MaxFailures, defaultMaxFailures) - 1
 	}
-	if m.Failures <= limit {
+	if m.Failures <= b.RetryLimit(cmp.Or(string(m.Properties.Get(wire.PropertyRetryTopic)), r.Topic), limit) {
 		return broker.Retry{}, false
 	}
-	dead := withOrigin(&m.Stored, r.topic, r.State.storeHost)
+	dead := withOrigin(&m.Stored, r.Topic, host)
 	dead.Failures-- // Retry counts the last one
-	return newRetry(r.group, dead, -1, 0), true
+	return newRetry(r.Group, dead, -1, 0), true
 }
 
 func (r *popReceiver) Receive(delivery *store.Delivery, err error) {

@@ -35,7 +35,7 @@ func newRetry(group string, m store.Message, level int, maxFailures int32) broke
 	}
 	m.Properties = kept
 	return broker.Retry{
-		Message: m, Delay: wire.Delay(level), MaxFailures: maxFailures,
+		Message: m, Delay: wire.Delay(level), MaxFailures: maxFailures, Origin: string(m.Properties.Get(wire.PropertyRetryTopic)),
 		Topic: wire.RetryPrefix + group, DeadTopic: wire.DeadLetterPrefix + group,
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/cutover"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+	"github.com/millrace/millrace/dataplane/protocol/roster"
 	members "github.com/millrace/millrace/dataplane/replica/peer"
 	"github.com/millrace/millrace/dataplane/replica/relay"
 	"github.com/millrace/millrace/dataplane/transport"
@@ -58,6 +59,9 @@ type Server struct {
 	gatherings atomic.Int32
 	// listening is closed when the ports are open.
 	listening chan struct{}
+	// poppers has the consumers that need send no heartbeat, and tables those of the last term.
+	poppers *roster.Roster
+	tables  atomic.Pointer[clientTables]
 	// pushingBytes is the size of the replies on their way to requesters.
 	pushingBytes atomic.Int64
 
@@ -87,6 +91,7 @@ type client struct {
 	closed   bool
 	presence presence
 	pops     openPops
+	visitor  *roster.Visitor
 }
 
 type peer = remoting.Peer[client]
@@ -100,7 +105,7 @@ func NewServer(e env.Env, opts Options) *Server {
 		opts.Groups = withApache{opts.Groups, opts.Cutover}
 	}
 	opts.TransactionCheck = opts.TransactionCheck.OrDefault()
-	s := &Server{env: e, opts: opts, listening: make(chan struct{})}
+	s := &Server{env: e, opts: opts, listening: make(chan struct{}), poppers: roster.New(e.Clock, "rocketmq")}
 	s.brokerPort.Store(uint32(opts.Broker.Port()))
 	s.endpoint = remoting.NewEndpoint(e, remoting.Options[client]{
 		Opened:     s.opened,
@@ -114,6 +119,7 @@ func NewServer(e env.Env, opts Options) *Server {
 		Closed: func(p *peer, reason transport.Reason) {
 			s.groups.disconnect(p, reason == relay.ReasonMoved)
 			s.producers.disconnect(p)
+			p.State.visitor.Leave()
 		},
 	})
 	s.register()
@@ -129,6 +135,7 @@ func (s *Server) opened(p *peer) {
 		ip = from.Local.Addr()
 	}
 	p.State = client{server: s, visit: visit, policy: s.opts.Policy, storeHost: netip.AddrPortFrom(ip, from.Port)}
+	p.State.visitor = s.poppers.Visitor(p.RemoteAddr())
 	if from.Exposed {
 		p.State.policy = s.opts.Policy.Exposed()
 	}
@@ -156,6 +163,7 @@ func (s *Server) Listen() (err error) {
 func (s *Server) Lead(b *broker.Broker) {
 	s.relay.Lead(func() func() {
 		s.broker, s.groups, s.producers = b, newGroups(s.env.Clock, b), newProducers()
+		s.tables.Store(&clientTables{s.groups, s.producers})
 		s.opts.Policy.KnowGroups(b.TopicsOf)
 		s.opts.Groups.ShareConsumers(s.groups.sharers)
 		var sweeper sync.WaitGroup

@@ -39,6 +39,12 @@ type ClientsQuery struct {
 	Group string `json:"group,omitempty"`
 }
 
+// The roles of a Client.
+const (
+	RoleProducer = "producer"
+	RoleConsumer = "consumer"
+)
+
 // Client is a client's part in one group.
 type Client struct {
 	ID string `json:"id"`
