@@ -156,7 +156,9 @@ func (s *Service) groupHere(ctx context.Context, site cluster.Site, group string
 func (s *Service) subscriptions(site cluster.Site, survey store.Survey) ([]api.Subscription, error) {
 	standings, err := site.Standings(survey)
 	rates := map[store.Reading]float64{}
-	site.Rates(broker.Delivered, func(f broker.Flow, rate float64) { rates[store.Reading{Topic: f.Topic, Group: store.GroupOf(f.Group)}] += rate })
+	site.Rates(broker.Delivered, func(f broker.Flow, rate float64) {
+		rates[store.Reading{Topic: f.Topic, Group: store.GroupOf(f.Group)}] += rate
+	})
 	subs, now := make([]api.Subscription, len(standings)), s.env.Clock.Now().UnixMilli()
 	for i, st := range standings {
 		reading := store.Reading{Topic: st.Topic, Group: store.GroupOf(st.Group)}
@@ -187,7 +189,9 @@ func joinSubscriptions(subs []api.Subscription) []api.Subscription {
 			sum.SeenAt, sum.Filter, sum.Mode = s.SeenAt, s.Filter, s.Mode
 		}
 	})
-	slices.SortFunc(subs, func(a, b api.Subscription) int { return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Group, b.Group)) })
+	slices.SortFunc(subs, func(a, b api.Subscription) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Group, b.Group))
+	})
 	return listed(subs)
 }
 

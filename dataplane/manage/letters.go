@@ -34,7 +34,9 @@ func letterTopics(site cluster.Site, group, subject string) []store.TopicCount {
 }
 
 var letterQueueOrder = order[api.DeadLetterQueue]{"group", map[string]comparison[api.DeadLetterQueue]{
-	"group":    func(a, b *api.DeadLetterQueue) int { return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Subject, b.Subject)) },
+	"group": func(a, b *api.DeadLetterQueue) int {
+		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Subject, b.Subject))
+	},
 	"subject":  by(func(q *api.DeadLetterQueue) string { return q.Subject }),
 	"messages": by(func(q *api.DeadLetterQueue) int64 { return q.Messages }),
 	"oldest":   byTime(func(q *api.DeadLetterQueue) time.Time { return q.Oldest }),

@@ -80,6 +80,7 @@ func (n *Node) startBroker() (err error) {
 		return err
 	}
 	n.own(n.broker)
+	n.startManaging(groups)
 	n.registry.MustRegister(raftMetrics{n.broker.Seat().Status})
 	if n.peerPort != nil {
 		n.servePeers()

@@ -21,6 +21,7 @@ import (
 	"github.com/millrace/millrace/dataplane/config"
 	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/flows"
+	"github.com/millrace/millrace/dataplane/manage"
 	"github.com/millrace/millrace/dataplane/monitor"
 	"github.com/millrace/millrace/dataplane/monitor/alert"
 	"github.com/millrace/millrace/dataplane/monitor/shard"
@@ -51,6 +52,7 @@ type Node struct {
 	broker     *broker.Host
 	rocketmq   *rocketmq.Server
 	qmq        *qmq.Server
+	managing   *manage.Service
 	consumers  *web.Consumers
 	monitor    *monitor.Monitor
 	shards     *shard.Set
@@ -181,7 +183,7 @@ func (n *Node) startWeb() error {
 	opts := web.Options{Status: n.status, Ready: n.ready, Monitor: n.monitor, Policy: n.policy, TLS: n.offeredTLS, Metrics: n.registry, Advertise: n.config.Advertise}
 	opts.Discovery = map[string]http.Handler{}
 	if n.qmq != nil {
-		opts.Discovery[qmq.AddressPath], opts.Consumers = n.qmq, n.consumers
+		opts.Discovery[qmq.AddressPath], opts.Consumers, opts.Broker = n.qmq, n.consumers, n.managing
 	}
 	if n.monitor != nil {
 		opts.Report, opts.Trace, opts.Alerts = n.shards.Report, n.shards.Trace, n.alerts.List

@@ -30,6 +30,8 @@ func (s *Server) routes(pages http.Handler) http.Handler {
 
 	mux := http.NewServeMux()
 	mux.Handle("/api/", s.guard(data))
+	mux.HandleFunc("GET "+openAPIPath, serveOpenAPI)
+	s.mountBroker(mux, data)
 	mux.HandleFunc("GET /cat/r/m/{id...}", serveLogView)
 	if c := s.opts.Consumers; c != nil {
 		data.HandleFunc(offlinePath, c.serveList)
@@ -85,7 +87,12 @@ func (s *Server) serveIndex(w http.ResponseWriter, _ *http.Request) {
 	if s.opts.Metrics != nil {
 		paths = append(paths, "/metrics")
 	}
-	paths = append(paths, "/api/v1/status")
+	paths = append(paths, openAPIPath, "/api/v1/status")
+	if s.opts.Broker != nil {
+		for _, e := range brokerEndpoints() {
+			paths = append(paths, strings.TrimPrefix(e.method+" ", "GET ")+e.path)
+		}
+	}
 	if s.opts.Monitor != nil {
 		paths = append(paths, "/api/v1/domains")
 		for _, name := range monitor.Analyzers() {
@@ -98,7 +105,7 @@ func (s *Server) serveIndex(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprintf(w, "Millrace\n\n%s\n", strings.Join(paths, "\n"))
 }
 
-func writeJSON[T api.Status | api.Trace | api.Alerts | api.Report | api.Domains | api.Offline | api.Error](w http.ResponseWriter, code int, body T) {
+func writeJSON[T any](w http.ResponseWriter, code int, body T) {
 	setDataHeaders(w, "application/json")
 	w.WriteHeader(code)
 	_ = json.NewEncoder(w).Encode(body) // fails only if the caller has gone

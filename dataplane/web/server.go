@@ -19,6 +19,7 @@ import (
 	"github.com/millrace/millrace/dataplane/access"
 	"github.com/millrace/millrace/dataplane/backup"
 	"github.com/millrace/millrace/dataplane/env"
+	"github.com/millrace/millrace/dataplane/manage"
 	"github.com/millrace/millrace/dataplane/monitor"
 	"github.com/millrace/millrace/dataplane/transport"
 	"github.com/millrace/millrace/dataplane/web/api"
@@ -59,7 +60,8 @@ type Options struct {
 	Discovery map[string]http.Handler
 	// TLS, if set, offers HTTPS on the same port. Required, it applies to all but health, metrics and discovery.
 	TLS func() transport.TLS
-	// Consumers is nil on a server that is only a monitor.
+	// Broker and Consumers are nil on a server that is only a monitor.
+	Broker    *manage.Service
 	Consumers *Consumers
 	// MaxConns is where new connections are closed at once. The default is 1,024.
 	MaxConns int
