@@ -47,3 +47,14 @@ func (c *Config) validateCutover() error {
 	}
 	return nil
 }
+
+// CheckCutoverAccess refuses to draw a running cluster's clients to a group that would turn them all away.
+// It is for a start only: a running server must always be able to lose its last user.
+func (c *Config) CheckCutoverAccess() error {
+	a := c.Access
+	if len(c.Broker.Cutover.NameServers) == 0 || isLoopback(c.Listen) || len(a.Users) > 0 || a.UsersFile != "" || len(a.Anonymous.Topics) > 0 {
+		return nil
+	}
+	return errors.New("broker.cutover brings RocketMQ's clients here, and all would be refused: " +
+		"list their accounts as users (--users), or open their topics with access.anonymous.topics (--anonymous-topics)")
+}

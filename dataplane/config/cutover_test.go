@@ -26,3 +26,19 @@ func TestCutoverSettings(t *testing.T) {
 		require.ErrorContains(t, c.Validate(), want)
 	}
 }
+
+func TestACutoverNeedsAWayIn(t *testing.T) {
+	for name, open := range map[string]func(*config.Config){
+		"loopback":   func(c *config.Config) { c.Listen = "127.0.0.1" },
+		"users":      func(c *config.Config) { c.Access.Users = []config.User{{Key: "billing"}} },
+		"users file": func(c *config.Config) { c.Access.UsersFile = "users.yaml" },
+		"anonymous":  func(c *config.Config) { c.Access.Anonymous.Topics = []string{"*"} },
+		"no cutover": func(c *config.Config) { c.Broker.Cutover = config.Cutover{} },
+	} {
+		c := config.Default()
+		c.Listen, c.Broker.Cutover.NameServers = "0.0.0.0", []string{"a"}
+		require.ErrorContains(t, c.CheckCutoverAccess(), "all would be refused")
+		open(&c)
+		require.NoError(t, c.CheckCutoverAccess(), name)
+	}
+}

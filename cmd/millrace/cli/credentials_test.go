@@ -46,6 +46,7 @@ func TestCredentialsAndTLS(t *testing.T) {
 	t.Setenv("MILLRACE_TLS_CA", c.TLS.Cert)
 	require.ErrorContains(t, web.try("", report...).err, "closed to anonymous callers")
 	require.ErrorContains(t, broker.try("", "send", "t", "a").err, "closed to anonymous callers")
+	require.ErrorContains(t, broker.try("", "send", "t", "a").err, "--credentials FILE")
 
 	t.Setenv("MILLRACE_CREDENTIALS", n.AdministratorFile())
 	web.run("", report...)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -46,6 +47,9 @@ func (p *peerPort) run(do func(cmd *cobra.Command, client *peer.Client, args []s
 		defer client.Close()
 		if err = do(cmd, client, args); errors.Is(err, peer.ErrNeedsTLS) {
 			return fmt.Errorf("%w: name the group's with --peer-certs DIR", peer.ErrNeedsTLS)
+		}
+		if errors.Is(err, syscall.ECONNREFUSED) {
+			return fmt.Errorf("%w; beyond loopback, a server opens its peer port only if it has --peer-certs", p.explain(err))
 		}
 		return p.explain(err)
 	}

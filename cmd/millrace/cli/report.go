@@ -77,7 +77,7 @@ func newReport() *cobra.Command {
 		case len(report.Rows) == 0 && report.Domain == "":
 			warn(cmd, "no domain has %s rows from %s", report.Analyzer, covered(report.Coverage))
 		case len(report.Rows) == 0:
-			warn(cmd, "domain %q has no %s rows from %s", report.Domain, report.Analyzer, covered(report.Coverage))
+			warn(cmd, "domain %q has no %s rows from %s; `millrace domains` lists those that have sent trees", report.Domain, report.Analyzer, covered(report.Coverage))
 		case differs(query.Get("from"), report.From) || differs(query.Get("to"), report.To):
 			warn(cmd, "these rows cover whole periods, from %s; --by minute shows each minute", covered(report.Coverage))
 		}

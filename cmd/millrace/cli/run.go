@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"runtime"
+	"strconv"
 	"syscall"
 	"text/tabwriter"
 
@@ -46,6 +47,9 @@ func newRun(version string) *cobra.Command {
 		}
 		c, err := resolve()
 		if err != nil {
+			return err
+		}
+		if err := c.CheckCutoverAccess(); err != nil {
 			return err
 		}
 		if runtime.GOMAXPROCS(0) < minProcs {
@@ -88,15 +92,22 @@ func printAddresses(out io.Writer, version string, c config.Config, a node.Addre
 		state = "has started as " + c.Name // and is ready once it knows the leader
 	}
 	fmt.Fprintf(out, "Millrace %s %s (pid %d), with its data in %s\n", version, state, os.Getpid(), c.DataDir)
+	// 0.0.0.0 is no address to give a client.
+	at := func(addr netip.AddrPort) string {
+		if c.Advertise != "" && addr.Addr().IsUnspecified() {
+			return net.JoinHostPort(c.Advertise, strconv.Itoa(int(addr.Port())))
+		}
+		return addr.String()
+	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	if c.Broker.Enabled {
-		fmt.Fprintf(table, "  RocketMQ name server\t%s\n  RocketMQ broker\t%s (VIP %s)\n", a.NameServer, a.Broker, a.VIP)
-		fmt.Fprintf(table, "  QMQ\thttp://%s/meta/address (broker %s)\n", a.HTTP, a.QMQ)
+		fmt.Fprintf(table, "  RocketMQ name server\t%s\n  RocketMQ broker\t%s (VIP %s)\n", at(a.NameServer), at(a.Broker), at(a.VIP))
+		fmt.Fprintf(table, "  QMQ\thttp://%s/meta/address (broker %s)\n", at(a.HTTP), at(a.QMQ))
 	}
 	if c.Monitor.Enabled {
-		fmt.Fprintf(table, "  CAT\t%s\n", a.CAT)
+		fmt.Fprintf(table, "  CAT\t%s\n", at(a.CAT))
 	}
-	fmt.Fprintf(table, "  HTTP\thttp://%s\n", a.HTTP)
+	fmt.Fprintf(table, "  Console and HTTP API\thttp://%s\n", at(a.HTTP))
 	if a.Peer.IsValid() {
 		fmt.Fprintf(table, "  Peers\t%s\n", a.Peer)
 	}

@@ -38,8 +38,9 @@ func TestRunFlagsOverrideTheFile(t *testing.T) {
 	require.Contains(t, o.stdout, "no topic is open")
 	require.NotContains(t, o.stdout, "no report is open")
 
-	o = runOnce(t, file, "--retention", "1h", "--anonymous-topics", "a")
+	o = runOnce(t, file, "--retention", "1h", "--anonymous-topics", "a", "--advertise", "mq.example.com")
 	require.NoError(t, o.err)
+	require.Regexp(t, `QMQ +http://mq.example.com:\d+/meta/address`, o.stdout)
 	require.NotContains(t, o.stdout, "no topic is open")
 	require.Contains(t, o.stdout, "no report is open")
 }

@@ -74,6 +74,8 @@ func (s *server) explain(err error) error {
 		err = fmt.Errorf("cannot reach the server: %w; start one with `millrace run`, or name yours with --server HOST", op)
 	} else if errors.Is(err, remoting.ErrClosed) || errors.Is(err, remoting.ErrTimeout) {
 		err = s.wrongPort(err)
+	} else if strings.Contains(err.Error(), "anonymous callers") { // the refusal is only text, on every port
+		err = fmt.Errorf("%w; or give a user's key and secret with --credentials FILE", err)
 	}
 	return errors.New(printable(err.Error()))
 }
