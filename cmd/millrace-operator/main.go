@@ -17,10 +17,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
+	"github.com/millrace/millrace/cmd/internal/build"
 	"github.com/millrace/millrace/controllers"
 )
 
-var version = "dev" // set by the linker
+var version string // set by the linker
 
 func main() {
 	if err := run(); err != nil {
@@ -48,7 +49,7 @@ func run() error {
 	printVersion := flag.Bool("version", false, "print the version and exit")
 	flag.Parse()
 	if *printVersion {
-		fmt.Println("millrace-operator", version)
+		fmt.Println("millrace-operator", build.Version(version))
 		return nil
 	}
 	if image.Name == "" {
@@ -70,6 +71,6 @@ func run() error {
 	if err := errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping)); err != nil {
 		return err
 	}
-	logger.Info("starting", "version", version, "image", image.Name)
+	logger.Info("starting", "version", build.Version(version), "image", image.Name)
 	return mgr.Start(signals.SetupSignalHandler())
 }
