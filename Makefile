@@ -1,6 +1,11 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 IMAGE   ?= localhost/millrace:dev
 
+DIST       ?= dist
+PLATFORMS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+# -trimpath keeps this machine's paths out of a release, and shares no compiled package with other builds.
+DIST_FLAGS ?= -trimpath
+
 # One setting for building, vetting, linting and testing lets them share compiled packages.
 export CGO_ENABLED := 0
 # The suites in test/ are black-box: they run this binary.
@@ -8,12 +13,14 @@ export MILLRACE_BIN := $(CURDIR)/bin/millrace
 
 GOLANGCI_LINT_VERSION  := 2.12.2
 CONTROLLER_GEN_VERSION := 0.23.0
+HELM_VERSION           := 4.2.0
 SETUP_ENVTEST_VERSION  := 0.25.3
 KUBERNETES_VERSION     := 1.34
 
 TOOLS          := $(CURDIR)/bin/tools
 GOLANGCI_LINT  := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 CONTROLLER_GEN := $(TOOLS)/controller-gen-$(CONTROLLER_GEN_VERSION)/controller-gen
+HELM           := $(or $(shell command -v helm),$(TOOLS)/helm-$(HELM_VERSION)/bin/helm)
 ENVTEST        := $(TOOLS)/envtest-$(KUBERNETES_VERSION)/bin
 MICROMAMBA     := $(shell command -v micromamba)
 CONDA_INSTALL  := micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
@@ -22,9 +29,10 @@ KUBEBUILDER_ASSETS ?= $(ENVTEST)
 export KUBEBUILDER_ASSETS
 
 GO_BUILD := go build -ldflags '-X main.version=$(VERSION)'
+PACKAGE  := VERSION='$(VERSION)' IMAGE='$(IMAGE)' DIST='$(DIST)' HELM='$(HELM)' hack/dist.sh
 SUITE    := cd test && ../hack/test.sh -count=1 -timeout 20m
 
-.PHONY: help build server operator run image test race interop interop-apache faults test-bench e2e bench lint vet cross generate check-generated clean
+.PHONY: help build server operator run image chart dist test manual race interop interop-apache faults test-bench e2e bench lint vet cross generate check-generated clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^##@/ {print "\n" substr($$0, 5)} /^[a-z0-9-]+:.*## / {printf "  %-17s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -45,6 +53,12 @@ run: server ## Start a server on this machine (RUN_FLAGS)
 image: ## Build the container image (IMAGE, and IMAGE_TOOL=docker or buildah)
 	VERSION='$(VERSION)' hack/image.sh build '$(IMAGE)'
 
+chart: $(HELM) ## Package the chart in dist/, with IMAGE as its default
+	$(PACKAGE) chart
+
+dist: $(HELM) ## Make a release in dist/: archives (PLATFORMS), the chart and checksums
+	PLATFORMS='$(PLATFORMS)' DIST_FLAGS='$(DIST_FLAGS)' $(PACKAGE) all
+
 ##@ Test
 
 test: $(filter $(ENVTEST),$(KUBEBUILDER_ASSETS)) ## Run the root module's tests (PKGS), the operator's against a real API server
@@ -62,6 +76,9 @@ interop-apache: server ## Run the same scenarios against Apache RocketMQ, and th
 
 faults: server ## Kill, freeze, cut off and damage the members of real groups, under load
 	$(SUITE) ./faults/...
+
+manual: server $(HELM) $(filter $(ENVTEST),$(KUBEBUILDER_ASSETS)) ## Check the manual's links, run the README's commands, and try each way to install
+	$(SUITE) ./manual
 
 test-bench: ## Test the benchmark's own code
 	$(SUITE) ./bench/...
@@ -95,8 +112,8 @@ generate: $(CONTROLLER_GEN) ## Regenerate deep copies, CRDs and RBAC, for config
 check-generated: $(CONTROLLER_GEN) ## Fail if a generated file is out of date
 	hack/generate.sh $(CONTROLLER_GEN) check
 
-clean: ## Remove bin/, with the tools in it
-	rm -rf bin
+clean: ## Remove dist/ and bin/, with the tools in it
+	rm -rf bin dist
 
 # Pinned tools. conda-forge has them ready built, which saves minutes.
 
@@ -109,6 +126,13 @@ endif
 
 $(CONTROLLER_GEN):
 	GOBIN=$(@D) go install sigs.k8s.io/controller-tools/cmd/controller-gen@v$(CONTROLLER_GEN_VERSION)
+
+$(TOOLS)/helm-$(HELM_VERSION)/bin/helm:
+ifdef MICROMAMBA
+	$(CONDA_INSTALL) $(@:/bin/helm=) kubernetes-helm=$(HELM_VERSION)
+else
+	GOBIN=$(@D) go install helm.sh/helm/v4/cmd/helm@v$(HELM_VERSION)
+endif
 
 $(ENVTEST):
 ifdef MICROMAMBA
