@@ -20,6 +20,8 @@ fi
 
 hack/image.sh build "$E2E_IMAGE"
 hack/image.sh build-client "$E2E_CLIENT_IMAGE"
+export E2E_DIST=$work/dist
+make --no-print-directory chart IMAGE="$E2E_IMAGE" DIST="$E2E_DIST"
 go test -C test -c -o "$work/e2e.test" ./e2e # here, since the lab has no route out
 
 # load CMD...: hands each image to CMD as a tar file.

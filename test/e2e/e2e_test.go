@@ -66,8 +66,7 @@ func TestInstallation(t *testing.T) {
 }
 
 func (s *story) install() {
-	s.helm("install", "millrace", "../../charts/millrace", "--wait", "--timeout="+patience.String(),
-		"--set-string", "image="+s.image, "--set", "imagePullPolicy="+s.pullPolicy)
+	s.followReadme()
 	s.kubectl("run", "client", "--image", s.clientImage, "--image-pull-policy", s.pullPolicy, "--override-type=strategic",
 		`--overrides={"spec": {"containers": [{"name": "client", "securityContext": {"runAsNonRoot": true,
 			"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}}}]}}`,
