@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// maxReplayBytes of frames bring a save forward: replaying them is about a second's work.
-	maxReplayBytes = 128 << 20
+	// replayFactor times the budget, in frames, brings a save forward. At the least budget,
+	// replaying them is about a second's work.
+	replayFactor = 4
 	// maxJobs are decoded before the tasks take them.
 	maxJobs = 512
 	// maxKeptNodes is the room of a tree that is kept for the next.
@@ -89,7 +90,7 @@ func (a *analysis) addBlock(b *block, next wal.Address) error {
 func (a *analysis) saveIsDue() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.replayBytes >= maxReplayBytes || a.unsaved.bytes.Load() >= a.unsaved.maxBytes
+	return int64(a.replayBytes) >= replayFactor*a.unsaved.budget.bytes || a.unsaved.isFull()
 }
 
 // nextJob returns a job with an empty tree, which queue must be given next.
@@ -217,6 +218,9 @@ func (a *analysis) save() (position wal.Address, reconfigured bool, err error) {
 	}
 	if err := a.m.store.save(a.state, a.unsaved.all()); err != nil {
 		return a.savedAt, false, err
+	}
+	if a.unsaved.isFull() {
+		a.unsaved.budget.adapt(a.unsaved.all())
 	}
 	reconfigured = a.reconfigured
 	a.savedAt, a.replayBytes, a.reconfigured = a.state.Position, 0, false

@@ -3,8 +3,6 @@ package monitor
 import (
 	"iter"
 	"maps"
-	"math"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -36,23 +34,13 @@ const (
 	tableBytes  = 640
 )
 
-// unsavedBudget returns how much memory of counts brings a save forward. A server whose
-// active rows need more saves all the time, so it takes its share of GOMEMLIMIT, if that is set.
-func unsavedBudget() int64 {
-	const least, most = 32 << 20, 256 << 20
-	if limit := debug.SetMemoryLimit(-1); limit != math.MaxInt64 {
-		return min(max(limit/16, least), most)
-	}
-	return least
-}
-
 // unsaved holds the counts since the last save. Its lookups are by the bytes that a
 // client sent, so that a known domain costs no allocation. Tasks may call excludes,
 // reportsFor and add; the rest is for when none runs.
 type unsaved struct {
 	store     *store
 	overflows prometheus.Counter
-	maxBytes  int64
+	budget    *budget
 	bytes     atomic.Int64
 
 	mu       sync.Mutex
@@ -85,7 +73,7 @@ type table struct {
 }
 
 func newUnsaved(s *store, overflows prometheus.Counter) *unsaved {
-	u := &unsaved{store: s, overflows: overflows, maxBytes: unsavedBudget()}
+	u := &unsaved{store: s, overflows: overflows, budget: newBudget()}
 	u.reset()
 	return u
 }
@@ -94,6 +82,8 @@ func (u *unsaved) reset() {
 	u.spans, u.excluded = map[int64]*unsavedSpan{}, map[string]bool{}
 	u.bytes.Store(0)
 }
+
+func (u *unsaved) isFull() bool { return u.bytes.Load() >= u.budget.bytes }
 
 func (u *unsaved) excludes(sent []byte, patterns glob.Set) bool {
 	if len(patterns) == 0 {
@@ -163,7 +153,7 @@ func (u *unsaved) add(r *reports, a *analyzer.Analyzer, e *analyzer.Entry) {
 		r.tables = append(r.tables, table{a, t})
 	}
 	// Only a huge tree of distinct names goes so far past the budget, before a save can come.
-	grown += t.Add(e, u.bytes.Load() >= 2*u.maxBytes)
+	grown += t.Add(e, u.bytes.Load() >= u.budget.bytes+leastBudget)
 	r.mu.Unlock()
 	if grown != 0 {
 		u.bytes.Add(int64(grown))

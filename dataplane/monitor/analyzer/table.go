@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -87,6 +88,12 @@ func (t *Table) Add(e *Entry, crowded bool) (grown int) {
 	}
 	return grown + c.add(e, t.analyzer.Keeps)
 }
+
+// Len returns how many rows the table has.
+func (t *Table) Len() int { return len(t.cells) }
+
+// Keys yields what tells each row from the others.
+func (t *Table) Keys() iter.Seq[string] { return maps.Keys(t.byKey) }
 
 // Encode appends the cells in order. Tables that follow each other read as one.
 func (t *Table) Encode(dst []byte, withMinutes bool) []byte {
