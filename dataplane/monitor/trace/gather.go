@@ -79,18 +79,30 @@ type gathering struct {
 // of domains that mayRead refuses, and follows none of their links.
 func Gather(ctx context.Context, find Finder, id string, mayRead func(domain string) bool) (api.Trace, error) {
 	g := &gathering{
-		mayRead: mayRead, next: Request{IDs: []string{id}, Skip: map[Place]bool{}, MaxTrees: MaxTrees, MaxBytes: MaxBytes},
-		asked: map[string]bool{id: true}, anchored: map[string]bool{}, seen: map[string]bool{},
+		mayRead: mayRead, next: Request{Skip: map[Place]bool{}, MaxTrees: MaxTrees, MaxBytes: MaxBytes},
+		asked: map[string]bool{}, anchored: map[string]bool{}, seen: map[string]bool{},
 		gaps: map[string]bool{}, missingShards: map[string]bool{},
 	}
+	rank := func(hit Hit) int {
+		if hit.Tree.ID == id {
+			return 0
+		}
+		return 1
+	}
+	g.ask(id)
 	for round := 0; len(g.next.IDs)+len(g.next.Anchors) > 0 && !g.more; round++ {
 		if g.more = round == maxRounds; g.more {
 			break
 		}
 		found, err := find(ctx, g.next)
+		if round == 0 && found.More { // the trees under the id must not crowd out its own
+			g.next.Anchors, g.anchored[id] = nil, false
+			found, err = find(ctx, g.next)
+		}
 		if err != nil {
 			return api.Trace{}, err
 		}
+		slices.SortStableFunc(found.Hits, func(a, b Hit) int { return cmp.Compare(rank(a), rank(b)) })
 		g.take(found)
 	}
 	if g.more {
@@ -135,10 +147,16 @@ func (g *gathering) take(found Found) {
 		g.want(&g.next.Anchors, g.anchored, cmp.Or(t.RootID, t.ID))
 		for id := range named(t) {
 			if !g.seen[id] {
-				g.want(&g.next.IDs, g.asked, id)
+				g.ask(id)
 			}
 		}
 	}
+}
+
+// ask looks an id up as an anchor too. Both are one key of the index, so that spares a later search of every segment.
+func (g *gathering) ask(id string) {
+	g.want(&g.next.IDs, g.asked, id)
+	g.want(&g.next.Anchors, g.anchored, id)
 }
 
 func (g *gathering) want(list *[]string, done map[string]bool, id string) {

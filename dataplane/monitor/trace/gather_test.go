@@ -28,6 +28,9 @@ func finder(trees []sent) trace.Finder {
 			if r.Skip[place] || !slices.Contains(r.IDs, s.id) && !slices.Contains(r.Anchors, cmp.Or(s.root, s.parent)) {
 				continue
 			}
+			if found.More = len(found.Hits) >= r.MaxTrees; found.More {
+				break
+			}
 			t := api.TraceTree{Domain: s.label, ID: s.id, ParentID: s.parent, RootID: s.root}
 			for _, link := range slices.Concat([]string{""}, s.links) {
 				t.Nodes = append(t.Nodes, api.TraceNode{Start: time.Unix(s.second, 0), Link: link})
@@ -94,6 +97,19 @@ func TestStitching(t *testing.T) {
 			require.Equal(t, test.hidden, answer.Hidden)
 			require.False(t, answer.Partial)
 		})
+	}
+}
+
+func TestEachIDIsSearchedForOnce(t *testing.T) {
+	for _, ask := range []string{"a", "b"} {
+		var rounds int
+		_, err := trace.Gather(t.Context(), func(ctx context.Context, r trace.Request) (trace.Found, error) {
+			rounds++
+			require.Equal(t, r.IDs, r.Anchors)
+			return finder([]sent{{id: "a", links: []string{"b"}}, {id: "b", parent: "a", root: "a"}})(ctx, r)
+		}, ask, func(string) bool { return true })
+		require.NoError(t, err)
+		require.LessOrEqual(t, rounds, 2)
 	}
 }
 

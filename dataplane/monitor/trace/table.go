@@ -85,7 +85,7 @@ next:
 		hashes = append(hashes, k.hash)
 	}
 	slices.Sort(hashes)
-	return hashes
+	return slices.Compact(hashes)
 }
 
 // folded returns the shortest copy that has at most an eighth of its bits set.
