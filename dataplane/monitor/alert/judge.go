@@ -31,6 +31,11 @@ func (b bounds) last(minutes int) bounds {
 	return bounds{least: b.least[len(b.least)-minutes:], most: b.most[len(b.most)-minutes:]}
 }
 
+// before leaves out the last minutes.
+func (b bounds) before(minutes int) bounds {
+	return bounds{least: b.least[:len(b.least)-minutes], most: b.most[:len(b.most)-minutes]}
+}
+
 func (b bounds) swapped() bounds { return bounds{least: b.most, most: b.least} }
 
 // judge runs a condition's tests on the last of the values.

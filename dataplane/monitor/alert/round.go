@@ -26,6 +26,8 @@ type round struct {
 	report   func(context.Context, monitor.Query) (api.Report, error)
 	// now is in the policy's time zone. The minutes before until are complete.
 	now, until, wholeSince time.Time
+	// missed is how many complete minutes before the latest no shard has tested.
+	missed int
 
 	records ledger
 	outcome api.Evaluation
@@ -53,7 +55,7 @@ func (r *round) evaluate(ctx context.Context) {
 	}
 	for _, orphans := range firing {
 		for _, a := range orphans {
-			r.resolve(a.ID)
+			r.resolve(a.ID, r.now)
 		}
 	}
 }
@@ -65,6 +67,7 @@ func (r *round) apply(ctx context.Context, rule *config.AlertRule, firing []api.
 		minutes = max(minutes, minutesOf(c))
 		compares = compares || slices.ContainsFunc(slices.Collect(maps.Keys(c.Tests)), needsBaseline)
 	}
+	minutes += r.missed
 	now, err := r.read(ctx, rule, r.until, minutes)
 	if err != nil {
 		return err
@@ -78,19 +81,28 @@ func (r *round) apply(ctx context.Context, rule *config.AlertRule, firing []api.
 	}
 
 	for _, who := range r.subjectsOf(now, firing) {
-		values, baseline := now.bounds(who), baselineOf(who, earlier, minutes)
-		for _, level := range []config.AlertLevel{config.LevelWarning, config.LevelError} {
-			a := alertOf(rule, who, level)
-			switch verdict, cause := r.decide(rule, level, values, baseline); verdict {
+		r.test(now, who, baselineOf(who, earlier, minutes))
+	}
+	return nil
+}
+
+// test gives a subject its verdicts for each minute that was missed, and then for the latest.
+func (r *round) test(now *reading, who subject, baseline bounds) {
+	rule, values := now.rule, now.bounds(who)
+	for _, level := range []config.AlertLevel{config.LevelWarning, config.LevelError} {
+		a := alertOf(rule, who, level)
+		for back := r.missed; back >= 0; back-- {
+			ago := time.Duration(back) * time.Minute
+			switch verdict, cause := decide(rule, level, r.until.Add(-ago), values.before(back), baseline.before(back)); verdict {
 			case yes:
-				a.Summary, a.Trace = summarize(a, cause, now.values(who), baseline), now.subjects[who].sample(measureOf(rule))
-				r.fire(a)
+				a.Summary = summarize(a, cause, now.values(who)[:now.minutes-back], baseline.before(back))
+				a.Trace = now.subjects[who].sample(measureOf(rule))
+				r.fire(a, r.now.Add(-ago))
 			case no:
-				r.resolve(a.ID)
+				r.resolve(a.ID, r.now.Add(-ago))
 			}
 		}
 	}
-	return nil
 }
 
 // readEarlier reads the same minutes of the last four weeks, or seven days.
@@ -117,7 +129,7 @@ func (r *round) subjectsOf(now *reading, firing []api.Alert) []subject {
 		who := subject{a.Domain, a.Machine}
 		gone := isPattern(rule.Domain) && now.subjects[who] == nil && !now.partial && r.now.Sub(a.Since) > forgetAfter
 		if gone || !covers(rule, a) {
-			r.resolve(a.ID)
+			r.resolve(a.ID, r.now)
 		} else {
 			subjects = append(subjects, who)
 		}
@@ -129,8 +141,8 @@ func (r *round) subjectsOf(now *reading, firing []api.Alert) []subject {
 }
 
 // decide returns the best verdict of a level's conditions, and the one that gave it.
-func (r *round) decide(rule *config.AlertRule, level config.AlertLevel, values, baseline bounds) (best verdict, cause config.Condition) {
-	latest := r.until.Add(-time.Minute)
+func decide(rule *config.AlertRule, level config.AlertLevel, until time.Time, values, baseline bounds) (best verdict, cause config.Condition) {
+	latest := until.Add(-time.Minute)
 	minute := latest.Hour()*60 + latest.Minute()
 	for _, c := range rule.Conditions {
 		from, until, _ := c.Window() // which was validated
@@ -180,24 +192,24 @@ func summarize(a api.Alert, cause config.Condition, values []float64, baseline b
 	return fmt.Sprintf("%s: %s by minute was %s%s (%s)", what, a.Measure, list(values), against, strings.Join(tests, " and "))
 }
 
-func (r *round) fire(a api.Alert) {
+func (r *round) fire(a api.Alert, at time.Time) {
 	before, known := r.records[a.ID]
 	switch {
 	case before.State == api.AlertFiring:
 	case !known && len(r.records) >= MaxAlerts && (r.dropped > 0 || !r.records.dropOldestResolved()):
 		r.dropped++
 	default:
-		a.State, a.Since = api.AlertFiring, r.now.UTC()
+		a.State, a.Since = api.AlertFiring, at.UTC()
 		r.records.put(record{Alert: a}, r.now)
 	}
 }
 
-func (r *round) resolve(id string) {
+func (r *round) resolve(id string, at time.Time) {
 	a := r.records[id].Alert
 	if a.State != api.AlertFiring {
 		return
 	}
-	a.State, a.Until = api.AlertResolved, r.now.UTC()
+	a.State, a.Until = api.AlertResolved, at.UTC()
 	if !a.Until.After(a.Since) { // by another shard's clock
 		a.Until = a.Since.Add(time.Millisecond)
 	}

@@ -30,13 +30,19 @@ import (
 	"github.com/millrace/millrace/dataplane/web/api"
 )
 
-const stateVersion = 1
+const (
+	stateVersion = 1
+	// maxMissed minutes are tested after an outage.
+	maxMissed = 60
+)
 
 // state is what shards exchange, and what each keeps in a file, as JSON.
 type state struct {
 	Version int            `json:"version"`
 	Last    api.Evaluation `json:"last"`
 	Records ledger         `json:"records"`
+	// Tested is the end of the latest minute that any shard has tested.
+	Tested time.Time `json:"tested,omitzero"`
 }
 
 // standing is what a shard says of itself before a round.
@@ -65,6 +71,7 @@ type Service struct {
 	opts    Options
 	client  *http.Client
 	metrics metrics
+	opened  time.Time
 
 	settings   atomic.Pointer[config.Alerts]
 	configured chan struct{}
@@ -80,7 +87,7 @@ type metrics struct{ rounds, posts, failedPosts, dropped prometheus.Counter }
 // Open returns a service without rules, which remembers the alerts in its file.
 func Open(e env.Env, opts Options) (*Service, error) {
 	s := &Service{
-		env: e, opts: opts, configured: make(chan struct{}, 1), state: state{Version: stateVersion, Records: ledger{}},
+		env: e, opts: opts, opened: e.Clock.Now(), configured: make(chan struct{}, 1), state: state{Version: stateVersion, Records: ledger{}},
 		// A redirect would turn the POST into a GET, whose success says nothing.
 		client: &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
 	}
@@ -96,6 +103,7 @@ func Open(e env.Env, opts Options) (*Service, error) {
 		return nil, fmt.Errorf("%s has format %d, and this release reads format %d", opts.File, saved.Version, stateVersion)
 	default:
 		s.state.Records.merge(saved.Records, e.Clock.Now())
+		s.state.Tested = saved.Tested
 	}
 	s.register(promauto.With(e.Metrics))
 	callStanding.Handle(opts.Shards, func(context.Context, peer.None) (standing, error) { return s.standing(), nil })
@@ -170,7 +178,7 @@ func (s *Service) standing() standing {
 func (s *Service) round(ctx context.Context) {
 	settings, shards, own := *s.settings.Load(), s.opts.Shards, s.standing()
 	if !own.HasRules && s.snapshot().Records.settled() {
-		s.adopt(state{}) // which drops old recoveries
+		s.rest()
 		return
 	}
 	delay, _ := settings.Timing()
@@ -203,7 +211,13 @@ func (s *Service) round(ctx context.Context) {
 	for _, theirs := range ledgers {
 		s.adopt(theirs.Reply)
 	}
-	r.records = s.snapshot().Records
+	known := s.snapshot()
+	if r.records = known.Records; !known.Tested.IsZero() {
+		r.missed = min(max(int(r.until.Sub(known.Tested)/time.Minute)-1, 0), maxMissed)
+	}
+	if r.missed > 0 && now.Sub(s.opened) < delay {
+		return // clients have yet to send what they held during the outage
+	}
 	if r.evaluate(ctx); ctx.Err() != nil {
 		return
 	}
@@ -224,7 +238,15 @@ func (s *Service) conclude(r *round) {
 	if len(r.outcome.Problems) > 0 && !slices.Equal(r.outcome.Problems, s.snapshot().Last.Problems) {
 		s.env.Log.Info("Alerting has problems", "problems", r.outcome.Problems)
 	}
-	s.adopt(state{Last: r.outcome, Records: r.records})
+	s.adopt(state{Last: r.outcome, Records: r.records, Tested: r.until.UTC()})
+}
+
+// rest drops old recoveries. Minutes without rules are not owed to those that come later.
+func (s *Service) rest() {
+	s.mu.Lock()
+	s.state.Tested, s.unsaved = time.Time{}, s.unsaved || !s.state.Tested.IsZero()
+	s.mu.Unlock()
+	s.adopt(state{})
 }
 
 func (s *Service) snapshot() state {
@@ -235,7 +257,7 @@ func (s *Service) snapshot() state {
 	return copied
 }
 
-// adopt takes what is newer in another state, and saves any change of an alert.
+// adopt takes what is newer in another state, and saves any change of an alert or of the minutes tested.
 func (s *Service) adopt(other state) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -243,10 +265,13 @@ func (s *Service) adopt(other state) {
 	if last := s.state.Last.Evaluated; other.Last.Evaluator != "" && (!other.Last.Evaluated.Before(last) || last.After(now)) {
 		s.state.Last = other.Last
 	}
+	if tested := s.state.Tested; other.Tested.After(tested) || tested.After(now) {
+		s.state.Tested, s.unsaved = other.Tested, true
+	}
 	if s.unsaved = s.state.Records.merge(other.Records, now) || s.unsaved; !s.unsaved {
 		return
 	}
-	content, err := json.Marshal(state{Version: stateVersion, Records: s.state.Records})
+	content, err := json.Marshal(state{Version: stateVersion, Records: s.state.Records, Tested: s.state.Tested})
 	if err = cmp.Or(err, s.env.ReplaceFile(s.opts.File, content)); err != nil {
 		s.env.Log.Error(err, "The alerts cannot be saved, so a restart may announce them again")
 	}

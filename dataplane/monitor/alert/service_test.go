@@ -2,6 +2,8 @@ package alert_test
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -74,6 +76,29 @@ func TestARestartNeitherRepeatsNorClearsNorFires(t *testing.T) {
 	s.pay(0, 0, 4)
 	s.minute()
 	s.minute("firing Quiet warning shop", "resolved Failing error shop")
+}
+
+func TestMinutesMissedInAnOutageAreTested(t *testing.T) {
+	s := newSet(t, 1, failing+busy+quiet)
+	s.settings.Delay = new(40 * time.Second)
+	s.pay(0, 5, 0)
+	s.clock.Advance(40 * time.Second)
+	s.minute()
+	s.pay(0, 0, 5) // logged, and the server dies before the minute is complete
+	s.stop(0)
+	s.clock.Advance(5 * time.Minute)
+	s.restart(0)
+	s.services[0].Configure(s.settings)
+	s.services[0].Round(t.Context()) // too soon for what clients have held back
+	held := cattest.Tree{Domain: "shop", Root: cattest.Node{At: noon.Add(3 * time.Minute), Type: "URL", Name: "/pay", Status: "0"}}
+	s.shards[0].Send(slices.Repeat([]cattest.Tree{held}, 10)...)
+	s.minute("firing Busy warning shop", "resolved Failing error shop")
+
+	past := s.services[0].List().Alerts[1]
+	require.Equal(t, []time.Time{noon.Add(160 * time.Second), noon.Add(280 * time.Second)}, []time.Time{past.Since, past.Until})
+	require.Contains(t, past.Summary, "failRatio by minute was 1 ")
+	s.pay(0, 5, 0)
+	s.minute("resolved Busy warning shop")
 }
 
 func TestEachKindOfRule(t *testing.T) {
@@ -177,11 +202,11 @@ func TestReceivers(t *testing.T) {
 }
 
 func TestAlertsPastTheLimitAreAProblem(t *testing.T) {
-	var rules string
+	var rules strings.Builder
 	for i := range 11 {
-		rules += fmt.Sprintf(`{alert: R%d, kind: exception, domain: "*", conditions: [{tests: {MaxVal: 1}}]},`, i)
+		fmt.Fprintf(&rules, `{alert: R%d, kind: exception, domain: "*", conditions: [{tests: {MaxVal: 1}}]},`, i)
 	}
-	s := newSet(t, 1, rules)
+	s := newSet(t, 1, rules.String())
 	s.settings.Receivers = nil
 	var trees []cattest.Tree
 	for i := range alert.MaxAlerts / 10 {
