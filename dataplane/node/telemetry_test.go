@@ -97,7 +97,7 @@ func TestShardsKeepToTheirCAAndToEachUsersDomains(t *testing.T) {
 		user, path string
 		want       int
 	}{
-		{"shop-team", "/api/v1/traces/bank/0", http.StatusForbidden},
+		{"shop-team", "/api/v1/traces/bank/0", http.StatusNotFound},
 		{"shop-team", "/api/v1/traces/nothing", http.StatusNotFound},
 		{"shop-team", "/api/v1/traces/", http.StatusBadRequest},
 		{"", "/cat/r/m/shop-1", http.StatusUnauthorized},

@@ -3,7 +3,6 @@ package web
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -35,14 +34,15 @@ func (s *Server) readTrace(ctx context.Context, caller access.Caller, id string)
 	answer, err := s.opts.Trace(ctx, id, func(domain string) bool {
 		return caller.Reports(monitor.Query{Domain: domain}.StoredDomain()) == nil
 	})
+	if len(answer.Trees) == 0 {
+		answer.Hidden = 0 // ids are numbered, so to say which exist would give away another domain's traffic
+	}
 	switch {
 	case err != nil:
 		return answer, api.Fail(http.StatusServiceUnavailable, fmt.Errorf("the trace could not be read: %w", err))
 	// Without every shard, nobody can say that there is no such tree.
 	case len(answer.Trees) > 0 || answer.Partial:
 		return answer, nil
-	case answer.Hidden > 0:
-		return answer, api.Deny(errors.New("that trace is in a domain whose reports the caller may not read"))
 	default:
 		return answer, api.Fail(http.StatusNotFound, noSuchTrace(id, s.opts.Monitor.Status().Traces))
 	}
@@ -56,7 +56,7 @@ func noSuchTrace(id string, kept api.Traces) error {
 	if !kept.Oldest.IsZero() {
 		why += "; this server's oldest trace arrived at " + kept.Oldest.Format(time.RFC3339)
 	}
-	return fmt.Errorf("no tree has the id %.256q: %s", id, why)
+	return fmt.Errorf("no tree has the id %.256q, in the domains that you may read: %s", id, why)
 }
 
 // serveLogView answers CAT's link to a trace, which some scripts write with a parameter.
