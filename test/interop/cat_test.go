@@ -118,27 +118,36 @@ func TestCATJavaClient(t *testing.T) {
 	})
 }
 
+// holdFallback takes the address that the Python SDK dials when its router call takes over a
+// second, so that it reaches no other server. It waits its turn, since another run may hold it.
+func holdFallback(t *testing.T) (dialled *atomic.Bool) {
+	listen := func() (net.Listener, error) { return net.Listen("tcp", "127.0.0.1"+server.CATPort) }
+	fallback, err := listen()
+	for deadline := time.Now().Add(2 * time.Minute); err != nil && time.Now().Before(deadline); fallback, err = listen() {
+		time.Sleep(200 * time.Millisecond)
+	}
+	need.Met(t, "the SDK's fallback address", err)
+	t.Cleanup(func() { fallback.Close() })
+	dialled = new(atomic.Bool)
+	go func() {
+		for conn, err := fallback.Accept(); err == nil; conn, err = fallback.Accept() {
+			dialled.Store(true)
+			conn.Close()
+		}
+	}()
+	return dialled
+}
+
 func TestCATPythonClient(t *testing.T) {
 	t.Parallel()
 	if os.Geteuid() != 0 || runtime.GOARCH != "amd64" {
 		need.Met(t, "root on amd64", errors.New("the SDK's library is built for amd64, and is run in a chroot"))
 	}
 	need.Met(t, "Python and pip", process.Run(exec.Command("python3", "-m", "pip", "--version")))
-	// When its router call takes over a second, the SDK dials this address. No other server may be there.
-	fallback, err := net.Listen("tcp", "127.0.0.1"+server.CATPort)
-	need.Met(t, "the SDK's fallback address", err)
-	defer fallback.Close()
-	var strayed atomic.Bool
-	go func() {
-		for conn, err := fallback.Accept(); err == nil; conn, err = fallback.Accept() {
-			strayed.Store(true)
-			conn.Close()
-		}
-	}()
-
 	a, b := newShards(t, sampleShops)
 	dir := t.TempDir()
 	require.NoError(t, catapps.InstallPython(dir, a.host))
+	strayed := holdFallback(t)
 	since, shop := time.Now(), runProgram(t, catapps.Python(dir))
 	b.eventually(func() error {
 		if strayed.Load() {
