@@ -136,7 +136,8 @@ func (l *lookup) read(at wal.Address) error {
 		}
 		arrival := time.UnixMilli(arrivalMilli)
 		if l.tree.HeaderOnly = false; l.decode(&l.tree, frame, arrival, l.zones) == nil {
-			hit := trace.Hit{Place: place, Bytes: len(frame) + len(l.tree.Nodes)*trace.NodeBytes, Tree: trace.View(&l.tree, arrival)}
+			hit := trace.Hit{Place: place, Tree: trace.View(&l.tree, arrival)}
+			hit.Bytes = trace.BytesOf(&hit.Tree)
 			hit.Tree.Shard = l.request.Shard
 			l.found.Hits, l.bytes = append(l.found.Hits, hit), l.bytes+hit.Bytes
 		}

@@ -148,6 +148,17 @@ func TestOddTrees(t *testing.T) {
 	require.Equal(t, 99_999, traceOf(t, h.Monitor, "deep").Trees[0].Nodes[100_000].Parent)
 }
 
+func TestDataCountsAtTheSizeOfItsJSON(t *testing.T) {
+	h := newHarness(t)
+	binary := call(noon)
+	binary.ID, binary.Root.Data = "binary", strings.Repeat("\x01", 3<<20)
+	h.send(binary, binary, binary)
+	h.settle()
+	answer := traceOf(t, h.Monitor, "binary")
+	require.Len(t, answer.Trees, 2)
+	require.True(t, answer.Partial)
+}
+
 var benchTraces = flag.Int("traces", 500_000, "how many trees BenchmarkTrace searches; each takes about 110 bytes of disk")
 
 // BenchmarkTrace looks up random requests of two trees each, from 200 clients. Numbered ids are

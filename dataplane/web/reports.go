@@ -13,6 +13,9 @@ import (
 	"github.com/millrace/millrace/dataplane/web/api"
 )
 
+// maxSendingBytes is about how much memory the reports that are being sent may hold.
+const maxSendingBytes = 64 << 20
+
 // withMonitor keeps a handler from a server that is only a broker, and bounds its time.
 func (s *Server) withMonitor(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -31,8 +34,25 @@ func (s *Server) serveReport(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		writeError(w, http.StatusBadRequest, err)
 	} else if report, ok := s.report(w, r, q); ok {
-		writeJSON(w, http.StatusOK, report)
+		s.sendReport(w, report)
 	}
+}
+
+// sendReport refuses a large report while slow callers hold too many others in memory.
+func (s *Server) sendReport(w http.ResponseWriter, report api.Report) {
+	const rowBytes, minuteBytes = 1024, 256
+	var bytes int64
+	for _, row := range report.Rows {
+		bytes += int64(rowBytes + len(row.Minutes)*minuteBytes)
+	}
+	others := s.sendingBytes.Add(bytes) - bytes
+	defer s.sendingBytes.Add(-bytes)
+	if others >= maxSendingBytes && bytes >= largeAnswerBytes {
+		w.Header().Set("Retry-After", "1")
+		writeError(w, http.StatusServiceUnavailable, errors.New("other large reports are still being sent: try again, or select fewer rows"))
+		return
+	}
+	writeJSON(w, http.StatusOK, report)
 }
 
 func (s *Server) serveDomains(w http.ResponseWriter, r *http.Request) {

@@ -74,6 +74,9 @@ type Server struct {
 	clock clockwork.Clock
 	http  *http.Server
 
+	traceTurns   turns
+	sendingBytes atomic.Int64 // of reports
+
 	conns        atomic.Int64
 	refusedConns prometheus.Counter
 	requests     *prometheus.CounterVec
@@ -93,6 +96,8 @@ func New(e env.Env, opts Options) *Server {
 		opts:  opts,
 		log:   e.Log,
 		clock: e.Clock,
+
+		traceTurns: make(turns, 2),
 		refusedConns: metrics.NewCounter(prometheus.CounterOpts{
 			Name: "millrace_http_refused_connections_total", Help: "Connections closed because too many were open.",
 		}),

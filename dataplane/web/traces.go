@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +20,8 @@ const tracesPath = "/api/v1/traces/"
 
 func (s *Server) serveTrace(w http.ResponseWriter, r *http.Request) {
 	if answer, err := s.readTrace(r.Context(), callerOf(r), r.PathValue("id")); !failed(w, r, err) {
-		writeJSON(w, http.StatusOK, answer)
+		setDataHeaders(w, "application/json")
+		_ = answer.WriteJSON(w) // fails only if the caller has gone
 	}
 }
 
@@ -31,8 +33,15 @@ func (s *Server) readTrace(ctx context.Context, caller access.Caller, id string)
 	if err := caller.AnyReports(); err != nil {
 		return api.Trace{}, api.Deny(err)
 	}
-	answer, err := s.opts.Trace(ctx, id, func(domain string) bool {
-		return caller.Reports(monitor.Query{Domain: domain}.StoredDomain()) == nil
+	var answer api.Trace
+	err := s.traceTurns.take(ctx, func() (bytes int, err error) {
+		answer, err = s.opts.Trace(ctx, id, func(domain string) bool {
+			return caller.Reports(monitor.Query{Domain: domain}.StoredDomain()) == nil
+		})
+		for _, t := range slices.Concat(answer.Trees, answer.Related) {
+			bytes += trace.BytesOf(&t)
+		}
+		return bytes, err
 	})
 	if len(answer.Trees) == 0 {
 		answer.Hidden = 0 // ids are numbered, so to say which exist would give away another domain's traffic

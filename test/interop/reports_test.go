@@ -7,10 +7,12 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/prometheus/procfs"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace/millrace/test/internal/cat"
@@ -96,6 +98,22 @@ func TestReportsOutliveAKill(t *testing.T) {
 	require.Equal(t, before, all())
 }
 
+// readDeepTrace has several callers ask at once for the only tree, which is 100,000 deep.
+func (w *world) readDeepTrace(since time.Time) {
+	ids, err := w.server.API().FailedSamples("shop", "get-99999", since)
+	require.NoError(w.t, err)
+	require.Len(w.t, ids, 1)
+	var callers sync.WaitGroup
+	for range 6 {
+		callers.Go(func() {
+			if trace, err := w.server.API().Trace(ids[0]); assert.NoError(w.t, err) {
+				assert.Len(w.t, trace.Trees[0].Nodes, 100_001)
+			}
+		})
+	}
+	callers.Wait()
+}
+
 func TestReportsKeepMemoryBounded(t *testing.T) {
 	t.Parallel()
 	// A slow, failed cache call of a new type has a new row in four reports.
@@ -120,6 +138,10 @@ func TestReportsKeepMemoryBounded(t *testing.T) {
 			w.sendShopTrees(test.trees, test.nth)
 			rows := w.awaitShopCalls(start, test.calls)
 			require.LessOrEqual(t, len(rows), 5001)
+
+			if test.trees == 1 {
+				w.readDeepTrace(start)
+			}
 
 			process, err := procfs.NewProc(w.server.PID())
 			require.NoError(t, err)

@@ -15,9 +15,9 @@ import (
 // Limits of one answer.
 const (
 	MaxTrees = 1000
-	// MaxBytes counts frames, and NodeBytes for each node.
+	// MaxBytes is as BytesOf counts. The tree that passes it is the last.
 	MaxBytes  = 32 << 20
-	NodeBytes = 128
+	nodeBytes = 192
 	// maxIDs are looked up, in maxRounds. Trees that name their root all come in the second.
 	maxIDs    = 4 * MaxTrees
 	maxRounds = 64

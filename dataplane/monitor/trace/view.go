@@ -55,6 +55,28 @@ func View(t *tree.Tree, arrival time.Time) api.TraceTree {
 	return view
 }
 
+// BytesOf returns what a tree counts towards MaxBytes: its nodes, and its text as JSON may have to write it.
+func BytesOf(t *api.TraceTree) int {
+	total := textBytes(t.ID, t.ParentID, t.RootID, t.Domain, t.Hostname, t.IP, t.ThreadGroup, t.ThreadID, t.ThreadName)
+	for i := range t.Nodes {
+		n := &t.Nodes[i]
+		total += nodeBytes + textBytes(n.Type, n.Name, n.Status, n.Data, n.Link)
+	}
+	return total
+}
+
+func textBytes(texts ...string) (total int) {
+	for _, text := range texts {
+		total += len(text)
+		for _, c := range []byte(text) {
+			if c < ' ' || c == '<' || c == '>' || c == '&' {
+				total += len(`\u0000`) - 1
+			}
+		}
+	}
+	return total
+}
+
 // linkOf reads the data of a RemoteCall event, "id" or "id=title", or of Java 4's detached fork, "#=id".
 func linkOf(n *tree.Node) (id []byte) {
 	switch {
