@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace/millrace/dataplane/glob"
 	"github.com/millrace/millrace/dataplane/monitor/analyzer"
 	"github.com/millrace/millrace/dataplane/web/api"
 )
@@ -28,8 +29,9 @@ var (
 // Query selects a report.
 type Query struct {
 	Analyzer string
-	// Domain may be empty, for all.
+	// Domain may be empty, for all, or for those that match Among if that is set.
 	Domain string
+	Among  glob.Set
 	// From and To, which is exclusive, default to the bounds of the current period. If
 	// only To is given, From defaults to the start of the period that leads up to it.
 	From, To time.Time

@@ -52,6 +52,9 @@ func (r *Result) table(domain string) *analyzer.Table {
 
 // add merges an encoded table of a domain.
 func (r *Result) add(domain string, encoded []byte) error {
+	if among := r.query.Among; len(among) > 0 && !among.Match(domain) {
+		return nil
+	}
 	table := r.table(domain)
 	before := table.Size()
 	_, err := table.Merge(encoded)

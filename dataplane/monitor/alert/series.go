@@ -45,9 +45,12 @@ func (r *round) read(ctx context.Context, rule *config.AlertRule, until time.Tim
 		View: analyzer.View{
 			Type: rule.Type, Name: rule.Name, TypesOnly: rule.Name == "" && len(rule.Exclude) == 0,
 			ByMinute: true, ByMachine: rule.Kind == config.HeartbeatAlert,
+			FirstMinute: from.Unix() / 60, LastMinute: until.Unix()/60 - 1,
 		},
 	}
-	if !isPattern(rule.Domain) {
+	if isPattern(rule.Domain) {
+		q.Among = glob.Set{rule.Domain}
+	} else {
 		q.Domain = rule.Domain
 	}
 	report, err := r.report(ctx, q)
@@ -58,7 +61,7 @@ func (r *round) read(ctx context.Context, rule *config.AlertRule, until time.Tim
 	got := &reading{rule: rule, from: from, minutes: minutes, subjects: map[subject]*series{}, partial: report.Partial}
 	for _, row := range report.Rows {
 		who := subject{domain: cmp.Or(row.Domain, rule.Domain), machine: row.Machine}
-		if !(glob.Set{rule.Domain}).Match(who.domain) || glob.Set(rule.Exclude).Match(row.Name) {
+		if glob.Set(rule.Exclude).Match(row.Name) {
 			continue
 		}
 		if got.subjects[who] == nil {

@@ -79,6 +79,8 @@ type View struct {
 	Type, Name, Peer, Detail, Machine string
 	// These split rows, or add to them.
 	ByDetail, ByMachine, ByMinute, ByDuration bool
+	// FirstMinute and LastMinute, counted from the Unix epoch, leave the others out of ByMinute if they are set.
+	FirstMinute, LastMinute int64
 	// TypesOnly makes one row of all names and peers of a type.
 	TypesOnly bool
 }

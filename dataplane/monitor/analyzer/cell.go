@@ -159,7 +159,7 @@ func (c *cell) merge(from *encodedCell, t *Table) bool {
 		}
 	}
 	if t.view.ByMinute {
-		t.size += shownMinuteFactor * c.minutes.merge(from.minutes, &t.minutes)
+		t.size += shownMinuteFactor * c.minutes.merge(t.view.minutesOf(from.minutes), &t.minutes)
 	}
 	return !values.Failed() && !labels.Failed() && c.samples.merge(from.samples) && (len(from.spread) == 0 || c.spread.merge(from.spread))
 }

@@ -103,11 +103,28 @@ func (m *minute) encode(dst []byte) []byte {
 	return m.counts.encode(binary.AppendUvarint(dst, uint64(m.number)))
 }
 
+func readMinute(r *field.Reader) minute {
+	return minute{number: int64(r.Uvarint()), counts: readCounts(r)}
+}
+
 // series holds counts by minute in their encoded form, a fifth of their size otherwise:
 // for each, its number and its counts. They are in any order, and may repeat.
 type series struct {
 	encoded   []byte
 	tidyBytes int // the length after the last tidy
+}
+
+// minutesOf returns those of some encoded minutes that the view keeps.
+func (v *View) minutesOf(encoded []byte) (kept []byte) {
+	if v.LastMinute == 0 {
+		return encoded
+	}
+	for r := field.NewReader(encoded); r.More(); {
+		if m := readMinute(&r); v.FirstMinute <= m.number && m.number <= v.LastMinute {
+			kept = m.encode(kept)
+		}
+	}
+	return kept
 }
 
 // merge adds encoded minutes, and returns by how many bytes the series has grown.
@@ -125,7 +142,7 @@ func (s *series) merge(encoded []byte, scratch *[]minute) int {
 func (s *series) tidy(scratch *[]minute) []minute {
 	minutes := (*scratch)[:0]
 	for r := field.NewReader(s.encoded); r.More(); {
-		m := minute{number: int64(r.Uvarint()), counts: readCounts(&r)}
+		m := readMinute(&r)
 		i, found := len(minutes), false
 		if i > 0 && minutes[i-1].number >= m.number {
 			i, found = slices.BinarySearchFunc(minutes, m.number, func(m minute, number int64) int { return cmp.Compare(m.number, number) })
