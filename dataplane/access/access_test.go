@@ -122,6 +122,13 @@ func TestAnonymousCallersStayOutOfOthersGroups(t *testing.T) {
 	require.NoError(t, caller.Consume("open", "mixed"))
 }
 
+func TestNoPatternOpensTheSharedDomainByChance(t *testing.T) {
+	for pattern, open := range map[string]bool{"O*": false, "*S": false, "*": true, "OTHERS": true} {
+		p := access.NewPolicy(anywhere, config.Access{Anonymous: config.Anonymous{Reports: []string{pattern}}})
+		require.Equal(t, open, p.Anonymous(outside).Reports("OTHERS") == nil, pattern)
+	}
+}
+
 func TestTheZeroCallerIsRefusedAndToldTheSetting(t *testing.T) {
 	var c access.Caller
 	require.Empty(t, rights(c, "any"))

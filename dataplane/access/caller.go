@@ -107,7 +107,11 @@ func (c Caller) Messaging() error {
 // Reports checks the right to read a domain's reports and traces.
 func (c Caller) Reports(domain string) error {
 	u := c.user()
-	return c.check(u, glob.Set(u.Reports).Match(domain), &toReadReports, domain)
+	allowed := glob.Set(u.Reports).Match(domain)
+	if domain == "OTHERS" { // it holds the excess of every domain, so a pattern must not match it by chance
+		allowed = slices.Contains(u.Reports, "*") || slices.Contains(u.Reports, domain)
+	}
+	return c.check(u, allowed, &toReadReports, domain)
 }
 
 // AnyReports checks the right to read some domain's reports. It guards answers that span domains.
