@@ -32,7 +32,7 @@ GO_BUILD := go build -ldflags '-X main.version=$(VERSION)'
 PACKAGE  := VERSION='$(VERSION)' IMAGE='$(IMAGE)' DIST='$(DIST)' HELM='$(HELM)' hack/dist.sh
 SUITE    := cd test && ../hack/test.sh -count=1 -timeout 20m
 
-.PHONY: help build server operator run image chart dist test manual race interop interop-apache faults test-bench e2e bench lint vet cross generate check-generated clean
+.PHONY: help build server operator run image chart dist test manual race interop interop-apache browser faults test-bench e2e bench lint vet cross generate check-generated clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^##@/ {print "\n" substr($$0, 5)} /^[a-z0-9-]+:.*## / {printf "  %-17s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -73,6 +73,9 @@ interop: server ## Drive the server with the official clients
 interop-apache: server ## Run the same scenarios against Apache RocketMQ, and then a cutover from it and back
 	$(SUITE) ./interop -args -apache
 	$(SUITE) ./interop -run TestCutover -args -cutover
+
+browser: server ## Use the console in Chromium
+	$(SUITE) ./browser/...
 
 faults: server ## Kill, freeze, cut off and damage the members of real groups, under load
 	$(SUITE) ./faults/...

@@ -36,6 +36,8 @@ type Query struct {
 	// only To is given, From defaults to the start of the period that leads up to it.
 	From, To time.Time
 	View     analyzer.View
+	// Hurried does not wait for analyzers that are behind.
+	Hurried bool
 }
 
 // StoredDomain is the name under which the domain's reports are kept, and so the one
@@ -74,6 +76,9 @@ func (m *Monitor) Local(ctx context.Context, q Query) (*Result, error) {
 
 	patient, cancel := context.WithTimeout(ctx, catchUpPatience)
 	defer cancel()
+	if q.Hurried {
+		cancel()
+	}
 	if !m.analyzed.await(patient, m.synced.get()) {
 		result.reasons = []string{fmt.Sprintf("the analyzers have yet to read %d bytes of the log", m.log.BytesFrom(m.analyzed.get()))}
 	}

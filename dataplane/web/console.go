@@ -13,6 +13,9 @@ func (s *Server) console(e env.Env) http.HandlerFunc {
 	if m := s.opts.Monitor; m != nil {
 		opts.Monitor = &console.Monitor{Report: s.readReport, Trace: s.readTrace, Alerts: s.readAlerts, Location: m.Location}
 	}
+	if s.opts.Broker != nil {
+		opts.Broker = s.opts.Broker
+	}
 	pages := console.New(e, opts)
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch err := s.checkOrigin(r); {

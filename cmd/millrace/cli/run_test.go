@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -72,4 +73,21 @@ func TestRunNamesTheFlagOfAPortInUse(t *testing.T) {
 		require.ErrorContains(t, err, taken.Addr().String())
 		require.ErrorContains(t, err, "another port with "+flag)
 	}
+}
+
+func TestDemoKeepsAwayFromRealData(t *testing.T) {
+	o := runOnce(t, "", "--demo") // whose file names a data directory
+	require.NoError(t, o.err)
+	dir := regexp.MustCompile(`data in (.*millrace-demo-.*)`).FindStringSubmatch(o.stdout)
+	require.NotNil(t, dir, o.stdout)
+	require.NoDirExists(t, dir[1])
+
+	used, kept := t.TempDir(), filepath.Join(t.TempDir(), "demo")
+	require.NoError(t, runOnce(t, "", "--data-dir", used).err)
+	require.ErrorContains(t, runOnce(t, "", "--demo", "--data-dir", used).err, "not the demo's")
+	for range 2 {
+		require.NoError(t, runOnce(t, "", "--demo", "--data-dir", kept).err)
+		require.DirExists(t, filepath.Join(kept, "broker"))
+	}
+	require.ErrorContains(t, runOnce(t, "", "--demo", "--join", "127.0.18.250").err, "a server of its own")
 }

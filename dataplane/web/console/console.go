@@ -117,6 +117,8 @@ type visit struct {
 	query  url.Values
 	// now is in the zone in which times are shown.
 	now time.Time
+	// partial is set once a report has been.
+	partial bool
 
 	// err is the first failure. It replaces the page, so a page's code need not stop for it.
 	err error

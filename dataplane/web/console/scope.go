@@ -47,13 +47,15 @@ type scopeView struct {
 	Compare  *anchor
 }
 
-// report warns on the page of an answer that is partial.
+// report warns on the page of an answer that is partial. The page's further queries then do not wait in their turn.
 func (v *visit) report(q monitor.Query) api.Report {
 	if v.err != nil {
 		return api.Report{}
 	}
+	q.Hurried = v.partial
 	report, err := v.Monitor.Report(v.ctx, v.caller, q)
-	if v.ok(err) && report.Partial {
+	if v.ok(err) && report.Partial && !v.partial {
+		v.partial = true
 		v.notify(warn, "This page lacks some data: "+report.PartialReason+".")
 	}
 	return report

@@ -1,0 +1,92 @@
+package browser
+
+import (
+	"flag"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace/millrace/test/internal/cat"
+)
+
+var (
+	domains = flag.Int("domains", 2000, "domains in BenchmarkPages")
+	topics  = flag.Int("topics", 40_000, "topics in BenchmarkPages")
+)
+
+const (
+	pageBudget = 200 * time.Millisecond
+	// One domain in failing throws all the time, and one topic in consumed has a group.
+	failing, consumed = 10, 20
+)
+
+// BenchmarkPages times each page from request to last byte, and fails for one whose mean is over budget.
+// Every domain has reported in every minute of the last hour, and every topic has a message.
+func BenchmarkPages(b *testing.B) {
+	s, now := start(b), time.Now()
+	const minutes = 60
+	for minute := range minutes {
+		trees := make([]cat.Tree, *domains)
+		for i := range trees {
+			trees[i] = request(fmt.Sprint("app-", i), fmt.Sprint("app-", (i+1+minute%5)%*domains), minute, now.Add(time.Duration(minute+1-minutes)*time.Minute), i%failing == 0)
+		}
+		s.report(trees...)
+	}
+	var sending errgroup.Group
+	sending.SetLimit(128)
+	for i := range *topics {
+		sending.Go(func() error {
+			topic := fmt.Sprint("/api/v1/topics/topic-", i)
+			_, err := s.call(http.MethodPost, fmt.Sprint(topic, "/messages?key=key-", i), "hello")
+			if err == nil && i%consumed == 0 {
+				if _, err = s.call(http.MethodPost, topic+"/messages?delay=1h", "later"); err == nil {
+					_, err = s.call(http.MethodPost, topic+"/pull", fmt.Sprintf(`{"group": "group-%d"}`, i))
+				}
+			}
+			return err
+		})
+	}
+	require.NoError(b, sending.Wait())
+	s.await("/api/v1/status", `"lagBytes":0`)
+
+	pages := []string{
+		"/", "/alerts", fmt.Sprintf("/trace?id=%s", traceOf(s)), "/topic?name=topic-0", "/group?name=group-0", "/group/reset?group=group-0&to=earliest",
+		"/messages?key=key-7", "/messages?topic=topic-7", "/cluster", "/topics?sort=-lag", "/topics?sort=-sendRate",
+		"/reports/transaction?domain=app-0&type=URL&name=app-1&row=1&compare=day",
+	}
+	for report := range strings.FieldsSeq("transaction event problem heartbeat business cross dependency matrix storage top state") {
+		pages = append(pages, "/reports/"+report+"?domain=app-0")
+	}
+	for list := range strings.FieldsSeq("domains reports/dependency reports/top reports/storage reports/state topics groups delays dead-letters clients changes") {
+		pages = append(pages, "/"+list, "/"+list+"?offset=150", "/"+list+"?q=-12")
+	}
+	for _, page := range pages {
+		b.Run(strings.TrimPrefix(page, "/"), func(b *testing.B) {
+			var slowest time.Duration
+			for b.Loop() {
+				began := time.Now()
+				_, err := s.call(http.MethodGet, page, "")
+				require.NoError(b, err)
+				slowest = max(slowest, time.Since(began))
+			}
+			mean := b.Elapsed() / time.Duration(b.N)
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(mean.Seconds()*1000, "mean-ms")
+			b.ReportMetric(slowest.Seconds()*1000, "max-ms")
+			if mean > pageBudget {
+				b.Errorf("%s took %s", page, mean)
+			}
+		})
+	}
+}
+
+func traceOf(s site) string {
+	_, id, _ := strings.Cut(s.must(http.MethodGet, "/reports/problem?domain=app-0", ""), `"/trace?id=`)
+	id, _, _ = strings.Cut(id, `"`)
+	return id
+}
