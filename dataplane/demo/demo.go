@@ -52,6 +52,13 @@ type Options struct {
 
 // Run keeps the shop open until ctx ends.
 func Run(ctx context.Context, opts Options) error {
+	if err := run(ctx, opts); ctx.Err() == nil {
+		return fmt.Errorf("the demo's shop has stopped: %w", err)
+	}
+	return nil
+}
+
+func run(ctx context.Context, opts Options) error {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", opts.CAT)
 	if err != nil {
 		return err
@@ -59,21 +66,18 @@ func Run(ctx context.Context, opts Options) error {
 	defer conn.Close()
 	s := &shop{out: bufio.NewWriter(conn), opened: time.Now(), random: rand.New(rand.NewPCG(1, 2))} //nolint:gosec // The shop has no secrets.
 
-	running, runCtx := errgroup.WithContext(ctx)
-	defer context.AfterFunc(runCtx, func() { _ = conn.Close() })()
+	running, ctx := errgroup.WithContext(ctx)
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	orders := make(chan order, 64)
-	running.Go(func() error { return runMessaging(runCtx, opts.Messaging, orders) })
+	running.Go(func() error { return runMessaging(ctx, opts.Messaging, orders) })
 	running.Go(func() error {
 		if opts.History {
 			s.replay(s.opened.Add(-history), s.opened)
 			s.replay(s.opened.Add(-day-history), s.opened.Add(-day+history/2))
 		}
-		return s.trade(runCtx, orders)
+		return s.trade(ctx, orders)
 	})
-	if err := running.Wait(); ctx.Err() == nil {
-		return fmt.Errorf("the demo's shop has stopped: %w", err)
-	}
-	return nil
+	return running.Wait()
 }
 
 // replay serves the customers of a time that has passed.

@@ -12,6 +12,9 @@ import (
 // chartsPerPage is how many readings a page lists, each with a chart.
 const chartsPerPage = 12
 
+// exceptionKind is the type of the problem report's rows of exceptions.
+const exceptionKind = "error"
+
 // withoutDumps drops what the problem report keeps only for the sake of thread dumps.
 func withoutDumps(rows []api.Row) []api.Row {
 	return slices.DeleteFunc(rows, func(row api.Row) bool { return row.Type == "heartbeat" })

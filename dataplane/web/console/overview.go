@@ -179,7 +179,7 @@ func (s *scope) card(domain string, firing []api.Alert) troubleCard {
 	}
 	// Exceptions come first, since they say why the calls around them failed.
 	weight := func(row api.Row) uint64 {
-		if row.Type == "error" {
+		if row.Type == exceptionKind {
 			return row.Count * card.recent
 		}
 		return row.Count

@@ -61,8 +61,10 @@ func (r report) rateCharts(read func(shift time.Duration) []api.Row) (figures []
 	for _, m := range charts {
 		c := r.overTime(t, m.title, []chartSize{wideChart, halfChart, thirdChart}[len(charts)-1], m.format, m.href)
 		c.series = t.split(rows, name, m.of, m.bars)
-		if len(c.series) == 1 && m.href != nil {
-			c.series[0].class = string(bad)
+		for i, s := range c.series {
+			if m.href != nil && (len(c.series) == 1 || s.name == exceptionKind) {
+				c.series[i].class = string(bad)
+			}
 		}
 		switch {
 		case !r.compare:
@@ -87,7 +89,7 @@ func (r report) showRow() {
 		r.Trail = append(r.Trail, anchor{Text: r.view.Type, Href: r.reportLink(r.Name, "type", r.view.Type)})
 	}
 	for _, text := range []string{r.view.Type, r.view.Peer} {
-		if text != "" {
+		if text != "" && !r.byType {
 			r.Badges = append(r.Badges, badge(text, ""))
 		}
 	}

@@ -121,7 +121,18 @@ func (v *visit) showRequest(lines []api.TraceLine, room int) {
 	for quarter := range 4 {
 		w.Marks = append(w.Marks, millis(totalMs*float64(quarter)/4))
 	}
+	stepOf := map[*api.TraceNode]int{}
 	for _, line := range lines[:min(len(lines), room)] {
+		if parent := annotated(line); parent != nil {
+			n, s := line.Node, &w.Steps[stepOf[parent]]
+			note := cell{Text: strings.TrimSpace(n.Name + " " + clip(n.Data))}
+			if n.Link != "" {
+				note.Href = traceLink(n.Link)
+			}
+			s.Facts = append(s.Facts, fact{n.Type, note})
+			continue
+		}
+		stepOf[line.Node] = len(w.Steps)
 		s := v.step(line)
 		if s.Colour = colour(slices.Index(domains, line.Tree.Domain)); line.Node != nil {
 			s.Left = fmt.Sprintf("%.2f%%", 100*float64(line.Node.Start.Sub(start))/float64(time.Millisecond)/totalMs)
@@ -135,6 +146,18 @@ func (v *visit) showRequest(lines []api.TraceLine, room int) {
 	}})
 	v.Sections = append(v.Sections, exceptions...)
 	v.add(section{Title: "Waterfall", Note: "Choose a step to see its data.", Waterfall: w})
+}
+
+// annotated returns the transaction that an event such as SQL.Method only describes, or nil.
+func annotated(line api.TraceLine) *api.TraceNode {
+	n := line.Node
+	if n == nil || n.Kind != "event" || n.Failed || n.Parent < 0 {
+		return nil
+	}
+	if parent := &line.Tree.Nodes[n.Parent]; n.Link != "" || strings.HasPrefix(n.Type, parent.Type+".") {
+		return parent
+	}
+	return nil
 }
 
 func (v *visit) step(line api.TraceLine) step {
