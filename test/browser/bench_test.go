@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace/millrace/test/internal/cat"
+	"github.com/millrace/millrace/test/internal/server"
 )
 
 var (
@@ -36,6 +37,7 @@ func BenchmarkPages(b *testing.B) {
 			trees[i] = request(fmt.Sprint("app-", i), fmt.Sprint("app-", (i+1+minute%5)%*domains), minute, now.Add(time.Duration(minute+1-minutes)*time.Minute), i%failing == 0)
 		}
 		s.report(trees...)
+		s.await("/api/v1/reports/transaction?domain=app-0", `"partial":false`)
 	}
 	var sending errgroup.Group
 	sending.SetLimit(128)
@@ -52,7 +54,7 @@ func BenchmarkPages(b *testing.B) {
 		})
 	}
 	require.NoError(b, sending.Wait())
-	s.await("/api/v1/status", `"lagBytes":0`)
+	s.await("/api/v1/reports/transaction?domain=app-0", `"partial":false`)
 
 	pages := []string{
 		"/", "/alerts", fmt.Sprintf("/trace?id=%s", traceOf(s)), "/topic?name=topic-0", "/group?name=group-0", "/group/reset?group=group-0&to=earliest",
@@ -68,6 +70,7 @@ func BenchmarkPages(b *testing.B) {
 	for _, page := range pages {
 		b.Run(strings.TrimPrefix(page, "/"), func(b *testing.B) {
 			var slowest time.Duration
+			cpu := cpuSeconds(s)
 			for b.Loop() {
 				began := time.Now()
 				_, err := s.call(http.MethodGet, page, "")
@@ -78,11 +81,19 @@ func BenchmarkPages(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(mean.Seconds()*1000, "mean-ms")
 			b.ReportMetric(slowest.Seconds()*1000, "max-ms")
+			cpuMs := (cpuSeconds(s) - cpu) * 1000 / float64(b.N)
+			b.ReportMetric(cpuMs, "server-cpu-ms")
 			if mean > pageBudget {
-				b.Errorf("%s took %s", page, mean)
+				b.Errorf("%s took %s, and %.0f ms of the server's CPU", page, mean, cpuMs)
 			}
 		})
 	}
+}
+
+func cpuSeconds(s site) float64 {
+	seconds, err := server.API{URL: s.url}.Metric("process_cpu_seconds_total", nil)
+	require.NoError(s.tb, err)
+	return seconds
 }
 
 func traceOf(s site) string {
