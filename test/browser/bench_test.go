@@ -17,6 +17,7 @@ import (
 
 var (
 	domains = flag.Int("domains", 2000, "domains in BenchmarkPages")
+	minutes = flag.Int("minutes", 60, "how long each of them has been reporting")
 	topics  = flag.Int("topics", 40_000, "topics in BenchmarkPages")
 )
 
@@ -27,14 +28,13 @@ const (
 )
 
 // BenchmarkPages times each page from request to last byte, and fails for one whose mean is over budget.
-// Every domain has reported in every minute of the last hour, and every topic has a message.
+// Every domain has reported once a minute, and every topic has a message.
 func BenchmarkPages(b *testing.B) {
 	s, now := start(b), time.Now()
-	const minutes = 60
-	for minute := range minutes {
+	for minute := range *minutes {
 		trees := make([]cat.Tree, *domains)
 		for i := range trees {
-			trees[i] = request(fmt.Sprint("app-", i), fmt.Sprint("app-", (i+1+minute%5)%*domains), minute, now.Add(time.Duration(minute+1-minutes)*time.Minute), i%failing == 0)
+			trees[i] = request(fmt.Sprint("app-", i), fmt.Sprint("app-", (i+1+minute%5)%*domains), minute, now.Add(time.Duration(minute+1-*minutes)*time.Minute), i%failing == 0)
 		}
 		s.report(trees...)
 		s.await("/api/v1/reports/transaction?domain=app-0", `"partial":false`)
@@ -44,9 +44,9 @@ func BenchmarkPages(b *testing.B) {
 	for i := range *topics {
 		sending.Go(func() error {
 			topic := fmt.Sprint("/api/v1/topics/topic-", i)
-			_, err := s.call(http.MethodPost, fmt.Sprint(topic, "/messages?key=key-", i), "hello")
+			_, err := s.call(http.MethodPost, fmt.Sprint(topic, "/send?key=key-", i), "hello")
 			if err == nil && i%consumed == 0 {
-				if _, err = s.call(http.MethodPost, topic+"/messages?delay=1h", "later"); err == nil {
+				if _, err = s.call(http.MethodPost, topic+"/send?delay=1h", "later"); err == nil {
 					_, err = s.call(http.MethodPost, topic+"/pull", fmt.Sprintf(`{"group": "group-%d"}`, i))
 				}
 			}
@@ -54,7 +54,6 @@ func BenchmarkPages(b *testing.B) {
 		})
 	}
 	require.NoError(b, sending.Wait())
-	s.await("/api/v1/reports/transaction?domain=app-0", `"partial":false`)
 
 	pages := []string{
 		"/", "/alerts", fmt.Sprintf("/trace?id=%s", traceOf(s)), "/topic?name=topic-0", "/group?name=group-0", "/group/reset?group=group-0&to=earliest",

@@ -118,7 +118,7 @@ func TestNamesAndBodiesStayText(t *testing.T) {
 	s.report(request(markup, markup, 1, time.Now(), true), cat.Tree{Domain: markup, Index: 2, At: time.Now(), Root: cat.Heartbeat{Extension: "<img>", Reading: "<img>", Value: 1}})
 	word := url.QueryEscape(strings.ReplaceAll(markup, " ", "/"))
 	for _, delay := range []string{"", "&delay=1h"} {
-		s.must(http.MethodPost, "/api/v1/topics/pages/messages?tag="+word+"&key="+word+"&property=note%3D"+escaped+delay, markup)
+		s.must(http.MethodPost, "/api/v1/topics/pages/send?tag="+word+"&key="+word+"&property=note%3D"+escaped+delay, markup)
 	}
 	s.must(http.MethodPost, "/api/v1/topics/pages/pull", `{"group": "readers"}`)
 	s.await("/domains", "onerror")
@@ -135,11 +135,11 @@ func TestNamesAndBodiesStayText(t *testing.T) {
 func TestForeignPagesChangeNothing(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	s.must(http.MethodPost, "/api/v1/topics/orders/messages", "hello")
+	s.must(http.MethodPost, "/api/v1/topics/orders/send", "hello")
 	s.must(http.MethodPost, "/api/v1/topics/orders/pull", `{"group": "billing"}`)
 	foreign := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintf(w, `<!doctype html><form method="post" action="%[1]s/group/pause?group=billing"><button id="console">Win</button></form>
-			<form method="post" action="%[1]s/api/v1/topics/orders/messages"><input name="a"><button id="api">Win</button></form>`, s.url)
+			<form method="post" action="%[1]s/api/v1/topics/orders/send"><input name="a"><button id="api">Win</button></form>`, s.url)
 	}))
 	defer foreign.Close()
 
