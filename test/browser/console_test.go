@@ -32,7 +32,8 @@ func TestDemo(t *testing.T) {
 
 	step("every page has something", func() {
 		pages := b.crawl("full", "/reports/business?domain=checkout", "/reports/matrix?domain=checkout", "/group?name=warehouse", "/topic?name=emails",
-			"/messages?topic=orders", "/messages?key=order-1025", "/delays?topic=review-reminders", "/dead-letters?group=mailer", "/reports/event?domain=storefront", "/")
+			"/messages?topic=orders", "/messages?key=order-1025", "/delays?topic=review-reminders", "/dead-letters?group=mailer", "/reports/event?domain=storefront",
+			"/reports/top?domain=payment", "/")
 		for _, report := range strings.Fields("transaction event problem heartbeat business cross dependency matrix storage top state") {
 			require.Contains(b, pages, "/reports/"+report+" domain")
 		}
