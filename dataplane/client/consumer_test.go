@@ -193,7 +193,9 @@ func TestFailuresBackOffDieAndAreSentAgain(t *testing.T) {
 			attempts <- time.Now()
 			return errors.New("not now")
 		})
-		_, err := r.producer.Send(t.Context(), client.Message{Topic: topic, Tag: "tag", Body: []byte("for " + topic)})
+		// As if it were passed on with all the properties of another topic's dead letter.
+		copied := map[string]string{"RETRY_TOPIC": "upstream"}
+		_, err := r.producer.Send(t.Context(), client.Message{Topic: topic, Tag: "tag", Body: []byte("for " + topic), Properties: copied})
 		require.NoError(t, err)
 	}
 	times := take(t, attempts, 3)

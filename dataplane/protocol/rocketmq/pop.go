@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/millrace/millrace/dataplane/broker"
@@ -110,10 +111,15 @@ func Bury(b *broker.Broker, r store.Reading, limit int32, host netip.AddrPort, m
 		// One less than for a pull: Java acks a message, and so drops it, if it fails on it at the limit.
 		limit = cmp.Or(b.GroupSettings(r.Group).MaxFailures, defaultMaxFailures) - 1
 	}
-	if m.Failures <= b.RetryLimit(cmp.Or(string(m.Properties.Get(wire.PropertyRetryTopic)), r.Topic), limit) {
+	stored := m.Stored
+	if !strings.HasPrefix(r.Topic, "%") {
+		// Its producer may have copied another message's. Sent again, it would then reach no consumer.
+		stored.Properties = without(m.Properties, func(name string) bool { return name == wire.PropertyRetryTopic })
+	}
+	if m.Failures <= b.RetryLimit(cmp.Or(string(stored.Properties.Get(wire.PropertyRetryTopic)), r.Topic), limit) {
 		return broker.Retry{}, false
 	}
-	dead := withOrigin(&m.Stored, r.Topic, host)
+	dead := withOrigin(&stored, r.Topic, host)
 	dead.Failures-- // Retry counts the last one
 	return newRetry(r.Group, dead, -1, 0), true
 }

@@ -27,17 +27,20 @@ func newRetry(group string, m store.Message, level int, maxFailures int32) broke
 		level = firstRetryLevel + int(m.Failures)
 	}
 	// The first delivery's timer must not be taken for the copy's, if the consumer sends it on.
-	var kept store.Properties
-	for name, value := range m.Properties.All() {
-		if !isTimerProperty(string(name)) {
-			kept = kept.Append(name, value)
-		}
-	}
-	m.Properties = kept
+	m.Properties = without(m.Properties, isTimerProperty)
 	return broker.Retry{
 		Message: m, Delay: wire.Delay(level), MaxFailures: maxFailures, Origin: string(m.Properties.Get(wire.PropertyRetryTopic)),
 		Topic: wire.RetryPrefix + group, DeadTopic: wire.DeadLetterPrefix + group,
 	}
+}
+
+func without(properties store.Properties, unwanted func(name string) bool) (kept store.Properties) {
+	for name, value := range properties.All() {
+		if !unwanted(string(name)) {
+			kept = kept.Append(name, value)
+		}
+	}
+	return kept
 }
 
 // withOrigin returns a copy of a message that says where it was first stored.
