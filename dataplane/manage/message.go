@@ -163,7 +163,7 @@ func (s *Service) messageHere(_ context.Context, site cluster.Site, position sto
 	copies, err := s.copiesOf(site, &d.Message)
 	for _, f := range site.Fates(&m) {
 		fate := api.Fate{State: states[f.Stage], Consumer: f.Consumer, Until: timeOf(f.Until), Failures: int(f.Failures)}
-		fate.Group, fate.Member, _ = strings.Cut(f.Reader, "@")
+		fate.Group, fate.Member = store.SplitReader(f.Reader)
 		// A group that hands a message back goes on past it, and the latest copy tells the rest.
 		if last, failed := copies[f.Reader]; failed && f.Stage == store.StagePassed {
 			fate.State, fate.Until, fate.Failures, fate.Ref = last.State, last.Until, last.Failures, last.Ref

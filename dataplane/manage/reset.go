@@ -7,7 +7,6 @@ import (
 	"math"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/millrace/millrace/dataplane/access"
@@ -90,7 +89,7 @@ func moveGroupHere(_ context.Context, site cluster.Site, request exact[api.Reset
 		if plans[i], err = site.DraftReset(st.Group, st.Topic, target); err != nil {
 			return nil, err
 		}
-		_, member, _ := strings.Cut(st.Group, "@")
+		_, member := store.SplitReader(st.Group)
 		for _, to := range plans[i].To {
 			move := api.Move{Broker: site.Name, Topic: st.Topic, Queue: to.Queue, Member: member, To: int64(to.Offset)}
 			if move.LagAfter = site.Count(store.QueueName{Topic: st.Topic, Queue: to.Queue}, to.Offset); to.Queue < len(st.Queues) {

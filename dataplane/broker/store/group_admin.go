@@ -108,14 +108,19 @@ func (s *Store) dropSubscriptions(g catalogue.ConsumerGroup, retention time.Dura
 	return dropped
 }
 
-// GroupOf returns the group behind the name of a subscription. Each member of a broadcast
-// group has subscriptions of its own, as GROUP@MEMBER. Two together are part of a name: QMQ's
-// broadcast groups are called HOST@@HASH.
-func GroupOf(reader string) string {
+// SplitReader takes apart the name of a subscription. Each member of a broadcast group has its own, as
+// GROUP@MEMBER. Two "@" together are part of a name: QMQ's broadcast groups are called HOST@@HASH.
+func SplitReader(reader string) (group, member string) {
 	if at := strings.IndexByte(strings.ReplaceAll(reader, "@@", "__"), '@'); at >= 0 {
-		return reader[:at]
+		return reader[:at], reader[at+1:]
 	}
-	return reader
+	return reader, ""
+}
+
+// GroupOf returns the group behind the name of a subscription.
+func GroupOf(reader string) string {
+	group, _ := SplitReader(reader)
+	return group
 }
 
 func (s *Store) absorbConsumerGroup(entry catalogue.ConsumerGroup, effects *Effects) error {
