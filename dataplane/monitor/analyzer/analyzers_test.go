@@ -46,6 +46,22 @@ func TestNumbersInURLs(t *testing.T) {
 	}
 }
 
+func TestSendersWithoutAnAddressAreToldApartByHostName(t *testing.T) {
+	from := func(ip, host string) tree.Tree {
+		sent := url("", "0", "", 0, 1)
+		sent.IP, sent.Hostname = []byte(ip), []byte(host)
+		return sent
+	}
+	report := Transaction.NewReport(View{ByMachine: true})
+	_, err := report.Merge(analyze(Transaction, from("127.0.0.1", "pod-a"), from("127.0.0.1", "pod-b"), from("127.0.0.1", ""), from("192.0.2.1", "web")))
+	require.NoError(t, err)
+	var machines []string
+	for _, row := range report.Rows() {
+		machines = append(machines, row.Machine)
+	}
+	require.Equal(t, []string{"127.0.0.1", "192.0.2.1", "pod-a", "pod-b"}, machines)
+}
+
 func TestJDBC(t *testing.T) {
 	for url, want := range map[string]string{
 		"jdbc:mysql://db:3306/shop?password=a@b":               "db shop",

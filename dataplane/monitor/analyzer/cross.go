@@ -22,7 +22,7 @@ var Cross = &Analyzer{
 			in.Count(e)
 			if len(e.Peer) > 0 {
 				e.Domain, e.Machine = e.Peer, hostOf(e.Detail)
-				e.Type, e.Peer, e.Detail = callerType, in.Tree.Domain, in.Tree.IP
+				e.Type, e.Peer, e.Detail = callerType, in.Tree.Domain, in.machine()
 				in.Count(e)
 			}
 		})

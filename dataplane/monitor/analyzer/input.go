@@ -214,8 +214,17 @@ func (in *Input) Entry(n *Node, typ, name []byte) *Entry {
 // Blank is like Entry, without calls.
 func (in *Input) Blank(unixMilli int64, typ, name []byte) *Entry {
 	in.entry = Entry{}
-	in.entry.Type, in.entry.Name, in.entry.Machine, in.entry.UnixMilli = typ, name, in.Tree.IP, unixMilli
+	in.entry.Type, in.entry.Name, in.entry.Machine, in.entry.UnixMilli = typ, name, in.machine(), unixMilli
 	return &in.entry
+}
+
+// machine is the sender's IP, or its host name where that says more: all containers
+// without a usable interface give the same address.
+func (in *Input) machine() []byte {
+	if t := in.Tree; len(t.Hostname) > 0 && string(t.IP) == "127.0.0.1" {
+		return t.Hostname
+	}
+	return in.Tree.IP
 }
 
 // Count adds an entry to the running analyzer's report.
