@@ -23,7 +23,7 @@ func (t *Tree) MarkContinued() {
 	}
 	t.Nodes[0].Continued = true
 	// The transactions that end just before the event, from the innermost.
-	var chain []int32
+	chain := make([]int32, 0, 64) // which stays on the stack
 	for i := int32(last - 1); i > 0; i = t.Nodes[i].Parent {
 		chain = append(chain, i)
 	}
