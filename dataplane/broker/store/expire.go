@@ -77,7 +77,7 @@ func (s *Store) holdOn(q *queue, liveSince int64) hold {
 	}
 	h := hold{from: q.next}
 	for _, sub := range s.subscriptions[q.topic.name] {
-		if offset := max(sub.heldFrom(int(q.index)), q.min); sub.seenAt >= liveSince && offset <= h.from {
+		if offset := max(min(sub.heldFrom(int(q.index)), s.owedFrom(sub, int(q.index), liveSince)), q.min); sub.seenAt >= liveSince && offset <= h.from {
 			h = hold{from: offset, group: sub.Group}
 		}
 	}

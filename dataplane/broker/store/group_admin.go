@@ -101,6 +101,11 @@ func (s *Store) dropSubscriptions(g catalogue.ConsumerGroup, retention time.Dura
 				continue
 			}
 			sub.retired, sub.seenAt = true, min(sub.seenAt, s.clock-(retention+retention/8).Milliseconds())
+			for _, t := range sub.tracks {
+				if !t.holding {
+					t.seenAt = min(t.seenAt, sub.seenAt)
+				}
+			}
 			s.unsaved.subscriptions[sub] = struct{}{}
 			s.forgetShared(sub)
 		}

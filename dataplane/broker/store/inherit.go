@@ -53,6 +53,7 @@ func (s *Store) absorbSubscription(entry catalogue.Subscription) error {
 		s.addSubscription(sub)
 	}
 	sub.retired, sub.seenAt = false, max(sub.seenAt, publish(s, entry).SeenAt)
+	s.absorbCohorts(sub, entry)
 	s.unsaved.subscriptions[sub] = struct{}{}
 	return nil
 }

@@ -84,7 +84,7 @@ func (s *Store) countTopic(r *Remains, t *topic, liveSince int64) {
 		h := Hold{Topic: t.name, Group: sub.Group}
 		for i, q := range t.queues {
 			leases := sub.leases(i)
-			h.Messages += q.count(max(leases.Next, q.min), q.next) + int64(leases.Unacked)
+			h.Messages += q.count(max(min(leases.Next, s.owedFrom(sub, i, liveSince)), q.min), q.next) + int64(leases.Unacked)
 		}
 		if h.Messages > 0 && sub.seenAt >= liveSince {
 			r.Holds = append(r.Holds, h)

@@ -68,6 +68,7 @@ func (s *Store) applyEnrol(fields []byte) error {
 			sub := s.subscriptions[topic][group]
 			if !sub.retired {
 				s.shareSighting(sub)
+				s.shareCohorts(sub)
 			}
 			if sub.Start.byTime() {
 				// Its cursors are set already, and must not be worked out again from the time.

@@ -13,12 +13,12 @@ import (
 // own. A track passes a message that its filter chooses only once the group has consumed it, so
 // tracks can skip each other's messages, and none is lost or repeated when cohorts come and go.
 //
-// The subscription's own cursors are those of its slowest holding track, so that retention, lag
-// and draining need not know of tracks. If anything else moves one, the holding tracks follow.
+// The subscription's own cursors are those of its slowest holding track, so that lag
+// need not know of tracks. If anything else moves one, the holding tracks follow.
 const (
 	// MaxCohorts is for one group on one topic. Those that have gone give way.
 	MaxCohorts = 256
-	// absenceMillis is how long a cohort without members goes on holding messages.
+	// absenceMillis is how long a cohort without members goes on holding its group's cursors.
 	absenceMillis = 10 * 60_000
 	// foundingMillis is how long after a group's first cohort others count as having started with it.
 	foundingMillis = 5 * 60_000
@@ -119,7 +119,11 @@ func (sub *subscription) track(cohort CohortID) *track {
 // apart reports whether two cohorts are known to have no tag in common.
 func (sub *subscription) apart(a, b CohortID) bool {
 	one, other := sub.track(a), sub.track(b)
-	return one != nil && other != nil && len(one.filter.tags) > 0 && len(other.filter.tags) > 0 && !slices.ContainsFunc(one.filter.tags, other.filter.Names)
+	return one != nil && other != nil && one.apart(other)
+}
+
+func (t *track) apart(other *track) bool {
+	return len(t.filter.tags) > 0 && len(other.filter.tags) > 0 && !slices.ContainsFunc(t.filter.tags, other.filter.Names)
 }
 
 func (sub *subscription) slowest(queue int) (slowest Cursor) {
@@ -178,9 +182,7 @@ func (s *Store) applyAttend(a Attend, stamp int64) error {
 		return nil
 	}
 	s.unsaved.subscriptions[sub] = struct{}{}
-	for queue := range sub.cursors {
-		sub.follow(queue)
-	}
+	sub.followAll()
 	sub.tracks = slices.DeleteFunc(sub.tracks, func(t *track) bool { return !t.holding && !a.has(t) && t.seenAt < a.ForgetBefore })
 	isNew := sub.track(a.Cohort) == nil
 	if isNew {
@@ -193,21 +195,34 @@ func (s *Store) applyAttend(a Attend, stamp int64) error {
 		switch {
 		case a.has(t):
 			t.holding, t.seenAt = true, stamp
-		// A track that stops holding keeps its marks, so its cohort loses nothing that is still stored when it returns.
+		// A track that stops holding keeps its marks, so its cohort loses nothing when it returns.
 		case t.holding && (isNew || stamp-t.seenAt > absenceMillis || slices.ContainsFunc(sub.tracks, covered)):
 			t.holding, t.seenAt = false, stamp
 		}
 	}
+	sub.settle()
+	s.shareCohorts(sub)
+	return nil
+}
+
+func (sub *subscription) followAll() {
+	for queue := range sub.cursors {
+		sub.follow(queue)
+	}
+}
+
+// settle ends a change to the tracks that began with followAll.
+func (sub *subscription) settle() {
 	for queue, c := range sub.cursors {
 		if !c.Reset {
 			sub.cursors[queue] = sub.slowest(queue)
 		}
 	}
-	return nil
 }
 
 // openTrack starts a new cohort where the group is, so that a change of subscription replays nothing.
-// One that starts together with the group must not miss what the first to start has filtered out.
+// One that starts together with the group must not miss what the first to start has filtered out,
+// nor one that may be an absent cohort in a new form what that is owed.
 func (s *Store) openTrack(sub *subscription, a Attend, stamp int64) error {
 	if len(sub.tracks) >= MaxCohorts {
 		gone := slices.DeleteFunc(slices.Clone(sub.tracks), a.has)
@@ -223,6 +238,11 @@ func (s *Store) openTrack(sub *subscription, a Attend, stamp int64) error {
 		q, err := s.queue(QueueName{Topic: a.Topic, Queue: i})
 		if founding && err == nil && (a.Start == StartEarliest || a.Start != StartChosen && s.latest(q) == 0) {
 			c.Offset = 0
+		}
+		for _, absent := range sub.tracks {
+			if !absent.holding && !c.Reset && !t.apart(absent) {
+				c.Offset = min(c.Offset, s.owedTo(sub, absent, i))
+			}
 		}
 		t.marks = append(t.marks, mark{Cursor: c, from: c.Offset})
 	}

@@ -3,8 +3,10 @@ package store
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
@@ -210,4 +212,66 @@ func TestCohortsWorkInAGroupThatOnceLeased(t *testing.T) {
 	g.send("a", "b")
 	g.expect(1, "a")
 	g.expect(2, "b")
+}
+
+// abandon leaves a b unconsumed, whose cohort has been away for too long to count towards the lag.
+func (g *mixedGroup) abandon() {
+	g.attend(1)
+	g.attend(2)
+	delete(g.present, 2)
+	g.send("a", "b", "a")
+	g.expect(1, "aa")
+	g.now += absenceMillis + 1
+	g.attend(1)
+	g.expect(1, "")
+	g.expectHeldFrom(3)
+}
+
+func (g *mixedGroup) expectKept(want, liveSince int64) {
+	plan, err := g.PlanExpiry(Horizon{StoredBefore: math.MaxInt64, LiveSince: liveSince, ForgetBefore: math.MinInt64})
+	require.NoError(g.t, err)
+	require.Equal(g.t, want, int64(len(g.tags))-plan.Messages, "kept from expiry")
+	require.Equal(g.t, want, g.remains(liveSince).Unconsumed, "left to drain")
+}
+
+func TestAnAbsentCohortKeepsItsMessagesWhileItIsLive(t *testing.T) {
+	g := newMixedGroup(t)
+	defer g.close()
+	g.abandon()
+	g.reopen()
+	g.expectKept(3, g.now)
+
+	g.now += time.Hour.Milliseconds()
+	g.expect(1, "")
+	g.expectKept(3, absenceMillis)
+	g.expectKept(0, g.now)
+
+	g.write(g.now, DeleteGroup{Name: "g", Retention: time.Hour})
+	g.expect(1, "")
+	g.expectKept(0, absenceMillis)
+}
+
+func TestAnAbsentCohortLosesNothingIfItReturnsWithAnotherSubscription(t *testing.T) {
+	g := newMixedGroup(t)
+	defer g.close()
+	g.abandon()
+	g.attend(4)
+	g.expect(4, "b")
+	g.expectKept(0, 0)
+}
+
+func TestRetriesPassToACohortThatWantsAllThatAnAbsentOneDid(t *testing.T) {
+	for heir, want := range map[CohortID]int64{3: 0, 2: 1} {
+		g := newMixedGroup(t)
+		g.write(0, CreateTopic{Name: "retries", Spec: TopicSpec{Queues: 1}}, Subscribe{Topic: "retries", Group: "g"})
+		for _, cohort := range []CohortID{1, heir} {
+			clear(g.present)
+			g.attend(cohort)
+			g.write(0, Attend{Topic: "retries", Group: "g", Cohort: cohort, Origin: "first"})
+		}
+		g.write(0, &Send{Topic: []byte("retries"), Messages: []Message{{Body: []byte("x")}}},
+			Commit{Group: "g", Queue: QueueName{Topic: "retries"}, Offset: 1, Cohort: heir})
+		require.Equal(t, want, g.remains(0).Unconsumed, "cohort %d", heir)
+		g.close()
+	}
 }

@@ -41,7 +41,8 @@ var (
 		case 2:
 			return Standing{Topic: name(), Group: name(), Client: name(), Offline: upTo(1) == 1, Version: uint64(upTo(2))}
 		default:
-			return Subscription{Topic: name(), Group: name(), Start: Start(upTo(int(StartEarliest))), Since: int64(upTo(3)), SeenAt: int64(upTo(3))}
+			return Subscription{Topic: name(), Group: name(), Start: Start(upTo(int(StartEarliest))), Since: int64(upTo(3)), SeenAt: int64(upTo(3))}.
+				With(Cohort{ID: uint64(upTo(2)), Choice: name(), SeenAt: int64(upTo(3))})
 		}
 	})
 )
@@ -160,7 +161,7 @@ var samples = []Entry{
 }
 
 func TestTheFormatIsFixed(t *testing.T) {
-	const want = "010169016e010202060a01610170017108" + "020174040105010161020201610162000000000000000000" + "0301740167030204" + "080174016701630102"
+	const want = "010169016e010202060a01610170017108" + "020174040105010161020201610162000000000000000000" + "030174016703020400" + "080174016701630102"
 	require.Equal(t, want, hex.EncodeToString(Encode(nil, samples...)))
 }
 

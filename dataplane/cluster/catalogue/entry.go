@@ -156,6 +156,42 @@ type Subscription struct {
 	// Since is when any broker group first saw it, and SeenAt about when one last did.
 	// Both are in Unix milliseconds.
 	Since, SeenAt int64
+	// Cohorts are those of a group whose members subscribe differently, the last seen first.
+	Cohorts []Cohort
+}
+
+// maxCohorts is for one Subscription.
+const maxCohorts = 64
+
+// Cohort is the members of a consumer group that subscribe alike.
+type Cohort struct {
+	ID uint64
+	// Choice is what they want of the topic, as the store encodes it.
+	Choice string
+	SeenAt int64
+}
+
+// With returns the subscription with cohorts added to those that it has.
+func (s Subscription) With(cohorts ...Cohort) Subscription {
+	all := slices.Concat(s.Cohorts, cohorts)
+	slices.SortFunc(all, func(a, b Cohort) int {
+		return cmp.Or(cmp.Compare(b.SeenAt, a.SeenAt), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Choice, b.Choice))
+	})
+	s.Cohorts = nil
+	for _, c := range all {
+		if _, known := s.Cohort(c.ID); !known && len(s.Cohorts) < maxCohorts {
+			s.Cohorts = append(s.Cohorts, c)
+		}
+	}
+	return s
+}
+
+// Cohort returns the one with an id.
+func (s Subscription) Cohort(id uint64) (_ Cohort, known bool) {
+	if i := slices.IndexFunc(s.Cohorts, func(c Cohort) bool { return c.ID == id }); i >= 0 {
+		return s.Cohorts[i], true
+	}
+	return Cohort{}, false
 }
 
 // Key implements Entry.
@@ -164,5 +200,5 @@ func (s Subscription) Key() Key { return Key{kind: kindSubscription, name: s.Top
 func (s Subscription) join(other Entry) Entry {
 	o, _ := other.(Subscription)
 	s.Start, s.Since, s.SeenAt = max(s.Start, o.Start), min(s.Since, o.Since), max(s.SeenAt, o.SeenAt)
-	return s
+	return s.With(o.Cohorts...)
 }

@@ -35,7 +35,11 @@ func (t Topic) encode(w codec.Writer) codec.Writer {
 }
 
 func (s Subscription) encode(w codec.Writer) codec.Writer {
-	return w.Uint(uint64(kindSubscription)).Text(s.Topic).Text(s.Group).Uint(uint64(s.Start)).Int(s.Since).Int(s.SeenAt)
+	w = w.Uint(uint64(kindSubscription)).Text(s.Topic).Text(s.Group).Uint(uint64(s.Start)).Int(s.Since).Int(s.SeenAt).Uint(uint64(len(s.Cohorts)))
+	for _, c := range s.Cohorts {
+		w = w.Uint(c.ID).Text(c.Choice).Int(c.SeenAt)
+	}
+	return w
 }
 
 func encodeNames(w codec.Writer, names []string) codec.Writer {
@@ -105,7 +109,10 @@ func decodeEntry(r *codec.Reader) (_ Entry, valid bool) {
 		return s, s.Topic != "" && s.Group != ""
 	case uint64(kindSubscription):
 		s := Subscription{Topic: r.Text(), Group: r.Text(), Start: Start(r.Uint()), Since: r.Int(), SeenAt: r.Int()}
-		return s, s.Start <= StartEarliest
+		for n := r.Uint(); n > 0 && r.Err() == nil; n-- {
+			s.Cohorts = append(s.Cohorts, Cohort{ID: r.Uint(), Choice: r.Text(), SeenAt: r.Int()})
+		}
+		return s.With(), s.Start <= StartEarliest
 	}
 	return nil, false
 }
