@@ -142,8 +142,8 @@ func TestCutover(t *testing.T) {
 	t.Log("all sends go to RocketMQ")
 	w.eventually(func() error {
 		status := w.admin("brokerStatus", "-b", millrace.Host+server.BrokerPort)
-		if left := status.Value("leftUnconsumed") + " " + status.Value("leftDelayed"); left != "0 0" {
-			return fmt.Errorf("unconsumed and delayed messages in Millrace: %s", left)
+		if left := status.Value("leftUnconsumed") + " " + status.Value("leftDelayed") + " " + status.Value("leftUndecided"); left != "0 0 0" {
+			return fmt.Errorf("unconsumed, delayed and undecided messages in Millrace: %s", left)
 		}
 		return nil
 	})

@@ -151,6 +151,7 @@ func (s *Server) runtimeInfo(c *adminCall) ([]byte, error) {
 			return nil, err
 		}
 		table["leftUnconsumed"], table["leftDelayed"], table["leftDeadLetters"] = fmt.Sprint(left.Unconsumed), fmt.Sprint(left.Timers), fmt.Sprint(left.DeadLetters)
+		table["leftUndecided"] = fmt.Sprint(left.Undecided)
 	}
 	return wire.Encode(wire.KVTable{Table: table}), nil
 }

@@ -91,7 +91,8 @@ func (s *Server) topicsOfGroup(c *adminCall) ([]byte, error) {
 	return wire.Encode(wire.TopicList{Topics: s.broker.TopicsOf(group)}), c.check(c.who.AdministerGroup(group))
 }
 
-// progress gives a leased group, whose acks leave gaps, the offsets whose differences are its lag and its leases.
+// progress puts a group at its oldest open message, from which tools take its latency. Acks leave
+// gaps after that, so the other offsets are those whose distances from it are its lag and its leases.
 func (s *Server) progress(c *adminCall) ([]byte, error) {
 	group := c.String("consumerGroup")
 	topics := strings.FieldsFunc(c.StringOr("topicList", c.StringOr("topic", "")), func(r rune) bool { return r == ';' })
@@ -102,8 +103,11 @@ func (s *Server) progress(c *adminCall) ([]byte, error) {
 	rows, rate := make([]wire.QueueRow[wire.GroupOffsets], len(queues)), 0.0
 	for i, q := range queues {
 		consumed := int64(q.Next) - q.Lag
+		if q.WaitingSince > 0 {
+			consumed = int64(q.Offset)
+		}
 		rows[i] = wire.QueueRow[wire.GroupOffsets]{Topic: q.Topic, Queue: q.Queue, Value: wire.GroupOffsets{
-			Max: int64(q.Next), Consumed: consumed, Pulled: consumed + q.Leased, LastStoredAt: q.DoneStoredAt,
+			Max: consumed + q.Lag, Consumed: consumed, Pulled: consumed + q.Leased, LastStoredAt: q.DoneStoredAt,
 		}}
 		if q.Queue == 0 {
 			rate += s.rate(broker.Flow{Kind: broker.Delivered, Topic: q.Topic, Group: group})

@@ -119,12 +119,13 @@ func TestAReadOnlyBrokerTakesLateSendsAndSaysWhatIsLeft(t *testing.T) {
 	c.ok(setPermission("4"))
 	c.ok(send("t", "a"))
 	c.ok(send("t", "b", "DELAY", "18"))
+	c.prepare("c")
 	s.restart()
 	c = s.dial()
 	require.Contains(t, c.text(route("t")), `"perm":4`)
 	info, err := wire.Decode[wire.KVTable](c.ok(request{code: wire.GetBrokerRuntimeInfo}).Body)
 	require.NoError(t, err)
-	require.Equal(t, "1 1", info.Table["leftUnconsumed"]+" "+info.Table["leftDelayed"])
+	require.Equal(t, "1 1 1", info.Table["leftUnconsumed"]+" "+info.Table["leftDelayed"]+" "+info.Table["leftUndecided"])
 	c.ok(setPermission("6"))
 	require.Contains(t, c.text(route("t")), `"perm":6`)
 }
@@ -200,4 +201,15 @@ func TestQuestionsArePassedOnToConsumers(t *testing.T) {
 	reset := tool.text(toolRequest(wire.InvokeBrokerToResetOffset, "t").with(fields{"timestamp": -1, "isForce": true, "queueId": 0}))
 	require.Equal(t, `{"offsetTable":{{"brokerName":"millrace","queueId":0,"topic":"t"}:1}}`, reset)
 	require.Equal(t, reset, string(receive(t, asked).Body))
+}
+
+func TestALeasedGroupIsShownAtItsOldestOpenMessage(t *testing.T) {
+	s := newServer(t)
+	c := s.dial()
+	for _, body := range []string{"stuck", "acked", "open"} {
+		c.ok(send("t", body))
+	}
+	c.ok(popOf("t"))
+	c.ok(onQueue(wire.AckMessage, "t").with(fields{"offset": 1}))
+	require.Contains(t, string(c.ok(onQueue(wire.GetConsumeStats, "t")).Body), `"brokerOffset":2,"consumerOffset":0,`)
 }
