@@ -25,6 +25,9 @@ type Caller struct {
 // right words the refusals of one kind of check.
 type right struct{ verb, noun, userSetting, anonymousSetting string }
 
+// abandonedTopic holds undecided transactions of any topic.
+const abandonedTopic = "TRANS_CHECK_MAX_TIME_TOPIC"
+
 const topicsSetting = "access.anonymous.topics (--anonymous-topics)"
 
 var (
@@ -46,7 +49,7 @@ func (c Caller) Key() string { return c.key }
 // Address is where the request came from.
 func (c Caller) Address() netip.Addr { return c.from }
 
-// Send checks the right to send to a topic, and so to commit or recall what was sent.
+// Send checks the right to send to a topic, and so to recall what was sent.
 func (c Caller) Send(topic string) error {
 	u := c.user()
 	return c.check(u, matchTopic(u.Send, topic), &toSend, topic)
@@ -57,11 +60,23 @@ func (c Caller) SendBytes(topic []byte) error {
 	return c.Send(unsafe.String(unsafe.SliceData(topic), len(topic))) //nolint:gosec // Send keeps no reference to the name.
 }
 
+// Decide checks the right to see, commit or roll back a transaction that the user with the key
+// owner has sent to a topic. It passes to any sender if the owner is anonymous, or may no longer send there.
+func (c Caller) Decide(topic, owner string) error {
+	if owner != "" && owner != c.key && c.Administer() != nil && c.policy.Verified(owner, c.from).Send(topic) == nil {
+		return errors.New("the transaction is another user's")
+	}
+	return c.Send(topic)
+}
+
 // Consume checks the right to consume a topic as a group.
 func (c Caller) Consume(topic, group string) error { return cmp.Or(c.Read(topic), c.Group(group)) }
 
 // Read checks the right to see a topic's messages and bounds, outside any group.
 func (c Caller) Read(topic string) error {
+	if topic == abandonedTopic {
+		return c.Administer()
+	}
 	u := c.user()
 	return c.check(u, matchTopic(u.Consume.Topics, topic), &toRead, topic)
 }

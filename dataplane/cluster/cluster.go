@@ -81,6 +81,7 @@ func (s *Service) Start(addresses Addresses, port *peer.Server) {
 	}
 	serve(s, port, callExchange, (*term).exchange)
 	serve(s, port, callConsumers, (*term).localConsumers)
+	serve(s, port, callReply, (*term).takeReply)
 	serve(s, port, callParcels, (*term).takeParcels)
 	serve(s, port, callLeft, (*term).reportLeft)
 	serve(s, port, callChange, (*term).change)

@@ -31,6 +31,7 @@ type term struct {
 	// introduced is set once every seed has answered.
 	introduced atomic.Bool
 	consumers  atomic.Pointer[func(group string) []string]
+	replies    atomic.Pointer[ReplyTaker]
 
 	mu    sync.Mutex
 	links map[string]*link // by UUID

@@ -73,10 +73,10 @@ func (c caller) Send(topic []byte) error {
 // Read opens a retry topic to its group. Copy then decides for each message.
 func (c caller) Read(topic string) error {
 	if group, ok := strings.CutPrefix(topic, wire.RetryPrefix); ok {
+		if at := strings.LastIndexByte(group, '@'); at >= 0 { // a QMQ group's failures on one subject
+			return denial(c.rights.Consume(group[at+1:], store.GroupOf(group)))
+		}
 		return c.Group(group)
-	}
-	if topic == wire.AbandonedTopic { // which holds messages of any topic
-		return c.Administer()
 	}
 	return denial(c.rights.Read(topic))
 }

@@ -81,15 +81,14 @@ func TestARetryTopicIsNoWayIntoAClosedTopic(t *testing.T) {
 
 	s.restart(exposed("open"))
 	c = s.dial()
-	c.ok(send("open", "forged", "RETRY_TOPIC", "secret"))
 	for name, r := range map[string]request{
 		"reading a copy":     pull("%RETRY%g", 0),
 		"taking a copy over": sendBack(copied.Locator).with(fields{"group": "mine"}),
 		// A consumer shows a copy to its application under the name in RETRY_TOPIC.
-		"sending a copy":     send("%RETRY%g", "forged", "RETRY_TOPIC", "secret"),
-		"sending two names":  send("%RETRY%g", "forged", "RETRY_TOPIC", "open", "RETRY_TOPIC", "secret"),
-		"sending no name":    send("%RETRY%g", "forged"),
-		"having a copy made": sendBack(c.record("open", 0).Locator),
+		"sending a copy":       send("%RETRY%g", "forged", "RETRY_TOPIC", "secret"),
+		"sending two names":    send("%RETRY%g", "forged", "RETRY_TOPIC", "open", "RETRY_TOPIC", "secret"),
+		"sending no name":      send("%RETRY%g", "forged"),
+		"a QMQ group's copies": commit("%RETRY%workers@secret", 0).with(fields{"consumerGroup": "mine"}),
 	} {
 		t.Run(name, func(t *testing.T) {
 			reply := c.call(r)
@@ -100,4 +99,12 @@ func TestARetryTopicIsNoWayIntoAClosedTopic(t *testing.T) {
 
 	s.restart(exposed("secret"))
 	s.dial().expect(remoting.Success, pull("%RETRY%g", 0))
+}
+
+func TestAProducerCannotChooseTheTopicOfARetry(t *testing.T) {
+	s := newServer(t, exposed("open"))
+	c := s.dial()
+	c.ok(send("open", "forged", "RETRY_TOPIC", "secret"))
+	c.ok(sendBack(c.record("open", 0).Locator))
+	require.NotContains(t, string(s.arrival(c, "%RETRY%g", 0).Properties), "secret")
 }

@@ -281,3 +281,27 @@ func FuzzRecallHandle(f *testing.F) {
 		}
 	})
 }
+
+func TestCohortsKeepTheirPlacesAcrossAnElection(t *testing.T) {
+	s := newStage(t)
+	first, second, follower := s.seat(), s.seat(), s.seat()
+	s.elect(first, second, follower)
+	a, b := s.dialPort(follower.addr), s.dialPort(first.addr)
+	a.ok(heartbeat("a", pushConsumer("t", "a")))
+	b.ok(heartbeat("b", pushConsumer("t", "b")))
+	a.sendTagged("t", "a", "b", "a")
+	a.ok(commit("t", 1))
+
+	s.elect(second, first, follower)
+	b.Close("test")
+	// Until its heartbeat, a new connection could be either's, and must not commit for the other.
+	s.dialPort(second.addr).ok(commit("t", 3))
+	require.Equal(t, remoting.Success, s.await(a.start(heartbeat("a", pushConsumer("t", "a")))).Result())
+	require.Equal(t, "1", a.offset(wire.QueryConsumerOffset, "t"))
+	a.ok(commit("t", 3))
+
+	b = s.dialPort(second.addr)
+	b.ok(heartbeat("b", pushConsumer("t", "b")))
+	require.Equal(t, "0", b.offset(wire.QueryConsumerOffset, "t"))
+	require.Len(t, b.read(pull("t", 0)), 1)
+}

@@ -44,7 +44,7 @@ func (s *Server) heartbeat(p *peer, who caller, body []byte) (firstRefusal error
 	if err := checkClientID(beat.ClientID); err != nil {
 		return err
 	}
-	s.producers.identify(p, beat.ClientID)
+	_ = s.producers.identify(p, who, beat.ClientID) // which matters only to a request, and that is told why
 	for _, producer := range beat.Producers {
 		_ = s.producers.join(p, who, producer.Group) // which matters only to a transactional send, and that is told why
 	}

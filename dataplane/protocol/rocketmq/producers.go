@@ -3,6 +3,7 @@ package rocketmq
 import (
 	"sync"
 
+	"github.com/millrace/millrace/dataplane/broker/store"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
 )
@@ -22,8 +23,10 @@ type producers struct {
 // presence is one connection's part in producers, and is guarded by its lock.
 type presence struct {
 	clientID string
-	groups   map[string]struct{}
-	closed   bool
+	// key is that of the user who has named the id.
+	key    string
+	groups map[string]struct{}
+	closed bool
 }
 
 func newProducers() *producers {
@@ -40,14 +43,18 @@ func checkClientID(id string) error {
 // checkProducerGroup allows longer names than checkGroup, since a producer has no retry topic.
 func checkProducerGroup(group string) error { return checkName("producer group", group, 255) }
 
-// identify takes an id that has been checked.
-func (ps *producers) identify(p *peer, clientID string) {
+// identify takes an id that has been checked. Replies go by it, so it stays with its user for as long as that is connected.
+func (ps *producers) identify(p *peer, who caller, clientID string) error {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
+	if holder := ps.byClient[clientID]; holder != nil && holder != p && holder.State.presence.key != who.rights.Key() {
+		return remoting.Errorf(wire.NoPermission, "another user is connected as client %.200q: give this client an instance name of its own", clientID)
+	}
 	if own := &p.State.presence; !own.closed {
 		ps.forgetID(p)
-		own.clientID, ps.byClient[clientID] = clientID, p
+		own.clientID, own.key, ps.byClient[clientID] = clientID, who.rights.Key(), p
 	}
+	return nil
 }
 
 // forgetID leaves alone a client that has come back on another connection.
@@ -102,12 +109,12 @@ func (ps *producers) disconnect(p *peer) {
 	}
 }
 
-// pick returns a random producer of a group that may send to a topic, and so see what was sent there, or nil.
-func (ps *producers) pick(group, topic string) *peer {
+// pick returns a random producer that may be asked about a transaction, or nil.
+func (ps *producers) pick(t store.Transaction) *peer {
 	ps.mu.RLock()
 	defer ps.mu.RUnlock()
-	for p, who := range ps.byGroup[group] {
-		if !p.Congested() && who.Send([]byte(topic)) == nil {
+	for p, who := range ps.byGroup[producerGroup(t)] {
+		if !p.Congested() && who.mayDecide(t) {
 			return p
 		}
 	}

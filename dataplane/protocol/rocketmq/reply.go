@@ -2,11 +2,14 @@ package rocketmq
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"time"
 
+	"github.com/millrace/millrace/dataplane/cluster"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+	"github.com/millrace/millrace/dataplane/transport"
 )
 
 const (
@@ -14,15 +17,16 @@ const (
 	pushTimeout = 10 * time.Second
 	// maxPushingBytes bounds the replies that wait for that.
 	maxPushingBytes = 64 << 20
+	// pushOverheadBytes is what an empty reply counts for.
+	pushOverheadBytes = 4 << 10
 )
 
 // expectReply notes where the reply to a request must go.
-func (s *Server) expectReply(p *peer, clientID []byte) error {
-	err := checkClientID(string(clientID))
-	if err == nil {
-		s.producers.identify(p, string(clientID))
+func (s *Server) expectReply(p *peer, who caller, clientID string) error {
+	if err := checkClientID(clientID); err != nil {
+		return err
 	}
-	return err
+	return s.producers.identify(p, who, clientID)
 }
 
 // reply passes a responder's message to the client that waits for it. It is not stored: nobody
@@ -49,26 +53,68 @@ func (s *Server) reply(p *peer, request *remoting.Command) error {
 		return remoting.Errorf(wire.MessageIllegal, "a reply has at most %d bytes of body and %d of properties", wire.MaxBodyBytes, maxPropertiesBytes)
 	}
 	clientID := string(properties.Get(wire.PropertyReplyTo))
-	requester := s.producers.client(clientID)
-	if requester == nil {
-		return remoting.Errorf(remoting.SystemError, "the reply is for client %.200q, which is not connected to broker %s", clientID, s.opts.BrokerName)
-	}
-	size, ticket := int64(len(request.Body)+len(properties)), request.Ticket()
-	done := func(answer *remoting.Command, err error) {
-		if s.pushingBytes.Add(-size); err == nil {
-			err = answer.Err()
-		}
+	ticket := request.Ticket()
+	push.Body = slices.Clone(request.Body)
+	s.passReply(clientID, push, func(err error) {
 		if err != nil {
 			p.Fail(ticket, remoting.Errorf(remoting.SystemError, "client %.200q has not taken the reply: %v", clientID, err))
 			return
 		}
 		p.Reply(ticket, nil, remoting.String("msgId", string(wire.AppendOffsetID(nil, p.State.storeHost, 0))), remoting.Int("queueId", 0), remoting.Int("queueOffset", 0))
-	}
-	push.Body = slices.Clone(request.Body)
-	if s.pushingBytes.Add(size) > maxPushingBytes || requester.Congested() {
-		done(nil, remoting.ErrTooManyCalls)
-	} else if err := requester.CallAsync(push, pushTimeout, done); err != nil {
-		done(nil, err)
-	}
+	})
 	return nil
+}
+
+// passReply calls done once. A responder picks any broker group for its reply, and the requester may know only another.
+func (s *Server) passReply(clientID string, push *remoting.Command, done func(error)) {
+	properties, _ := push.Fields.Get("properties")
+	size := int64(len(push.Body) + len(properties) + pushOverheadBytes)
+	end := func(err error) {
+		s.pushingBytes.Add(-size)
+		done(err)
+	}
+	switch requester := s.producers.client(clientID); {
+	case s.pushingBytes.Add(size) > maxPushingBytes:
+		end(remoting.ErrTooManyCalls)
+	case requester != nil:
+		pushReply(requester, push, end)
+	default:
+		reply := cluster.Reply{Client: clientID, Payload: remoting.AppendRequest(nil, push, push.Ticket())[transport.PrefixBytes:]}
+		go func() { end(s.opts.Groups.PassReply(reply)) }()
+	}
+}
+
+func pushReply(requester *peer, push *remoting.Command, done func(error)) {
+	if requester.Congested() {
+		done(remoting.ErrTooManyCalls)
+		return
+	}
+	err := requester.CallAsync(push, pushTimeout, func(answer *remoting.Command, err error) {
+		if err == nil {
+			err = answer.Err()
+		}
+		done(err)
+	})
+	if err != nil {
+		done(err)
+	}
+}
+
+// takeReply is for a reply that another broker group has passed on.
+func (ps *producers) takeReply(ctx context.Context, reply cluster.Reply) error {
+	requester, push := ps.client(reply.Client), new(remoting.Command)
+	if requester == nil {
+		return cluster.ErrNoRequester
+	}
+	if err := push.Decode(reply.Payload); err != nil {
+		return err
+	}
+	done := make(chan error, 1)
+	pushReply(requester, push, func(err error) { done <- err })
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"strconv"
+	"strings"
 
 	"github.com/millrace/millrace/dataplane/broker"
 	"github.com/millrace/millrace/dataplane/broker/store"
@@ -47,6 +48,10 @@ func without(properties store.Properties, unwanted func(name string) bool) (kept
 func withOrigin(stored *store.Stored, topic string, host netip.AddrPort) store.Message {
 	m := stored.Message
 	m.ID = bridge.AppendID(nil, stored)
+	if m.Properties.Get(wire.PropertyRetryTopic) != nil && !isRetryTopic(topic) && !strings.HasPrefix(topic, wire.DeadLetterPrefix) {
+		// Its producer has set that, and would choose the topic under which consumers present the copy.
+		m.Properties = without(m.Properties, func(name string) bool { return name == wire.PropertyRetryTopic })
+	}
 	if m.Properties.Get(wire.PropertyRetryTopic) == nil {
 		m.Properties = m.Properties.Append([]byte(wire.PropertyRetryTopic), []byte(topic))
 	}

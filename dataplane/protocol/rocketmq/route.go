@@ -22,6 +22,8 @@ type Groups interface {
 	Alone() bool
 	Consumers(group string) []string
 	ShareConsumers(list func(group string) []string)
+	PassReply(cluster.Reply) error
+	TakeReplies(cluster.ReplyTaker)
 }
 
 type alone struct{}
@@ -29,6 +31,8 @@ type alone struct{}
 func (alone) Route(string, int) ([]cluster.Place, error) { return nil, nil }
 func (alone) Alone() bool                                { return true }
 func (alone) Consumers(string) []string                  { return nil }
+func (alone) PassReply(cluster.Reply) error              { return cluster.ErrNoRequester }
+func (alone) TakeReplies(cluster.ReplyTaker)             {}
 func (alone) ShareConsumers(func(string) []string)       {}
 
 func (s *Server) route(p *peer, request *remoting.Command) error {

@@ -51,7 +51,7 @@ func (s *Server) send(p *peer, request *remoting.Command) error {
 		return s.sendRetry(p, request, names, string(group), buf.send.Messages, todo)
 	}
 	if todo.replyTo != nil {
-		if err := s.expectReply(p, todo.replyTo); err != nil {
+		if err := s.expectReply(p, callerOf(p, request), string(todo.replyTo)); err != nil {
 			return err
 		}
 	}

@@ -166,6 +166,7 @@ func (s *Server) Lead(b *broker.Broker) {
 		s.tables.Store(&clientTables{s.groups, s.producers})
 		s.opts.Policy.KnowGroups(b.TopicsOf)
 		s.opts.Groups.ShareConsumers(s.groups.sharers)
+		s.opts.Groups.TakeReplies(s.producers.takeReply)
 		var sweeper sync.WaitGroup
 		stop := make(chan struct{})
 		sweeper.Go(func() { s.groups.sweepUntil(stop) })

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/millrace/millrace/dataplane/broker"
@@ -31,7 +32,22 @@ func (s *Server) prepare(p *peer, request *remoting.Command, send *store.Send) e
 	if err := s.producers.join(p, callerOf(p, request), group); err != nil {
 		return err
 	}
+	if request.Signer != "" {
+		group += "@" + request.Signer // no group's name has an "@"
+	}
 	return sendConfirmer{p}.refusal(s.broker.Prepare(send, group, checkAfter, sendConfirmer{p}, packTicket(request.Ticket())))
+}
+
+// producerGroup returns the group that prepare has noted.
+func producerGroup(t store.Transaction) string {
+	group, _, _ := strings.Cut(t.Producers, "@")
+	return group
+}
+
+// mayDecide asks for more than the producer group, which any caller can claim.
+func (c caller) mayDecide(t store.Transaction) bool {
+	_, owner, _ := strings.Cut(t.Producers, "@")
+	return c.rights.Decide(t.Topic, owner) == nil
 }
 
 // endTransaction succeeds, and does nothing, for a transaction that has ended already.
@@ -43,8 +59,8 @@ func (s *Server) endTransaction(p *peer, request *remoting.Command) error {
 		return err
 	}
 	t, undecided := s.broker.Transaction(position)
-	if undecided && (t.Producers != group || who.Send([]byte(t.Topic)) != nil) {
-		return remoting.Errorf(wire.NoPermission, "the transaction is another producer group's, or the caller may not send to its topic")
+	if undecided && (producerGroup(t) != group || !who.mayDecide(t)) {
+		return remoting.Errorf(wire.NoPermission, "the transaction is another user's or producer group's, or the caller may not send to its topic")
 	}
 	verdict := store.Committed
 	if decision == wire.TransactionRollback {
@@ -84,7 +100,7 @@ func (s *Server) checkBackUntil(stop <-chan struct{}) {
 }
 
 func (s *Server) findProducer(t store.Transaction) func(*store.Send) bool {
-	p := s.producers.pick(t.Producers, t.Topic)
+	p := s.producers.pick(t)
 	if p == nil {
 		return nil
 	}

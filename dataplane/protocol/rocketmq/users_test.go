@@ -142,3 +142,36 @@ func TestASignedPullOutlivesItsLeader(t *testing.T) {
 	require.Equal(t, wire.PullNotFound, s.await(parked).Result(), "its wait is used up")
 	require.Equal(t, "1", c.offset(wire.QueryConsumerOffset, "t"), "its offset is stale")
 }
+
+func TestATransactionStaysWithItsUserWhileThatMaySend(t *testing.T) {
+	s := newServer(t, withUsers(userOf("neighbour", "t", "g"), userOf("owner", "t", "g")))
+	c, calls := s.dialProducer(s.brokerAddr())
+	neighbour, owner := c.as("neighbour"), s.dial().as("owner")
+	locator := owner.prepare("private")
+	owner.Close("test")
+	neighbour.expect(wire.NoPermission, end(locator, wire.TransactionRollback))
+	own := neighbour.prepare("own")
+	s.runUntil(time.Second, func() bool { return neighbour.ok(producerHeartbeat("p")) != nil && len(calls) > 1 })
+	for range 2 {
+		require.Equal(t, strconv.FormatInt(own, 10), field(<-calls, "commitLogOffset"))
+	}
+
+	// So that a change of key strands nothing.
+	s.config.Access.Users = s.config.Access.Users[:1]
+	require.NoError(t, s.node.Reload(s.config))
+	neighbour.ok(end(locator, wire.TransactionCommit))
+	require.Equal(t, []string{"private"}, neighbour.read(pull("t", 0)))
+}
+
+func TestNoOtherUserCanTakeARequestersReplies(t *testing.T) {
+	s := newServer(t, withUsers(userOf("owner", "t", "g"), userOf("neighbour", "other", "other")))
+	requester, calls := s.dialProducer(s.brokerAddr())
+	requester.as("owner").ok(send("t", "ping", wire.PropertyReplyTo, "asker"))
+	c, taken := s.dialProducer(s.brokerAddr())
+	c.as("neighbour").ok(producerHeartbeat("asker"))
+	c.as("neighbour").expect(wire.NoPermission, send("other", "ping", wire.PropertyReplyTo, "asker"))
+
+	s.dial().as("owner").ok(send("DefaultCluster_REPLY_TOPIC", "pong", wire.PropertyReplyTo, "asker").as(wire.SendReplyMessageV2))
+	require.Empty(t, taken)
+	require.Equal(t, "pong", string(receive(t, calls).Body))
+}
