@@ -130,6 +130,11 @@ func (r *popReceiver) Receive(delivery *store.Delivery, err error) {
 		r.giveBack(delivery)
 		return
 	}
+	if denied := r.who.Consume(r.topic, r.group); denied != nil { // the right may have gone while the pop waited
+		r.giveBack(delivery)
+		r.Fail(r.ticket, denied)
+		return
+	}
 	if errors.Is(err, store.ErrForbidden) {
 		reply := remoting.BeginReply(nil, r.ticket, wire.NoPermission, err.Error())
 		reply.Int(wire.PausedField, 1)

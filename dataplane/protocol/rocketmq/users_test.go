@@ -106,11 +106,14 @@ func TestAWaitingPullEndsWithItsUsersRights(t *testing.T) {
 	c := s.dial()
 	c.as("owner").ok(send("t", "a"))
 	parked := c.as("leaver").start(longPull("t", 1))
-	c.ok(route("t")) // so the pull has been admitted
+	c.as("owner").ok(popOf("t"))
+	popping := c.as("leaver").start(popOf("t").with(fields{"pollTime": 15_000}))
+	c.ok(route("t")) // so both have been admitted
 	s.config.Access.Users = s.config.Access.Users[:1]
 	require.NoError(t, s.node.Reload(s.config))
 	c.as("owner").ok(send("t", "b"))
 	require.Equal(t, wire.NoPermission, receive(t, parked).Result())
+	require.Equal(t, wire.NoPermission, receive(t, popping).Result())
 }
 
 func TestOnlyAConsumersCopyUsesTheReserve(t *testing.T) {
