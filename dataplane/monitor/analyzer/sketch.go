@@ -45,8 +45,8 @@ func (b bin) micros() float64 {
 	return buckets.Value(b.bucket() - 1)
 }
 
-// sketch is a DDSketch: the buckets that have calls, in order, and after a merge some empty ones
-// between them. The library's own stores either sort as they merge or take kilobytes for a single call.
+// sketch is a DDSketch: the buckets that have calls, in order. The library's own stores
+// either sort as they merge or take kilobytes for a single call.
 type sketch []bin
 
 // add counts calls in a bucket.
@@ -67,37 +67,16 @@ func (s *sketch) addAt(place, bucket int, calls uint64) {
 func (s sketch) encode(dst []byte) []byte {
 	var previous int
 	for _, b := range s {
-		if b.calls() > 0 {
-			dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(b.bucket()-previous)), b.calls())
-			previous = b.bucket()
-		}
+		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(b.bucket()-previous)), b.calls())
+		previous = b.bucket()
 	}
 	return dst
-}
-
-// fillGaps gives every bucket from the first to the last a bin, unless most would be empty.
-func (s *sketch) fillGaps() {
-	used := len(*s)
-	first := (*s)[0].bucket()
-	width := (*s)[used-1].bucket() - first + 1
-	if width == used || width > 2*used {
-		return
-	}
-	bins := slices.Grow(*s, width-used)[:width]
-	for place := width - 1; place >= used; place-- {
-		if bins[place] = bin(first+place) << binCallBits; bins[used-1].bucket() == first+place {
-			bins[place], used = bins[used-1], used-1
-		}
-	}
-	*s = bins
 }
 
 // merge is where a long range spends its time, so the usual bin takes no call.
 func (s *sketch) merge(encoded []byte) bool {
 	if len(*s) == 0 {
 		*s = slices.Grow(*s, len(encoded)/2)
-	} else {
-		s.fillGaps()
 	}
 	bins := *s
 	for bucket, place := 0, 0; len(encoded) > 0; {

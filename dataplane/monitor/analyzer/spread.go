@@ -83,9 +83,6 @@ func (s *spread) row(total *counts, l *api.Latency, withHistogram bool) *api.Per
 	}
 	if withHistogram {
 		for _, b := range s.sketch {
-			if b.calls() == 0 {
-				continue
-			}
 			// Whole milliseconds are common, and must not be rounded over a bucket's edge.
 			ms := uint64(math.Ceil(within(b) * (1 - buckets.RelativeAccuracy())))
 			if upTo := uint64(1) << bits.Len64(max(ms, 1)-1); len(p.Histogram) == 0 || p.Histogram[len(p.Histogram)-1].UpToMs != upTo {
