@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -87,14 +88,16 @@ func (d *demoRun) serve(cmd *cobra.Command, n *node.Node) error {
 		fmt.Fprintln(cmd.OutOrStdout(), "All data is deleted when the server stops.")
 	}
 	ctx, stop := context.WithCancel(cmd.Context())
-	closed := make(chan error, 1)
-	go func() {
-		closed <- demo.Run(ctx, opts)
-		stop()
-	}()
-	err := n.Wait(ctx.Done())
-	stop()
-	return errors.Join(err, <-closed)
+	var shop sync.WaitGroup
+	defer shop.Wait()
+	defer stop()
+	shop.Go(func() {
+		// Somebody may have closed one of its topics, and still wants the server.
+		if err := demo.Run(ctx, opts); err != nil {
+			warn(cmd, "%v", err)
+		}
+	})
+	return n.Wait(ctx.Done())
 }
 
 func (d *demoRun) cleanUp() {

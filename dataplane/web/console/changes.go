@@ -84,7 +84,7 @@ func deleteGroup(v *visit) {
 
 func (v *visit) reset(preview bool) api.ResetPlan {
 	values := v.r.Form
-	request := api.Reset{Group: v.group(), Topic: values.Get("topic"), To: values.Get("to"), Broker: values.Get("broker"), Preview: preview}
+	request := api.Reset{Group: v.group(), Topic: values.Get("topic"), To: values.Get("to"), Preview: preview}
 	switch request.To {
 	case "time":
 		at := v.timeParam("time")
@@ -92,6 +92,7 @@ func (v *visit) reset(preview bool) api.ResetPlan {
 			v.fail(http.StatusBadRequest, "give the time to reset to")
 		}
 	case "offset":
+		request.Broker = values.Get("broker")
 		offset, offsetErr := strconv.ParseInt(values.Get("at"), 10, 64)
 		queue, queueErr := strconv.Atoi(values.Get("queue"))
 		if request.To, request.Offset, request.Queue = "", &offset, &queue; offsetErr != nil || queueErr != nil {

@@ -13,6 +13,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"sync"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -36,6 +37,7 @@ var files embed.FS
 // Options configures a console.
 type Options struct {
 	Policy access.Policy
+	// Status is asked once, for the server's name and version.
 	Status func() api.Status
 	// Encrypted reports whether a request came over TLS.
 	Encrypted func(*http.Request) bool
@@ -61,6 +63,7 @@ type console struct {
 
 // New returns the handler of every page. Its owner must keep requests from foreign pages away from it.
 func New(e env.Env, opts Options) http.Handler {
+	opts.Status = sync.OnceValue(opts.Status)
 	c := &console{Options: opts, env: e}
 	c.templates = template.Must(template.New("").Funcs(template.FuncMap{"asset": assetURLs()}).ParseFS(files, "templates/*.html"))
 

@@ -1,9 +1,7 @@
 package console
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/millrace/millrace/dataplane/monitor/analyzer"
@@ -23,11 +21,11 @@ const (
 type dependency struct {
 	from, to party
 	// calls is the row of whoever counted more, since both ends may report the same calls.
-	calls api.Row
+	calls *api.Row
 }
 
 // endsOf is not ok for a row that describes a domain itself.
-func endsOf(row api.Row) (from, to party, ok bool) {
+func endsOf(row *api.Row) (from, to party, ok bool) {
 	self := party{serviceKind, row.Domain}
 	switch row.Type {
 	case "Database":
@@ -59,20 +57,26 @@ func (r report) dependencies() []dependency {
 			rows = slices.Concat(rows, all.rows(r.Name, analyzer.View{Type: "Send"}), all.rows(r.Name, analyzer.View{Type: "Consume"}))
 		}
 	}
-	byEnds, near := map[[2]party]dependency{}, map[party]bool{{serviceKind, r.domain}: true}
-	for _, row := range rows {
-		from, to, ok := endsOf(row)
-		if ok && row.Count > byEnds[[2]party{from, to}].calls.Count {
-			byEnds[[2]party{from, to}] = dependency{from, to, row}
-		}
-		if row.Peer == r.domain {
-			near[party{topicKind, row.Name}] = true
+	near := map[party]bool{{serviceKind, r.domain}: true}
+	for i := range rows {
+		if r.domain != "" && rows[i].Peer == r.domain {
+			near[party{topicKind, rows[i].Name}] = true
 		}
 	}
-	all := slices.DeleteFunc(slices.Collect(maps.Values(byEnds)), func(d dependency) bool { return r.domain != "" && !near[d.from] && !near[d.to] })
-	slices.SortFunc(all, func(a, b dependency) int {
-		return cmp.Or(cmp.Compare(a.from.name, b.from.name), cmp.Compare(a.to.name, b.to.name), cmp.Compare(a.from.kind, b.from.kind), cmp.Compare(a.to.kind, b.to.kind))
-	})
+	var all []dependency
+	places := make(map[[2]party]int, len(rows)/2)
+	for i := range rows {
+		row := &rows[i]
+		from, to, ok := endsOf(row)
+		if !ok || r.domain != "" && !near[from] && !near[to] {
+			continue
+		}
+		if place, seen := places[[2]party{from, to}]; !seen {
+			places[[2]party{from, to}], all = len(all), append(all, dependency{from, to, row})
+		} else if row.Count > all[place].calls.Count {
+			all[place].calls = row
+		}
+	}
 	return all
 }
 
@@ -105,9 +109,9 @@ func listDependencies(r report) {
 			}
 			return d.to.kind
 		}),
-		numberColumn("Count", amount, func(d dependency) float64 { return countOf(d.calls) }),
-		numberColumn("Failures", amount, func(d dependency) float64 { return failuresOf(d.calls) }).alarming(bad),
-		numberColumn("Mean", millis, func(d dependency) float64 { return meanMsOf(d.calls) }),
+		numberColumn("Count", amount, func(d dependency) float64 { return float64(d.calls.Count) }),
+		numberColumn("Failures", amount, func(d dependency) float64 { return failuresOf(*d.calls) }).alarming(bad),
+		numberColumn("Mean", millis, func(d dependency) float64 { return meanMsOf(*d.calls) }),
 	}
 	shown, total := choose(&l, all, columns)
 	if len(shown) > 0 {

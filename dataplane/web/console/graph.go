@@ -79,7 +79,7 @@ func layOut(dependencies []dependency, current string, href func(party) string) 
 	}
 	g.place(layers)
 	for i, d := range dependencies {
-		failed := quotient(failuresOf(d.calls), countOf(d.calls))
+		failed := quotient(failuresOf(*d.calls), countOf(*d.calls))
 		g.Edges = append(g.Edges, graphEdge{
 			Path: pathOf(routes[i]), Tone: bad.when(failed >= troubledShare),
 			Tip: fmt.Sprintf("%s → %s\n%s, %s failed", d.from.name, d.to.name, counted(d.calls.Count, "call"), percent(failed)),

@@ -44,6 +44,9 @@ func messageList(v *visit) {
 	q := api.MessagesQuery{
 		ListQuery: l.query(), Key: strings.TrimSpace(v.query.Get("key")), Topic: strings.TrimSpace(v.query.Get("topic")), From: v.timeParam("from"), To: v.timeParam("to"),
 	}
+	if !v.showsBroker() {
+		v.ok(api.Deny(v.caller.Messaging()))
+	}
 	v.add(section{Form: &form{Submit: "Find", Fields: []field{
 		{Type: "text", Name: "key", Label: "Id or key", Value: q.Key}, {Type: "text", Name: "topic", Label: "Topic", Value: q.Topic},
 		{Type: "datetime-local", Name: "from", Label: "From" + zone, Value: v.query.Get("from")}, {Type: "datetime-local", Name: "to", Label: "To" + zone, Value: v.query.Get("to")},
