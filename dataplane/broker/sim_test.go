@@ -54,6 +54,7 @@ func TestSimulation(t *testing.T) {
 		for _, event := range []string{
 			"power cut", "power cut everywhere", "pause", "partition", "wipe", "flip", "grow", "shrink", "handover", "segment trimmed",
 			"lease ran out", "resent", "ack lost", "lease shelved", "A consumer has fallen silent; its messages go to the others",
+			"transaction decided", "queue locked",
 			"Cutting a torn commit", "Making a learner a voter", "Removing a member", "Stored data is damaged",
 			"Replacing the state with a verified copy", "Setting the damaged state aside, to fetch it again from the peers",
 		} {
@@ -130,6 +131,7 @@ type world struct {
 	faults  simFaults
 	ledger  *ledger
 	crew    *crew
+	teller  *teller
 }
 
 // violation ends a run by panic, from however deep it is found.
@@ -158,7 +160,7 @@ func newWorld(seed uint64, broken sabotage, logf func(string, ...any)) *world {
 	w.network = simNetwork{world: w, blocked: map[link]bool{}}
 	w.faults = simFaults{world: w}
 	w.ledger = newLedger(w)
-	w.crew = newCrew(w.ledger)
+	w.crew, w.teller = newCrew(w.ledger), newTeller(w.ledger)
 	for i := range 5 {
 		w.nodes = append(w.nodes, &simNode{world: w, name: fmt.Sprintf("n%d", i), disk: newSimDisk(&w.sabotage)})
 	}
@@ -174,6 +176,7 @@ func (w *world) run() error {
 			w.faults.maybeStrike()
 			w.ledger.act()
 			w.crew.act()
+			w.teller.act()
 			w.step()
 		}
 	})
@@ -198,6 +201,7 @@ func (w *world) play(script func()) (err error) {
 	// Twice, since a send that was under way may be confirmed only as the group recovers.
 	for range 2 {
 		w.crew.finish()
+		w.teller.finish()
 		quiet := 0
 		w.until("the group has recovered", func() bool {
 			if quiet++; !w.faults.settled() || !w.ledger.finished() || !w.faults.scrubbed() {
@@ -207,6 +211,7 @@ func (w *world) play(script func()) (err error) {
 		})
 	}
 	w.ledger.audit()
+	w.teller.audit()
 	return nil
 }
 
