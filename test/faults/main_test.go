@@ -34,7 +34,7 @@ const (
 	// heartbeat or route poll, and a rebalance, at 30, 30 and 20 s.
 	patience = 2 * time.Minute
 	// Scenarios mostly wait on timers, so more run at once than there are cores.
-	defaultParallel = "12"
+	defaultParallel = "14"
 )
 
 // scratch holds the builds and every log.

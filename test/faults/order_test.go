@@ -47,6 +47,18 @@ func (ts *turnstile) begun() int {
 	return len(ts.next)
 }
 
+// passed returns an error until each of the sends has been handled.
+func (ts *turnstile) passed(sends []send) error {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	for _, s := range sends {
+		if next := ts.next[s.receipt.Queue]; next <= s.receipt.Offset {
+			return fmt.Errorf("queue %d is handled up to %d, and has offset %d", s.receipt.Queue, next, s.receipt.Offset)
+		}
+	}
+	return nil
+}
+
 // ask uses a new connection to the group's address.
 func (g *group) ask(question func(*remoting.Conn) error) error {
 	conn, err := remoting.Dial(g.host + server.BrokerPort)
@@ -79,7 +91,7 @@ func TestAnOrderedQueueHasOneConsumerAcrossFailover(t *testing.T) {
 	const topic = "steps"
 	clients, g := allClients(t), startGroup(t, smallDisk)
 	tr := newTraffic(g, topic)
-	tr.produce(rmq.ProducerOptions{}, goClient)
+	tr.produce(rmq.ProducerOptions{OwnTimeout: true}, goClient)
 	route, err := remoting.LookUp(g.nameServer(), topic)
 	require.NoError(t, err)
 
@@ -119,19 +131,19 @@ func TestAnOrderedQueueHasOneConsumerAcrossFailover(t *testing.T) {
 		heal()
 	}
 
-	for _, c := range clients {
-		if c.name != java5.name { // the others may keep a queue that they give up locked until that lapses
+	// The Go client does not say that it leaves, so after a failover its successor would wait for 35 s.
+	javas := clients[1:]
+	for _, c := range javas {
+		if c.name == java4.name { // which may keep a queue that it gives up locked for 20 s
 			firsts[c.name]()
 		}
 		consume(c, "the second")
 	}
 	time.Sleep(2 * time.Second)
-	for _, closeFirst := range firsts {
-		closeFirst()
-	}
-	time.Sleep(time.Second)
+	firsts[java5.name]()
+	tr.awaitFlowing()
 	tr.stop()
-	for _, c := range clients {
-		g.awaitConsumed(c.name, topic)
+	for _, c := range javas {
+		eventually(t, func() error { return turnstiles[c.name].passed(tr.where(send.confirmed)) })
 	}
 }

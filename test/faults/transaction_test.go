@@ -22,6 +22,8 @@ const quickChecks = "broker: {maxDisk: 64MiB, transactionCheck: {after: 1s, inte
 type bank struct {
 	mu       sync.Mutex
 	payments map[string]*payment
+	// paid counts confirmed sends, by client.
+	paid map[string]int
 }
 
 type payment struct {
@@ -55,13 +57,15 @@ func (b *bank) decide(m rmq.Message, asked bool) (decision rmq.Decision) {
 	return decision
 }
 
-func (b *bank) pay(ctx context.Context, producer rmq.Sender, topic, payer string) {
+func (b *bank) pay(ctx context.Context, producer rmq.Sender, topic, client string, payer int) {
 	for n := int32(0); ctx.Err() == nil; n++ {
-		key := fmt.Sprint(payer, "-", n)
+		key := fmt.Sprint(client, "-", payer, "-", n)
 		if _, err := producer.Send(rmq.Sync, rmq.Message{Topic: topic, Keys: []string{key}, Flag: n, Body: []byte(key)}); err != nil {
 			b.update(key, func(p *payment) { p.outcome = rmq.Rollback })
+		} else {
+			b.update(key, func(*payment) { b.paid[client]++ })
 		}
-		time.Sleep(10 * time.Millisecond)
+		time.Sleep(30 * time.Millisecond)
 	}
 }
 
@@ -71,11 +75,18 @@ func (b *bank) count() int {
 	return len(b.payments)
 }
 
-func (b *bank) awaitMore(t *testing.T) {
-	want := b.count() + 200
+// awaitMore waits for each client, since the leader learns from its sends whom to ask.
+func (b *bank) awaitMore(t *testing.T, clients []client) {
+	b.mu.Lock()
+	clear(b.paid)
+	b.mu.Unlock()
 	eventually(t, func() error {
-		if got := b.count(); got < want {
-			return fmt.Errorf("%d of %d transactions have begun", got, want)
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		for _, c := range clients {
+			if b.paid[c.name] < 40 {
+				return fmt.Errorf("%s has had %d more transactions confirmed", c.name, b.paid[c.name])
+			}
 		}
 		return nil
 	})
@@ -103,23 +114,23 @@ func TestTransactionsAcrossFailover(t *testing.T) {
 	t.Parallel()
 	const topic, payersPerClient = "payments", 3
 	clients, g := allClients(t), startGroup(t, quickChecks)
-	b := &bank{payments: map[string]*payment{}}
+	b := &bank{payments: map[string]*payment{}, paid: map[string]int{}}
 	paying, stop := context.WithCancel(t.Context())
 	var payers sync.WaitGroup
 	defer payers.Wait()
 	defer stop()
 	for _, c := range clients {
-		producer, err := c.TransactionProducer(rmq.ProducerOptions{NameServer: g.nameServer(), Group: "payers-" + c.name}, b.decide)
+		producer, err := c.TransactionProducer(rmq.ProducerOptions{NameServer: g.nameServer(), Group: "payers-" + c.name, OwnTimeout: true}, b.decide)
 		require.NoError(t, err)
 		t.Cleanup(func() { assert.NoError(t, producer.Close()) })
 		for i := range payersPerClient {
-			payers.Go(func() { b.pay(paying, producer, topic, fmt.Sprint(c.name, "-", i)) })
+			payers.Go(func() { b.pay(paying, producer, topic, c.name, i) })
 		}
 	}
 	for range 2 {
-		b.awaitMore(t)
+		b.awaitMore(t, clients)
 		heal := kill.inject(g, g.pick(leader, 0))
-		b.awaitMore(t)
+		b.awaitMore(t, clients)
 		heal()
 	}
 	stop()

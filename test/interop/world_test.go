@@ -174,7 +174,13 @@ func (w *world) senderWith(c rmq.Client, options rmq.ProducerOptions) sender {
 // try may be called from any goroutine.
 func (s sender) try(mode rmq.Mode, messages ...rmq.Message) (rmq.Receipt, error) {
 	s.ledger.record(messages)
-	return s.producer.Send(mode, messages...)
+	// Java gives a route query 3 s, which a cold JVM on a busy machine can exceed. Nothing has been sent then.
+	for attempt := 1; ; attempt++ {
+		receipt, err := s.producer.Send(mode, messages...)
+		if err == nil || attempt == 3 || !strings.Contains(err.Error(), "No route info") {
+			return receipt, err
+		}
+	}
 }
 
 func (s sender) send(mode rmq.Mode, messages ...rmq.Message) rmq.Receipt {
