@@ -54,7 +54,7 @@ func (t *thread) transaction(typ, name string, body func()) {
 		n.Status = "ERROR"
 	}
 	n.Duration, n.Children = t.now.Sub(n.At), t.nodes
-	t.nodes = append(siblings, n) //nolint:gocritic // The parent is open again.
+	t.nodes = append(siblings, n)
 }
 
 func (t *thread) add(n cattest.Node) {
