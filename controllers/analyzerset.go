@@ -17,14 +17,14 @@ import (
 	"github.com/millrace/millrace/dataplane/config"
 )
 
-func setupAnalyzerSets(mgr manager.Manager, image Image) error {
-	b, r := newController(mgr, image, func() server { return analyzerSet{&v1alpha1.AnalyzerSet{}} })
+func setupAnalyzerSets(mgr manager.Manager, o *operator) error {
+	b, r := newController(mgr, o, func() server { return analyzerSet{&v1alpha1.AnalyzerSet{}} })
 	return b.Watches(&v1alpha1.PeriodPolicy{}, handler.EnqueueRequestsFromMapFunc(r.usersOfPolicy)).Complete(r)
 }
 
-func (r *reconciler) usersOfPolicy(ctx context.Context, policy client.Object) (users []reconcile.Request) {
+func (o *operator) usersOfPolicy(ctx context.Context, policy client.Object) (users []reconcile.Request) {
 	var sets v1alpha1.AnalyzerSetList
-	if err := r.client.List(ctx, &sets, client.InNamespace(policy.GetNamespace())); err != nil {
+	if err := o.client.List(ctx, &sets, client.InNamespace(policy.GetNamespace())); err != nil {
 		log.FromContext(ctx).Error(err, "cannot list the users of a PeriodPolicy")
 	}
 	for _, set := range sets.Items {
@@ -50,8 +50,7 @@ func (s analyzerSet) replicas() int32 { return s.Spec.Replicas }
 
 func (analyzerSet) maxReplicas() int32 { return config.MaxShards }
 
-// pollDelay is for the Secrets, which the operator may not watch.
-func (analyzerSet) pollDelay() time.Duration { return 30 * time.Second }
+func (analyzerSet) pollDelay() time.Duration { return pollWhileReady }
 
 func (analyzerSet) adaptPod(*corev1.PodSpec) {}
 
@@ -59,14 +58,23 @@ func (analyzerSet) converge(ctx context.Context, p *pass) error {
 	return run(ctx,
 		p.observeMembers,
 		p.keepEveryShard,
-		p.ensureServices,
 		p.ensureCertificates,
+		p.connect,
+		p.askHealth,
+		p.ensureServices,
+		p.ensureExternalService,
+		p.ensureNetworkPolicy,
 		p.ensureConfig,
 		p.ensureStatefulSet,
 		p.awaitRevision,
 		p.replaceOutdatedShard,
 		p.checkPods,
+		p.checkHealthAnswers,
 	)
+}
+
+func (analyzerSet) inspect(ctx context.Context, p *pass) error {
+	return run(ctx, p.observeMembers, p.observeCertificates, p.connect, p.askHealth, p.checkPods, p.checkHealthAnswers)
 }
 
 // keepEveryShard runs a pod on each claim that a larger set of this name has left, since
@@ -129,6 +137,7 @@ func configurePeriods(ctx context.Context, p *pass, policyName string, cfg *conf
 	}
 
 	// Keep the last values: the default retention could delete reports that the policy kept.
+	p.policyMissing = true
 	p.fault = notReady(v1alpha1.ReasonPeriodPolicyNotFound,
 		"PeriodPolicy %s does not exist in this namespace: create it, or change spec.periodPolicyRef", policyName)
 	last, err := p.lastConfig(ctx)
@@ -140,7 +149,7 @@ func configurePeriods(ctx context.Context, p *pass, policyName string, cfg *conf
 }
 
 func (s analyzerSet) publish(host, ip, httpURL string) {
-	s.Status.Addresses = v1alpha1.AnalyzerAddresses{IP: ip, Host: host, HTTP: httpURL}
+	s.Status.Addresses = v1alpha1.AnalyzerAddresses{IP: ip, Host: host, Port: int32(defaultPorts.CAT), HTTPPort: int32(defaultPorts.HTTP), HTTP: httpURL}
 }
 
 func (s analyzerSet) readyMessage() string {

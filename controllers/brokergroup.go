@@ -8,26 +8,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/millrace/millrace/api/v1alpha1"
 	"github.com/millrace/millrace/dataplane/config"
 )
 
-// Raft's state cannot be watched, so a group is polled.
-const (
-	pollWhileReady    = 5 * time.Second
-	pollWhileChanging = time.Second
-)
-
-func setupBrokerGroups(mgr manager.Manager, image Image, dial Dialer) error {
-	// A status quotes counts that change all the time, so writing one must not bring another pass.
-	specOnly := builder.WithPredicates(predicate.GenerationChangedPredicate{})
-	b, r := newController(mgr, image, func() server { return newBrokerGroup(dial) }, specOnly)
+func setupBrokerGroups(mgr manager.Manager, o *operator) error {
+	b, r := newController(mgr, o, func() server { return newBrokerGroup() })
 	return b.Owns(&policyv1.PodDisruptionBudget{}).
 		Watches(&v1alpha1.BrokerGroup{}, handler.EnqueueRequestsFromMapFunc(r.groupsInCluster), specOnly).
 		Complete(r)
@@ -37,11 +27,9 @@ func setupBrokerGroups(mgr manager.Manager, image Image, dial Dialer) error {
 type brokerGroup struct {
 	*v1alpha1.BrokerGroup
 	*pass
-	dial Dialer
 
 	// others are the cluster's other groups, those being deleted included.
 	others []v1alpha1.BrokerGroup
-	peers  PeerPorts
 	// leader is nil unless a pod serves as one.
 	leader *member
 	// joining is set while the group waits for its cluster.
@@ -50,19 +38,23 @@ type brokerGroup struct {
 	unmonitored bool
 }
 
-func newBrokerGroup(dial Dialer) *brokerGroup {
-	return &brokerGroup{BrokerGroup: &v1alpha1.BrokerGroup{}, dial: dial}
+func newBrokerGroup() *brokerGroup {
+	return &brokerGroup{BrokerGroup: &v1alpha1.BrokerGroup{}}
 }
 
 func (g *brokerGroup) converge(ctx context.Context, p *pass) error {
 	g.pass = p
-	if err := run(ctx, g.observeMembers, g.observeOthers, g.ensureFinalizer, g.ensureServices, g.ensureCertificates); err != nil {
-		return err
-	}
-	g.peers = g.dial(g.credentials)
-	defer g.peers.Close()
 	return run(ctx,
+		g.observeMembers,
+		g.observeOthers,
+		g.ensureFinalizer,
+		g.ensureCertificates,
+		g.connect,
 		g.askMembers,
+		g.askHealth,
+		g.ensureServices,
+		g.ensureExternalService,
+		g.ensureNetworkPolicy,
 		g.tendCluster,
 		g.chooseSize,
 		g.ensureConfig,
@@ -73,6 +65,12 @@ func (g *brokerGroup) converge(ctx context.Context, p *pass) error {
 		g.replaceNextPod,
 		g.checkGroup,
 	)
+}
+
+func (g *brokerGroup) inspect(ctx context.Context, p *pass) error {
+	g.pass = p
+	return run(ctx, g.observeMembers, g.observeCertificates, g.connect, g.askMembers, g.askHealth,
+		g.checkAnswers, g.checkVolumes, g.checkLeader, g.checkVoters, g.checkPods)
 }
 
 func (g *brokerGroup) object() client.Object { return g.BrokerGroup }
@@ -114,6 +112,9 @@ func (g *brokerGroup) configure(ctx context.Context, p *pass, cfg *config.Config
 		cfg.Access.Users = append(cfg.Access.Users, config.User{Key: applicationKey, Send: all, Consume: config.Scope{Topics: all, Groups: all}})
 	}
 	p.configureAccess(cfg)
+	if err := g.configureOutside(ctx, cfg); err != nil {
+		return err
+	}
 	if c := g.Spec.Cutover; c != nil {
 		cfg.Broker.Cutover = config.Cutover{NameServers: c.NameServers, OrderedTopics: c.OrderedTopics, Key: c.Key, SecretFile: tokenFile(c.TokenKey)}
 	}

@@ -43,32 +43,65 @@ func renewCA(ca pki.Pair, now time.Time) (pki.Pair, error) {
 	return pki.NewCA(now)
 }
 
-// renew moves towards fresh certificates from ca. Pods see a change at different times, so a
+// issuer is where certificates come from.
+type issuer struct {
+	// roots are the CAs that vouch for them.
+	roots []byte
+	issue func() (pki.Pair, error)
+	// current reports whether one of them needs no renewal.
+	current func(pki.Pair) bool
+}
+
+func ownIssuer(ca pki.Pair, now time.Time) issuer {
+	return issuer{
+		roots: ca.Cert,
+		issue: func() (pki.Pair, error) { return pki.Issue(ca, now, certificateLifetime) },
+		current: func(pair pki.Pair) bool {
+			_, ok := fresh(pair, now)
+			return ok
+		},
+	}
+}
+
+// providedIssuer hands out the owner's certificate, who renews it.
+func providedIssuer(roots []byte, own pki.Pair, now time.Time) (issuer, error) {
+	_, err := pki.Config(roots, own, now)
+	return issuer{
+		roots:   slices.Concat(bytes.TrimSpace(roots), []byte("\n")), // another may follow
+		issue:   func() (pki.Pair, error) { return own, nil },
+		current: func(pair pki.Pair) bool { return bytes.Equal(pair.Cert, own.Cert) },
+	}, err
+}
+
+// moveTo moves towards an issuer's current certificates. Pods see a change at different times, so a
 // new CA comes in three steps, spreadTime apart: it is trusted, it is used, and the old one is
 // dropped. Only a certificate that is already useless is replaced out of turn.
-func (c *certificates) renew(ca pki.Pair, now time.Time) error {
-	if !bytes.Contains(c.trusted, ca.Cert) {
-		c.trusted, c.trustedSince = slices.Concat(ca.Cert, c.trusted), now
+func (c *certificates) moveTo(from issuer, now time.Time) error {
+	if !bytes.Contains(c.trusted, from.roots) {
+		c.trusted, c.trustedSince = slices.Concat(from.roots, c.trusted), now
 	}
+	// With no forerunner left there is nothing to wait for.
+	settled := bytes.Equal(c.trusted, from.roots)
 	trustedFor, reissued := now.Sub(c.trustedSince), false
 	for _, pair := range []*pki.Pair{&c.pods, &c.operator} {
-		_, useless := pki.Config(c.trusted, *pair, now)
-		_, fromOther := pki.Config(ca.Cert, *pair, now)
-		if _, ok := fresh(*pair, now); useless == nil && (ok && fromOther == nil || trustedFor < spreadTime) {
+		if _, fromOther := pki.Config(from.roots, *pair, now); fromOther == nil && from.current(*pair) {
+			continue
+		}
+		if _, useless := pki.Config(c.trusted, *pair, now); useless == nil && !settled && trustedFor < spreadTime {
 			continue
 		}
 		var err error
-		if *pair, err = pki.Issue(ca, now, certificateLifetime); err != nil {
+		if *pair, err = from.issue(); err != nil {
 			return err
 		}
 		reissued = true
 	}
 	switch {
-	case bytes.Equal(c.trusted, ca.Cert):
+	case settled:
 	case reissued && trustedFor >= spreadTime:
 		c.trustedSince = now.Add(-spreadTime) // however late this step was, the next waits its turn
 	case trustedFor >= 2*spreadTime:
-		c.trusted = ca.Cert
+		c.trusted = from.roots
 	}
 	return nil
 }

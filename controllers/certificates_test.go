@@ -36,7 +36,7 @@ func TestRenewalNeverPartsPodsThatSeeItLate(t *testing.T) {
 			var c certificates
 			ca, err := renewCA(pki.Pair{}, now)
 			require.NoError(t, err)
-			require.NoError(t, c.renew(ca, now))
+			require.NoError(t, c.moveTo(ownIssuer(ca, now), now))
 			first := c
 			if now = now.Add(test.after); test.loseCA {
 				ca = pki.Pair{}
@@ -47,7 +47,7 @@ func TestRenewalNeverPartsPodsThatSeeItLate(t *testing.T) {
 				for range 2 { // passes follow each other before any pod has seen the first
 					ca, err = renewCA(ca, now)
 					require.NoError(t, err)
-					require.NoError(t, c.renew(ca, now))
+					require.NoError(t, c.moveTo(ownIssuer(ca, now), now))
 				}
 				requireTrust(t, before, c, now)
 				requireTrust(t, c, before, now)
@@ -67,7 +67,7 @@ func TestExpiredCAIsReplacedAtOnce(t *testing.T) {
 		var err error
 		ca, err = renewCA(ca, now)
 		require.NoError(t, err)
-		require.NoError(t, c.renew(ca, now))
+		require.NoError(t, c.moveTo(ownIssuer(ca, now), now))
 		requireTrust(t, c, c, now)
 	}
 }

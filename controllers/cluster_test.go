@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -89,7 +90,7 @@ func TestDrainingAndCallingItOff(t *testing.T) {
 	a.set(func() { a.leaderless = false })
 	a.apply(broker, "a", lone)
 	a.await(v1alpha1.ReasonServing, "")
-	require.Len(t, a.read().Status.Conditions, 1)
+	require.Nil(t, meta.FindStatusCondition(a.read().Status.Conditions, v1alpha1.ConditionDrained))
 	require.Equal(t, []string{"drain a", "undrain a"}, a.asked())
 	a.requireKept(0)
 }

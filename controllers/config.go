@@ -30,6 +30,9 @@ func (p *pass) baseConfig() config.Config {
 	cfg.Advertise = p.clusterIP
 	cfg.DataDir = dataMount + "/millrace" // apart from the volume's lost+found
 	cfg.Broker.Enabled, cfg.Monitor.Enabled = false, false
+	if external := p.spec.External; external != nil {
+		cfg.External = config.External{Enabled: true, Ports: outsidePorts, Anonymous: external.Anonymous, Address: p.outside}
+	}
 	return cfg
 }
 

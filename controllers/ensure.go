@@ -134,3 +134,12 @@ func ensure[T any, P interface {
 	}
 	return have, describe(p.client.Update(ctx, have))
 }
+
+// discard deletes a child that the spec no longer asks for, if it is this object's.
+func (p *pass) discard(ctx context.Context, name string, kind client.Object) error {
+	have, err := find(ctx, p, name, kind)
+	if have == nil || !metav1.IsControlledBy(have, p.server.object()) {
+		return err
+	}
+	return client.IgnoreNotFound(p.client.Delete(ctx, have, client.Preconditions{UID: new(have.GetUID())}))
+}

@@ -8,9 +8,13 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/millrace/millrace/dataplane/cluster/admin"
+	"github.com/millrace/millrace/dataplane/config"
+	"github.com/millrace/millrace/dataplane/operate"
 	"github.com/millrace/millrace/dataplane/replica/peer"
+	"github.com/millrace/millrace/dataplane/web/api"
 )
 
 var (
@@ -34,6 +38,9 @@ type fakeGroup struct {
 	// hang makes every call wait for its deadline, and hung counts those that do so now.
 	hang bool
 	hung atomic.Int32
+
+	// health has the last word on what a pod says of that.
+	health func(*operate.Health)
 
 	state  admin.State
 	left   admin.Left
@@ -95,6 +102,24 @@ func (fakePorts) Member(address string) MemberPort {
 func (p fakePorts) Cluster(address string) ClusterPort {
 	return fakeCluster(p.Member(address).(fakePod))
 }
+
+func (p fakePorts) Server(address string) ServerPort { return p.Member(address).(fakePod) }
+
+func (p fakePod) Health(context.Context) (health operate.Health, err error) {
+	disk, defaults := api.Disk{UsedBytes: 10, FreeBytes: 90}, config.Default().Monitor
+	health = operate.Health{
+		Name: p.pod, Broker: &operate.Broker{Disk: disk},
+		Monitor: &operate.Monitor{MonitorStatus: api.MonitorStatus{Disk: disk, PeriodStart: fakePeriod, SealedStart: fakePeriod.Add(-time.Hour)}, Period: defaults.Period, Retention: defaults.Retention},
+	}
+	p.set(func() {
+		if p.health != nil {
+			p.health(&health)
+		}
+	})
+	return health, nil
+}
+
+var fakePeriod = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 
 type fakePod struct {
 	*fakeGroup

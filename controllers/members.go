@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/millrace/millrace/api/v1alpha1"
+	"github.com/millrace/millrace/dataplane/operate"
 	"github.com/millrace/millrace/dataplane/replica/peer"
 )
 
@@ -23,6 +24,8 @@ type member struct {
 	// info is what a broker's pod says of itself. If it was asked in vain, silence says why.
 	info    *peer.Info
 	silence error
+	// health is nil unless the pod has answered.
+	health *operate.Health
 }
 
 // observeMembers looks at every ordinal that this or an earlier spec may have used.

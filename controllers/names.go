@@ -29,6 +29,8 @@ func (n names) base() string { return n.instance + "-" + n.component }
 
 func (n names) headless() string { return n.base() + "-pods" }
 
+func (n names) external() string { return n.base() + "-external" }
+
 func (n names) pod(ordinal int32) string { return fmt.Sprintf("%s-%d", n.base(), ordinal) }
 
 func (n names) claim(ordinal int32) string { return dataVolume + "-" + n.pod(ordinal) }

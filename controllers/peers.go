@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 
 	"github.com/millrace/millrace/dataplane/cluster/admin"
+	"github.com/millrace/millrace/dataplane/operate"
 	"github.com/millrace/millrace/dataplane/replica/peer"
 )
 
@@ -15,6 +16,7 @@ type Dialer func(*tls.Config) PeerPorts
 type PeerPorts interface {
 	Member(address string) MemberPort
 	Cluster(address string) ClusterPort
+	Server(address string) ServerPort
 	Close() error
 }
 
@@ -33,6 +35,11 @@ type ClusterPort interface {
 	Remove(context.Context, admin.Removal) error
 }
 
+// ServerPort is the part of operate.Client that the operator uses.
+type ServerPort interface {
+	Health(context.Context) (operate.Health, error)
+}
+
 // DialPeers is the Dialer that uses the network.
 func DialPeers(config *tls.Config) PeerPorts {
 	return networkPorts{peer.NewClient(peer.Options{TLS: func() *tls.Config { return config }})}
@@ -44,4 +51,14 @@ func (n networkPorts) Member(address string) MemberPort { return n.Peer(address)
 
 func (n networkPorts) Cluster(address string) ClusterPort {
 	return admin.Client{Peers: n.Client, Address: address}
+}
+
+func (n networkPorts) Server(address string) ServerPort {
+	return operate.Client{Peers: n.Client, Address: address}
+}
+
+// connect lets the rest of the pass reach the pods. It dials nothing yet.
+func (p *pass) connect(context.Context) error {
+	p.peers = p.dial(p.credentials)
+	return nil
 }

@@ -5,10 +5,12 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
@@ -19,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/millrace/millrace/api/v1alpha1"
@@ -32,6 +35,10 @@ const (
 	// conflictDelay lets the cache catch up with the write that we lost to.
 	conflictDelay = 100 * time.Millisecond
 	maxRetryDelay = 30 * time.Second
+
+	// What pods report cannot be watched, so they are polled.
+	pollWhileReady    = 5 * time.Second
+	pollWhileChanging = time.Second
 )
 
 // server is a BrokerGroup or an AnalyzerSet: all that differs between the two.
@@ -46,8 +53,14 @@ type server interface {
 	// maxReplicas is the most that any spec of this kind asks for.
 	maxReplicas() int32
 	ports() []port
+	// externalPorts are those of the Service for outside clients.
+	externalPorts() []externalPort
 	// converge runs this kind's steps, and returns nil if the server is ready.
 	converge(context.Context, *pass) error
+	// inspect is converge for a paused object: it changes nothing.
+	inspect(context.Context, *pass) error
+	// report sets the conditions and figures that follow from what the pass has learnt.
+	report(*pass)
 	// pollDelay is when to look again although nothing watched has changed.
 	pollDelay() time.Duration
 	// configure turns on and fills in this kind's half of cfg.
@@ -56,16 +69,27 @@ type server interface {
 	adaptPod(*corev1.PodSpec)
 	// publish puts the client Service's addresses in the status.
 	publish(host, ip, httpURL string)
+	// publishExternal puts the outside clients' addresses there. The host is empty while there are none.
+	publishExternal(config.ExternalAddress)
 	// readyMessage is the Ready condition's message while all is well.
 	readyMessage() string
 }
 
+// operator is what all controllers share.
+type operator struct {
+	client   client.Client
+	uncached client.Reader
+	secrets  *secretCache
+	events   events.EventRecorder
+	image    Image
+	dial     Dialer
+	// namespace is the operator's own. It is empty if that runs outside the cluster.
+	namespace string
+}
+
 // reconciler runs one kind of server.
 type reconciler struct {
-	client    client.Client
-	uncached  client.Reader
-	events    events.EventRecorder
-	image     Image
+	*operator
 	newServer func() server
 }
 
@@ -83,6 +107,11 @@ type pass struct {
 	clusterIP string
 	// credentials open the peer ports of the realm.
 	credentials *tls.Config
+	peers       PeerPorts
+	// policyMissing is set if an AnalyzerSet names a policy that does not exist.
+	policyMissing bool
+	// outside is where clients outside the cluster reach the pods.
+	outside     config.ExternalAddress
 	config      config.Config
 	configMap   *corev1.ConfigMap
 	statefulSet *appsv1.StatefulSet
@@ -119,13 +148,26 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 
 	p := pass{reconciler: r, server: s, names: names{request.Namespace, request.Name, s.component()}, size: s.replicas()}
 	p.spec, p.status = s.Workload()
-	err := cmp.Or(s.converge(ctx, &p), p.fault)
-	if !stale(err) {
-		ready := metav1.Condition{Reason: v1alpha1.ReasonServing, Message: s.readyMessage()}
-		err = setReady(&p.status.Status, owner.GetGeneration(), ready, err)
-		err = errors.Join(err, patchStatus(ctx, r.client, before, owner))
+	earlier := slices.Clone(p.status.Conditions)
+	paused, steps := p.spec.Paused && owner.GetDeletionTimestamp() == nil, s.converge
+	if paused {
+		steps = s.inspect
 	}
-	return outcome(err, s.pollDelay())
+	err := cmp.Or(steps(ctx, &p), p.fault)
+	if p.peers != nil {
+		_ = p.peers.Close() // nothing is in flight
+	}
+	if stale(err) {
+		return outcome(err, 0)
+	}
+
+	ready := metav1.Condition{Reason: v1alpha1.ReasonServing, Message: s.readyMessage()}
+	err = setReady(&p.status.Status, owner.GetGeneration(), ready, err)
+	p.report(time.Now())
+	if paused {
+		p.reportPaused(earlier)
+	}
+	return outcome(errors.Join(err, r.saveStatus(ctx, before, owner, earlier, p.status.Conditions)), s.pollDelay())
 }
 
 // stale reports whether err only means that the pass read something older than what is stored.
@@ -144,7 +186,7 @@ func outcome(err error, pollDelay time.Duration) (reconcile.Result, error) {
 }
 
 // newController returns a reconciler for one kind, and a builder that watches its children.
-func newController(mgr manager.Manager, image Image, newServer func() server, options ...builder.ForOption) (*builder.Builder, *reconciler) {
+func newController(mgr manager.Manager, o *operator, newServer func() server) (*builder.Builder, *reconciler) {
 	kind := newServer()
 	// Pods belong to the StatefulSet and claims to nobody, so labels lead back to the owner.
 	byLabel := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, child client.Object) []reconcile.Request {
@@ -155,15 +197,23 @@ func newController(mgr manager.Manager, image Image, newServer func() server, op
 		return []reconcile.Request{{NamespacedName: owner}}
 	})
 	b := builder.ControllerManagedBy(mgr).
-		For(kind.object(), options...).
+		For(kind.object(), specOnly).
 		Owns(&appsv1.StatefulSet{}).
 		Owns(&corev1.Service{}).
 		Owns(&corev1.ConfigMap{}).
+		Owns(&networkingv1.NetworkPolicy{}).
 		Watches(&corev1.Pod{}, byLabel).
 		Watches(&corev1.PersistentVolumeClaim{}, byLabel).
-		WithOptions(controller.Options{
-			MaxConcurrentReconciles: workers,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](conflictDelay, maxRetryDelay),
-		})
-	return b, &reconciler{mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(operatorName), image, newServer}
+		WithOptions(manyWorkers())
+	return b, &reconciler{o, newServer}
+}
+
+// specOnly is for statuses that quote changing counts, so that writing one does not bring another pass.
+var specOnly = builder.WithPredicates(predicate.GenerationChangedPredicate{})
+
+func manyWorkers() controller.Options {
+	return controller.Options{
+		MaxConcurrentReconciles: workers,
+		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](conflictDelay, maxRetryDelay),
+	}
 }

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -210,7 +211,7 @@ func TestUnchangedObjectCausesNoWrites(t *testing.T) {
 		kind, spec string
 		server     server
 	}{
-		{broker, lone, newBrokerGroup(dialFakes)},
+		{broker, lone, newBrokerGroup()},
 		{analyzer, passThrough, analyzerSet{&v1alpha1.AnalyzerSet{}}},
 	} {
 		ns.apply(test.kind, "a", test.spec)
@@ -222,11 +223,19 @@ func TestUnchangedObjectCausesNoWrites(t *testing.T) {
 		cluster.Wrap(func(next http.RoundTripper) http.RoundTripper { return writeRecorder{next, &writes} })
 		c, err := client.New(cluster, client.Options{})
 		require.NoError(t, err)
-		r := reconciler{client: c, uncached: c, image: defaultImage, newServer: func() server { return test.server }}
+		r := reconciler{uncachedOperator(c), func() server { return test.server }}
 		_, err = r.Reconcile(t.Context(), reconcile.Request{NamespacedName: ns.key("a")})
 		require.NoError(t, err)
 		require.Empty(t, writes)
 	}
+}
+
+func uncachedOperator(c client.Client) *operator {
+	secrets := &secretCache{byName: map[string]client.Reader{}}
+	for _, name := range secretNames {
+		secrets.byName[name] = c
+	}
+	return &operator{client: c, uncached: c, secrets: secrets, events: &events.FakeRecorder{}, image: defaultImage, dial: dialFakes, namespace: testOptions.OwnNamespace}
 }
 
 type writeRecorder struct {

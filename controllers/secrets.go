@@ -1,7 +1,6 @@
 package controllers
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -26,6 +24,8 @@ import (
 const (
 	caSecret  = "millrace-peer-ca"
 	tlsSecret = "millrace-peer-tls"
+	// providedSecret is the owner's, with one certificate for every realm. Its keys are bare parts.
+	providedSecret = "millrace-peer-provided"
 
 	partCert, partKey                 = "tls.crt", "tls.key" // the CA's in one Secret, the pods' in the other
 	partOperatorCert, partOperatorKey = "operator.crt", "operator.key"
@@ -50,28 +50,67 @@ func mountCertificates(pod *corev1.PodSpec, realm string) {
 // does so, and the API server's version check picks one winner.
 func (p *pass) ensureCertificates(ctx context.Context) error {
 	now := time.Now()
-	var ca pki.Pair
-	err := p.editRealm(ctx, caSecret, func(s realmKeys) (err error) {
-		ca, err = renewCA(s.pair(partCert, partKey), now)
-		s.setPair(partCert, partKey, ca)
-		return err
-	})
-	if err != nil {
+	from, err := p.chooseIssuer(ctx, now)
+	if unfit, ok := errors.AsType[*notReadyError](err); ok && p.observeCertificates(ctx) == nil {
+		p.fault = unfit // the last certificates still do
+		return nil
+	} else if err != nil {
 		return err
 	}
 	return p.editRealm(ctx, tlsSecret, func(s realmKeys) error {
-		c := certificates{trusted: s.get(partTrusted), pods: s.pair(partCert, partKey), operator: s.pair(partOperatorCert, partOperatorKey)}
-		_ = c.trustedSince.UnmarshalText(s.get(partTrustedSince)) // without it, long enough ago
-		if err := c.renew(ca, now); err != nil {
+		c := s.certificates()
+		if err := c.moveTo(from, now); err != nil {
 			return err
 		}
 		s.set(partTrusted, c.trusted)
 		s.set(partTrustedSince, c.trustedSince.UTC().AppendFormat(nil, time.RFC3339))
 		s.setPair(partCert, partKey, c.pods)
 		s.setPair(partOperatorCert, partOperatorKey, c.operator)
-		p.credentials, err = pki.Config(c.trusted, c.operator, now)
+		return p.useCertificates(c, now)
+	})
+}
+
+// chooseIssuer prefers the owner's certificate to a CA of the operator's.
+func (p *pass) chooseIssuer(ctx context.Context, now time.Time) (issuer, error) {
+	provided, err := p.secrets.get(ctx, p.names.namespace, providedSecret)
+	if err != nil {
+		return issuer{}, err
+	}
+	if provided.ResourceVersion != "" {
+		from, err := providedIssuer(provided.Data[partTrusted], pki.Pair{Cert: provided.Data[partCert], Key: provided.Data[partKey]}, now)
+		if err != nil {
+			return from, notReady(v1alpha1.ReasonInvalidCertificate,
+				"Secret %s cannot be used: correct its %s, %s and %s, or delete it to have certificates generated%s", providedSecret, partTrusted, partCert, partKey, refusal(err))
+		}
+		return from, nil
+	}
+	var ca pki.Pair
+	err = p.editRealm(ctx, caSecret, func(s realmKeys) (err error) {
+		ca, err = renewCA(s.pair(partCert, partKey), now)
+		s.setPair(partCert, partKey, ca)
 		return err
 	})
+	return ownIssuer(ca, now), err
+}
+
+// observeCertificates takes the realm's certificates as they are.
+func (p *pass) observeCertificates(ctx context.Context) error {
+	secret, err := p.secrets.get(ctx, p.names.namespace, tlsSecret)
+	if err != nil {
+		return err
+	}
+	if err := p.useCertificates(realmKeys{secret.Data, p.server.realm()}.certificates(), time.Now()); err != nil {
+		return notReady(v1alpha1.ReasonInvalidCertificate, "Secret %s has no certificate for these pods%s", tlsSecret, refusal(err))
+	}
+	return nil
+}
+
+func (p *pass) useCertificates(c certificates, now time.Time) (err error) {
+	if cert, _ := fresh(c.pods, now); cert != nil {
+		p.status.CertificateExpiresAt = &metav1.Time{Time: cert.NotAfter}
+	}
+	p.credentials, err = pki.Config(c.trusted, c.operator, now)
+	return err
 }
 
 // editRealm lets edit change this realm's keys, and drops those of realms that have no object.
@@ -107,30 +146,6 @@ func (p *pass) listRealms(ctx context.Context) (realms []string, _ error) {
 	return realms, err
 }
 
-// editSecret creates or updates a Secret, if edit changes its data. The Secret has no owner, and so outlives its users.
-func (p *pass) editSecret(ctx context.Context, name string, edit func(*corev1.Secret) error) error {
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: p.names.namespace, Name: name}}
-	err := p.uncached.Get(ctx, client.ObjectKeyFromObject(secret), secret)
-	missing := apierrors.IsNotFound(err)
-	if missing {
-		secret.Labels = map[string]string{labelName: "millrace", labelManagedBy: operatorName}
-	} else if err != nil {
-		return err
-	}
-	before := secret.Data
-	secret.Data = map[string][]byte{}
-	maps.Copy(secret.Data, before)
-	switch err := edit(secret); {
-	case err != nil || maps.EqualFunc(before, secret.Data, bytes.Equal):
-		return err
-	case missing:
-		return p.client.Create(ctx, secret)
-	default:
-		p.filesChanged = true
-		return p.client.Update(ctx, secret)
-	}
-}
-
 // realmKeys is one realm's share of a Secret's data.
 type realmKeys struct {
 	data  map[string][]byte
@@ -148,4 +163,10 @@ func (k realmKeys) pair(cert, key string) pki.Pair {
 func (k realmKeys) setPair(cert, key string, pair pki.Pair) {
 	k.set(cert, pair.Cert)
 	k.set(key, pair.Key)
+}
+
+func (k realmKeys) certificates() certificates {
+	c := certificates{trusted: k.get(partTrusted), pods: k.pair(partCert, partKey), operator: k.pair(partOperatorCert, partOperatorKey)}
+	_ = c.trustedSince.UnmarshalText(k.get(partTrustedSince)) // without it, long enough ago
+	return c
 }

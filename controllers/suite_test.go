@@ -38,6 +38,7 @@ var (
 	kubeConfig   *rest.Config
 	kube         client.Client // nil without envtest's binaries
 	defaultImage = Image{"example.test/millrace:1", corev1.PullIfNotPresent, []corev1.LocalObjectReference{{Name: "registry"}}}
+	testOptions  = Options{Image: defaultImage, Dial: dialFakes, OwnNamespace: "millrace-system"}
 )
 
 const noAssets = "the operator's API server tests need KUBEBUILDER_ASSETS: run make test"
@@ -87,7 +88,7 @@ func runSuite(m *testing.M) (err error) {
 	if err != nil {
 		return err
 	}
-	mgr, err := NewManager(operator.Config(), manager.Options{Metrics: metrics.Options{BindAddress: "0"}}, defaultImage, dialFakes)
+	mgr, err := NewManager(operator.Config(), manager.Options{Metrics: metrics.Options{BindAddress: "0"}}, testOptions)
 	if err != nil {
 		return err
 	}

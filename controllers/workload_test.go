@@ -73,8 +73,10 @@ func (ns namespace) startOrdinal(set *appsv1.StatefulSet, ordinal int, status co
 func (ns namespace) setPodStatus(pod *corev1.Pod, status corev1.PodStatus) {
 	ns.t.Helper()
 	status.QOSClass = pod.Status.QOSClass
-	if status.Phase == corev1.PodRunning && pod.Labels[labelComponent] == "broker" {
-		status.PodIP = ns.fake(pod.Labels[labelInstance]).start(pod.Name)
+	if status.Phase == corev1.PodRunning {
+		// An AnalyzerSet's fake goes by its StatefulSet's name, since a group may have its own.
+		servers := strings.TrimSuffix(pod.Labels[labelInstance]+"-"+pod.Labels[labelComponent], "-broker")
+		status.PodIP = ns.fake(servers).start(pod.Name)
 	}
 	pod.Status, pod.ResourceVersion = *status.DeepCopy(), "" // the operator may have touched it
 	require.NoError(ns.t, kube.Status().Update(ns.t.Context(), pod))

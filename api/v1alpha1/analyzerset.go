@@ -7,14 +7,18 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
+// +kubebuilder:subresource:scale:specpath=.spec.replicas,statuspath=.status.replicas,selectorpath=.status.selector
 // +kubebuilder:resource:shortName=aset,categories=millrace
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 40 && self.metadata.name.matches('^[a-z][-a-z0-9]*$')",message="pods and Services are named after this object: start its name with a letter, and use at most 40 lower-case letters, digits and hyphens"
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name="Pods",type=integer,JSONPath=`.status.readyReplicas`
-// +kubebuilder:printcolumn:name="Policy",type=string,JSONPath=`.spec.periodPolicyRef.name`
-// +kubebuilder:printcolumn:name="IP",type=string,JSONPath=`.status.addresses.ip`
+// +kubebuilder:printcolumn:name="Disk",type=string,JSONPath=`.status.disk`
+// +kubebuilder:printcolumn:name="Period",type=string,JSONPath=`.status.currentPeriod`
+// +kubebuilder:printcolumn:name="Sealed",type=string,JSONPath=`.status.lastSealedPeriod`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Policy",type=string,priority=1,JSONPath=`.spec.periodPolicyRef.name`
+// +kubebuilder:printcolumn:name="IP",type=string,priority=1,JSONPath=`.status.addresses.ip`
 // +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
 type AnalyzerSet struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -23,6 +27,7 @@ type AnalyzerSet struct {
 	// +kubebuilder:default={}
 	// +optional
 	Spec AnalyzerSetSpec `json:"spec,omitzero"`
+	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
 	Status AnalyzerSetStatus `json:"status,omitzero"`
 }
@@ -81,17 +86,35 @@ type AnalyzerSetStatus struct {
 	// Addresses are what clients inside the cluster connect to.
 	// +optional
 	Addresses AnalyzerAddresses `json:"addresses,omitzero"`
+
+	// ExternalAddresses are what clients outside it connect to, once spec.external has an address.
+	// +optional
+	ExternalAddresses AnalyzerAddresses `json:"externalAddresses,omitzero"`
+
+	// CurrentPeriod is when the period began that new trees are counted in.
+	// +optional
+	CurrentPeriod *metav1.Time `json:"currentPeriod,omitempty"`
+
+	// LastSealedPeriod is when the latest period began that every pod that answers has sealed.
+	// +optional
+	LastSealedPeriod *metav1.Time `json:"lastSealedPeriod,omitempty"`
 }
 
 // AnalyzerAddresses gives an analyzer set's Service in the form that each client needs.
 type AnalyzerAddresses struct {
-	// IP is the server's ip in a CAT client's client.xml, with port 2280 and http-port 8080.
-	// It suits every client, and the C family takes nothing else.
-	IP string `json:"ip"`
+	// IP is the server's ip in a CAT client's client.xml. It suits every client, and the C
+	// family takes nothing else.
+	// +optional
+	IP string `json:"ip,omitempty"`
 	// Host may stand for IP in the Java and pure Go clients.
 	Host string `json:"host"`
-	// HTTP is the base URL of the reports API and metrics.
-	HTTP string `json:"http"`
+	// Port is the server's port in client.xml.
+	Port int32 `json:"port"`
+	// HTTPPort is the server's http-port in client.xml.
+	HTTPPort int32 `json:"httpPort"`
+	// HTTP is the base URL of the console, the reports API and metrics.
+	// +optional
+	HTTP string `json:"http,omitempty"`
 }
 
 // Workload returns the parts that an AnalyzerSet shares with a BrokerGroup.

@@ -7,15 +7,18 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
+// +kubebuilder:subresource:scale:specpath=.spec.replicas,statuspath=.status.replicas,selectorpath=.status.selector
 // +kubebuilder:resource:shortName=bg,categories=millrace
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 40 && self.metadata.name.matches('^[a-z][-a-z0-9]*$')",message="pods and Services are named after this object: start its name with a letter, and use at most 40 lower-case letters, digits and hyphens"
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name="Pods",type=integer,JSONPath=`.status.readyReplicas`
 // +kubebuilder:printcolumn:name="Leader",type=string,JSONPath=`.status.leader`
+// +kubebuilder:printcolumn:name="Lag",type=integer,JSONPath=`.status.lag`
+// +kubebuilder:printcolumn:name="Disk",type=string,JSONPath=`.status.disk`
 // +kubebuilder:printcolumn:name="Cluster",type=string,JSONPath=`.spec.cluster`
-// +kubebuilder:printcolumn:name="Name Server",type=string,JSONPath=`.status.addresses.nameServer`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Name Server",type=string,priority=1,JSONPath=`.status.addresses.nameServer`
 // +kubebuilder:printcolumn:name="Drained",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Drained")].status`
 // +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
 type BrokerGroup struct {
@@ -25,6 +28,7 @@ type BrokerGroup struct {
 	// +kubebuilder:default={}
 	// +optional
 	Spec BrokerGroupSpec `json:"spec,omitzero"`
+	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
 	Status BrokerGroupStatus `json:"status,omitzero"`
 }
@@ -128,6 +132,15 @@ type BrokerGroupStatus struct {
 	// Addresses are what clients inside the cluster connect to.
 	// +optional
 	Addresses BrokerAddresses `json:"addresses,omitzero"`
+
+	// ExternalAddresses are what clients outside it connect to, once spec.external has an address.
+	// +optional
+	ExternalAddresses BrokerAddresses `json:"externalAddresses,omitzero"`
+
+	// Lag is the most messages that a live consumer group has yet to consume of one topic here.
+	// It has two significant digits, and is up to 30s old.
+	// +optional
+	Lag *int64 `json:"lag,omitempty"`
 }
 
 // BrokerAddresses gives a broker group's Service in the form that each client needs.
@@ -137,12 +150,14 @@ type BrokerAddresses struct {
 	// NameServerURL is for the Go producer and consumer, which take a DNS name only after "http://".
 	NameServerURL string `json:"nameServerURL"`
 	// NameServerIP is for clients that take no DNS name, such as Go's admin client.
-	NameServerIP string `json:"nameServerIP"`
+	// +optional
+	NameServerIP string `json:"nameServerIP,omitempty"`
 	// QMQMeta is the meta server address for QMQ clients.
 	// +optional
-	QMQMeta string `json:"qmqMeta"`
+	QMQMeta string `json:"qmqMeta,omitempty"`
 	// HTTP is the base URL of the HTTP API and metrics.
-	HTTP string `json:"http"`
+	// +optional
+	HTTP string `json:"http,omitempty"`
 }
 
 // Workload returns the parts that a BrokerGroup shares with an AnalyzerSet.

@@ -10,6 +10,47 @@ const ConditionReady = "Ready"
 // True when it holds nothing that a consumer still needs.
 const ConditionDrained = "Drained"
 
+// Conditions of a BrokerGroup and an AnalyzerSet.
+const (
+	// ConditionAvailable is True while clients are served, whatever else is amiss.
+	ConditionAvailable = "Available"
+	// ConditionProgressing is True while Ready is False and should turn True by itself.
+	ConditionProgressing = "Progressing"
+	// ConditionDegraded is True while Ready is False for a fault, and not for a change under way.
+	ConditionDegraded = "Degraded"
+	// ConditionStorageHealthy turns False well before a pod refuses data for lack of room.
+	ConditionStorageHealthy = "StorageHealthy"
+)
+
+// Conditions of an AnalyzerSet.
+const (
+	// ConditionPolicyApplied is True when every pod uses the periods and retention of its policy.
+	ConditionPolicyApplied = "PolicyApplied"
+	// ConditionCaughtUp is True while reports include all but the last moments' trees.
+	ConditionCaughtUp = "CaughtUp"
+)
+
+// ConditionInUse is True on a PeriodPolicy that an AnalyzerSet refers to.
+const ConditionInUse = "InUse"
+
+// ConditionStalled is present on any kind, and True, only while nothing but a person can
+// make it Ready. kstatus then reports a failure instead of waiting.
+const ConditionStalled = "Stalled"
+
+// Reasons of those conditions, beside the ones that they share with Ready.
+const (
+	ReasonAsExpected  = "AsExpected"
+	ReasonNoReadyPod  = "NoReadyPod"
+	ReasonDiskFilling = "DiskFilling"
+	ReasonDiskFull    = "DiskFull"
+	ReasonTracesCut   = "TracesCut"
+	ReasonDiskDamaged = "DiskDamaged"
+	ReasonReloading   = "Reloading"
+	ReasonBehind      = "Behind"
+	ReasonReferenced  = "Referenced"
+	ReasonUnused      = "Unused"
+)
+
 // Reasons of the Drained condition.
 const (
 	ReasonEmpty        = "Empty"
@@ -22,16 +63,19 @@ const (
 const (
 	ReasonServing  = "Serving"
 	ReasonAccepted = "Accepted"
+	ReasonApplied  = "Applied"
 )
 
 // Reasons why Ready is False for a while.
 const (
-	ReasonStarting   = "Starting"
-	ReasonUpdating   = "Updating"
-	ReasonStopping   = "Stopping"
-	ReasonScaling    = "Scaling"
-	ReasonCatchingUp = "CatchingUp"
-	ReasonJoining    = "Joining"
+	ReasonStarting       = "Starting"
+	ReasonUpdating       = "Updating"
+	ReasonStopping       = "Stopping"
+	ReasonScaling        = "Scaling"
+	ReasonCatchingUp     = "CatchingUp"
+	ReasonJoining        = "Joining"
+	ReasonAddressPending = "AddressPending"
+	ReasonPaused         = "Paused"
 )
 
 // Reasons why Ready is False that may need a person.
@@ -48,5 +92,9 @@ const (
 	ReasonPeriodPolicyNotFound = "PeriodPolicyNotFound"
 	ReasonInvalidSpec          = "InvalidSpec"
 	ReasonNameTaken            = "NameTaken"
+	ReasonInvalidCertificate   = "InvalidCertificate"
+	ReasonPartlyExternal       = "PartlyExternal"
+	ReasonClusterNotFound      = "ClusterNotFound"
+	ReasonDuplicate            = "Duplicate"
 	ReasonAPIError             = "APIError"
 )

@@ -13,6 +13,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name="Grace",type=string,JSONPath=`.spec.grace`
 // +kubebuilder:printcolumn:name="Traces",type=string,JSONPath=`.spec.retention.traces`
 // +kubebuilder:printcolumn:name="Reports",type=string,JSONPath=`.spec.retention.reports`
+// +kubebuilder:printcolumn:name="Used By",type=string,JSONPath=`.status.usedBy`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
 type PeriodPolicy struct {
@@ -22,8 +23,19 @@ type PeriodPolicy struct {
 	// +kubebuilder:default={}
 	// +optional
 	Spec PeriodPolicySpec `json:"spec,omitzero"`
+	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
-	Status Status `json:"status,omitzero"`
+	Status PeriodPolicyStatus `json:"status,omitzero"`
+}
+
+// PeriodPolicyStatus is the state of a policy.
+type PeriodPolicyStatus struct {
+	Status `json:",inline"`
+
+	// UsedBy names the AnalyzerSets that refer to this policy.
+	// +listType=atomic
+	// +optional
+	UsedBy []string `json:"usedBy,omitempty"`
 }
 
 // PeriodPolicyList is a list of PeriodPolicy objects.

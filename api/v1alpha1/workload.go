@@ -18,6 +18,21 @@ type WorkloadSpec struct {
 	// +optional
 	TLS *TLS `json:"tls,omitempty"`
 
+	// External adds a Service for clients outside the Kubernetes cluster. Adding or removing it
+	// restarts the pods, and a change of address does not.
+	// +optional
+	External *External `json:"external,omitempty"`
+
+	// NetworkPolicy says who may connect to the pods. By default the peer port is closed to
+	// all but Millrace, and the clients' ports are open. A change restarts no pod.
+	// +optional
+	NetworkPolicy NetworkPolicy `json:"networkPolicy,omitzero"`
+
+	// Paused keeps the operator from changing anything, as for work by hand. The pods go on,
+	// and the conditions still follow them, except that Ready is False. Deletion is not paused.
+	// +optional
+	Paused bool `json:"paused,omitempty"`
+
 	// Image is the Millrace image to run. The default is the operator's own.
 	// +kubebuilder:validation:MaxLength=512
 	// +kubebuilder:validation:Pattern=`^\S+$`
@@ -90,12 +105,12 @@ type Storage struct {
 
 // Status is what every kind reports.
 type Status struct {
-	// ObservedGeneration is the generation of the spec that this status describes.
+	// ObservedGeneration is the generation of the spec that this status describes. It is -1
+	// until the operator has seen the object, so that kstatus does not take that for finished.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// Conditions holds Ready, and Drained on a BrokerGroup that is draining. When one
-	// is False, its message says what is missing.
+	// Conditions has Ready, and others by kind. A message says what is missing, and what to do.
 	// +listType=map
 	// +listMapKey=type
 	// +optional
@@ -110,4 +125,21 @@ type WorkloadStatus struct {
 	// +kubebuilder:default=0
 	// +optional
 	ReadyReplicas int32 `json:"readyReplicas"`
+
+	// Replicas is the number of pods that exist.
+	// +kubebuilder:default=0
+	// +optional
+	Replicas int32 `json:"replicas"`
+
+	// Selector matches those pods.
+	// +optional
+	Selector string `json:"selector,omitempty"`
+
+	// Disk is how much of its room the fullest pod has used, such as 42%.
+	// +optional
+	Disk string `json:"disk,omitempty"`
+
+	// CertificateExpiresAt is when the certificate expires that the pods show each other.
+	// +optional
+	CertificateExpiresAt *metav1.Time `json:"certificateExpiresAt,omitempty"`
 }

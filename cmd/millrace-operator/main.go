@@ -32,9 +32,10 @@ func main() {
 
 func run() error {
 	var (
-		image   controllers.Image
-		level   slog.Level
-		options = manager.Options{LeaderElectionID: "millrace-operator", LeaderElectionReleaseOnCancel: true}
+		settings = controllers.Options{Dial: controllers.DialPeers}
+		image    = &settings.Image
+		level    slog.Level
+		options  = manager.Options{LeaderElectionID: "millrace-operator", LeaderElectionReleaseOnCancel: true}
 	)
 	flag.StringVar(&image.Name, "image", "", "the image that pods run, unless their spec names another (required)")
 	flag.StringVar((*string)(&image.PullPolicy), "image-pull-policy", "IfNotPresent", "the pull policy of those pods")
@@ -42,6 +43,8 @@ func run() error {
 		image.PullSecrets = append(image.PullSecrets, corev1.LocalObjectReference{Name: name})
 		return nil
 	})
+	flag.StringVar(&settings.WatchNamespace, "watch-namespace", "", "serve only this namespace (default: all)")
+	flag.StringVar(&settings.OwnNamespace, "own-namespace", "", "the namespace of the operator's pods, which NetworkPolicies let in (default: any)")
 	flag.BoolVar(&options.LeaderElection, "leader-elect", false, "act only while holding a Lease in the operator's namespace")
 	flag.StringVar(&options.Metrics.BindAddress, "metrics-address", "127.0.0.1:9090", "where to serve /metrics")
 	flag.StringVar(&options.HealthProbeBindAddress, "probe-address", "127.0.0.1:9091", "where to serve /healthz and /readyz")
@@ -64,7 +67,7 @@ func run() error {
 	if err != nil {
 		return fmt.Errorf("finding the cluster: %w", err)
 	}
-	mgr, err := controllers.NewManager(cluster, options, image, controllers.DialPeers)
+	mgr, err := controllers.NewManager(cluster, options, settings)
 	if err != nil {
 		return fmt.Errorf("starting the controllers: %w", err)
 	}

@@ -20,7 +20,9 @@ var ErrCredentials = errors.New("the key is unknown or the secret is wrong: user
 // Policy is safe for concurrent use, and its copies follow Update. The zero value refuses everything.
 type Policy struct {
 	open bool
-	live *live
+	// keysOnly leaves nothing to anonymous callers.
+	keysOnly bool
+	live     *live
 }
 
 type live struct {
@@ -95,6 +97,12 @@ func (p Policy) Open() bool { return p.open }
 // Exposed returns the policy for callers that have come through a member that listens beyond loopback.
 func (p Policy) Exposed() Policy {
 	p.open = false
+	return p
+}
+
+// KeysOnly returns the policy for callers from outside, to whom nothing is open without credentials.
+func (p Policy) KeysOnly() Policy {
+	p.open, p.keysOnly = false, true
 	return p
 }
 

@@ -209,6 +209,9 @@ func (c Caller) check(u *config.User, matched bool, r *right, name string) error
 }
 
 func (c Caller) checkNetwork() error {
+	if c.key == "" && c.policy.keysOnly {
+		return errors.New("the external port is closed to anonymous callers: give a key and secret, or the server's owner can open it with external.anonymous")
+	}
 	networks := c.policy.rules().networks
 	if c.key != "" || len(networks) == 0 {
 		return nil

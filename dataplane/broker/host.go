@@ -240,3 +240,20 @@ func (h *Host) Status() Status {
 // ComfortBytes is how much of the volume others should leave free. With less, the
 // broker deletes consumed messages early.
 func (h *Host) ComfortBytes() int64 { return h.room.shortBytes + h.room.segmentBytes }
+
+// Filling warns of a full disk: backlogs take half of it, or little is left. A disk
+// that is merely full of consumed messages makes room by itself.
+func (h *Host) Filling() (filling bool, largest store.Backlog) {
+	found := h.room.crowding.Load()
+	return h.room.crowded() || 2*found.heldBytes > h.room.used.Load()+h.room.free.Load(), found.largest
+}
+
+// Lag is the most messages that a live group has yet to consume of one topic. It takes time
+// in proportion to the number of queues and subscriptions.
+func (h *Host) Lag() int64 {
+	b := h.current.Load()
+	if b == nil {
+		return 0
+	}
+	return b.store.Lag(b.nowMillis() - b.opts.Retention.Milliseconds())
+}

@@ -137,13 +137,16 @@ func addressAfter(segments []wal.Segment, bytes int64) (_ wal.Address, whole boo
 // findCrowding stops sends to the topics whose backlog fills the disk, before all others must stop.
 func (j *janitor) findCrowding(horizon store.Horizon) error {
 	found := crowding{byTopic: map[string]error{}}
-	if j.room.crowded() {
+	if crowded := j.room.crowded(); crowded || j.room.used.Load() > j.room.free.Load() {
 		backlogs, err := j.store.Backlogs(horizon.LiveSince)
 		if err != nil {
 			return err
 		}
 		for _, backlog := range backlogs {
-			if backlog.Bytes < j.room.used.Load()/crowdingRatio {
+			if found.heldBytes += backlog.Bytes; backlog.Bytes > found.largest.Bytes {
+				found.largest = backlog
+			}
+			if !crowded || backlog.Bytes < j.room.used.Load()/crowdingRatio {
 				continue
 			}
 			found.byTopic[backlog.Topic] = crowdingRefusal(backlog)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/millrace/millrace/dataplane/broker/store"
 	"github.com/millrace/millrace/dataplane/env"
 )
 
@@ -53,6 +54,9 @@ type room struct {
 type crowding struct {
 	// byTopic holds the refusal for each topic that does.
 	byTopic map[string]error
+	// heldBytes is the sum of all backlogs. They are measured only once half the disk is used.
+	heldBytes int64
+	largest   store.Backlog
 }
 
 func newRoom(e env.Env, dir string, maxBytes int64) (*room, error) {

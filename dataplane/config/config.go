@@ -13,12 +13,13 @@ type Config struct {
 	Listen string `yaml:"listen"`
 	// Advertise is the host that routes hand to clients. When it is empty, each
 	// client is given the address that it dialled.
-	Advertise string  `yaml:"advertise"`
-	Ports     Ports   `yaml:"ports"`
-	Broker    Broker  `yaml:"broker"`
-	Monitor   Monitor `yaml:"monitor"`
-	Access    Access  `yaml:"access"`
-	TLS       TLS     `yaml:"tls,omitempty"`
+	Advertise string   `yaml:"advertise"`
+	Ports     Ports    `yaml:"ports"`
+	Broker    Broker   `yaml:"broker"`
+	Monitor   Monitor  `yaml:"monitor"`
+	Access    Access   `yaml:"access"`
+	TLS       TLS      `yaml:"tls,omitempty"`
+	External  External `yaml:"external,omitempty"`
 	// Peers are the members of this server's broker group, itself included, as HOST or
 	// HOST:PORT by name. They found the group or lead to it, and never remove a member.
 	Peers   map[string]string `yaml:"peers,omitempty"`

@@ -11,6 +11,7 @@ func (c Config) Fixed() Config {
 	c.Monitor.Period, c.Monitor.Retention, c.Monitor.ExcludeDomains, c.Monitor.Analysis = Period{}, MonitorRetention{}, nil, Analysis{}
 	c.Monitor.Shards, c.Monitor.Router, c.Monitor.Alerts, c.Broker.Flows = nil, nil, Alerts{}, Flows{}
 	c.Monitor.Leaving, c.Format = nil, 0
+	c.External.Address, c.External.Groups = ExternalAddress{}, nil
 	return c
 }
 

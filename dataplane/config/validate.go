@@ -33,7 +33,7 @@ func (c *Config) ListenAddr() (netip.Addr, error) {
 // Validate names every setting that cannot work.
 func (c *Config) Validate() error {
 	_, err := c.ListenAddr()
-	problems := []error{err, c.Access.Validate(), c.TLS.validate(), c.validatePeers(), c.validateJoin(), c.validateCutover(), c.validateTelemetry()}
+	problems := []error{err, c.Access.Validate(), c.TLS.validate(), c.External.validate(), c.validatePeers(), c.validateJoin(), c.validateCutover(), c.validateTelemetry()}
 	require := func(ok bool, format string, args ...any) {
 		if !ok {
 			problems = append(problems, fmt.Errorf(format, args...))

@@ -183,8 +183,10 @@ func (m *Monitor) Failed() <-chan error { return m.failed }
 
 // Status describes the monitor without waiting for the disk.
 func (m *Monitor) Status() api.MonitorStatus {
-	current := m.periods().locate(m.env.Clock.Now().UnixMilli()).period
+	periods, now := m.periods(), m.env.Clock.Now().UnixMilli()
+	current, oldestOpen := periods.locate(now).period, periods.locate(now-periods.policy.Grace.Milliseconds()).period
 	return api.MonitorStatus{
+		SealedStart: utc(periods.locate(oldestOpen.start - 1).period.start),
 		PeriodStart: utc(current.start),
 		PeriodEnd:   utc(current.end),
 		LagBytes:    m.log.BytesFrom(m.analyzed.get()),

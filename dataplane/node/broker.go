@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace/millrace/dataplane/backup"
 	"github.com/millrace/millrace/dataplane/broker"
+	"github.com/millrace/millrace/dataplane/config"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq"
 	"github.com/millrace/millrace/dataplane/replica"
 	"github.com/millrace/millrace/dataplane/replica/peer"
@@ -69,7 +70,7 @@ func (n *Node) startBroker() (err error) {
 		NameServer: n.port(ports.NameServer), Broker: n.port(ports.Broker), VIP: n.port(ports.VIP),
 		Advertise: n.config.Advertise, BrokerName: c.Name, Cluster: c.Cluster, Policy: n.policy, TLS: n.offeredTLS,
 		PeerPort: n.peerPort, Peers: n.peers, Groups: groups, Cutover: n.newCutover(),
-		TransactionCheck: c.TransactionCheck,
+		TransactionCheck: c.TransactionCheck, Outside: n.outsidePort(n.config.External.Ports.Broker, func(a config.ExternalAddress) uint16 { return a.Broker }),
 	})
 	n.newQMQ(groups)
 	n.broker, err = broker.Start(n.env.Named("broker"), n.path(backup.BrokerDir), broker.Options{

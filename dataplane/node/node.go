@@ -35,6 +35,7 @@ import (
 // Addresses are the ports that a node has opened. The others are invalid.
 type Addresses struct {
 	NameServer, Broker, VIP, QMQ, CAT, HTTP, Peer netip.AddrPort
+	ExternalBroker, ExternalQMQ, ExternalHTTP     netip.AddrPort
 }
 
 // Node is a running server.
@@ -61,11 +62,13 @@ type Node struct {
 	router     *cat.Router
 	addresses  Addresses
 	leaderView leaderView
+	lag        lagView
+	outside    outside
 	stopping   atomic.Bool
 	format     atomic.Int64
 	// closeCAT may be called more than once.
 	closeCAT func() error
-	// failed takes an error from the HTTP port and one from the peer port.
+	// failed takes an error from each HTTP port and one from the peer port.
 	failed chan error
 	// closers run in reverse order.
 	closers []func() error
@@ -77,15 +80,16 @@ func Start(e env.Env, c config.Config, version string) (*Node, error) {
 	if err := c.Validate(); err != nil {
 		return nil, err
 	}
-	n := &Node{env: e, config: c, version: version, registry: prometheus.NewRegistry(), failed: make(chan error, 2)}
+	n := &Node{env: e, config: c, version: version, registry: prometheus.NewRegistry(), failed: make(chan error, 3)}
 	if err := n.turnOnFormat(c.Format); err != nil {
 		return nil, err
 	}
 	n.listen, _ = c.ListenAddr()
 	n.policy = access.NewPolicy(n.listen, c.Access)
+	n.outside.settings.Store(&c.External)
 	n.env.Metrics = n.registry
 	n.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	for _, step := range []func() error{n.lockDataDir, n.startAccess, n.openPeerPort, n.startBroker, n.startMonitor, n.startShard, n.startFlows, n.startWeb} {
+	for _, step := range []func() error{n.lockDataDir, n.startAccess, n.openPeerPort, n.startBroker, n.startMonitor, n.startShard, n.startFlows, n.startWeb, n.startOutside, n.serveOperator} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, n.Close())
 		}

@@ -15,6 +15,7 @@ func (n *Node) newQMQ(groups *cluster.Service) {
 	n.qmq = qmq.NewServer(n.env.Named("qmq"), qmq.Options{
 		Addr: n.port(n.config.Ports.QMQ), Advertise: n.config.Advertise, BrokerName: n.config.Broker.Name,
 		Policy: n.policy, TLS: n.offeredTLS, Reserved: rocketmq.Reserved, PeerPort: n.peerPort, Peers: n.peers, Groups: groups,
+		Outside: n.outsideQMQ(),
 	})
 	n.consumers = &web.Consumers{Parse: qmq.ParseStanding, Set: groups.SetStanding, List: groups.ListOffline}
 }

@@ -160,6 +160,7 @@ func (n *Node) apply(s settings) error {
 		}
 	}
 	n.reloadTelemetry(s.config)
+	n.reloadOutside(s.config)
 	n.env.Log.Info("Reloaded the configuration", "changed", config.ChangedKeys(before.config, s.config), "users", len(s.users))
 	if waiting := config.ChangedKeys(n.live.started.Fixed(), s.config.Fixed()); len(waiting) > 0 {
 		n.env.Log.Info("Some changes need a restart", "keys", waiting)

@@ -50,7 +50,19 @@ rules:
   - secrets
   verbs:
   - get
+  - list
   - update
+  - watch
+- apiGroups:
+  - ""
+  resourceNames:
+  - millrace-peer-provided
+  resources:
+  - secrets
+  verbs:
+  - get
+  - list
+  - watch
 - apiGroups:
   - apps
   resources:
@@ -101,6 +113,17 @@ rules:
   - get
   - list
   - patch
+  - watch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - networkpolicies
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
   - watch
 - apiGroups:
   - policy

@@ -28,15 +28,26 @@ spec:
     - jsonPath: .status.readyReplicas
       name: Pods
       type: integer
-    - jsonPath: .spec.periodPolicyRef.name
-      name: Policy
+    - jsonPath: .status.disk
+      name: Disk
       type: string
-    - jsonPath: .status.addresses.ip
-      name: IP
+    - jsonPath: .status.currentPeriod
+      name: Period
+      type: string
+    - jsonPath: .status.lastSealedPeriod
+      name: Sealed
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .spec.periodPolicyRef.name
+      name: Policy
+      priority: 1
+      type: string
+    - jsonPath: .status.addresses.ip
+      name: IP
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -1317,6 +1328,71 @@ spec:
                 maxItems: 1024
                 type: array
                 x-kubernetes-list-type: atomic
+              external:
+                description: |-
+                  External adds a Service for clients outside the Kubernetes cluster. Adding or removing it
+                  restarts the pods, and a change of address does not.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations are added to the Service, as for a cloud's
+                      load balancer.
+                    type: object
+                  anonymous:
+                    description: |-
+                      Anonymous lets outside clients use a BrokerGroup's anonymous topics, as QMQ's need to.
+                      By default they must have credentials. A change restarts the pods. CAT ingest is always open.
+                    type: boolean
+                  host:
+                    description: |-
+                      Host is the DNS name or IPv4 address that outside clients are told to dial. The default
+                      is the load balancer's. CAT's C clients need an address.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a DNS name or an IPv4 address that clients can
+                        dial, with no scheme or port
+                      rule: self.matches('^[A-Za-z0-9][-.A-Za-z0-9]*$') && self !=
+                        '0.0.0.0'
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels are added to the Service.
+                    type: object
+                  loadBalancerClass:
+                    description: LoadBalancerClass is passed to the Service.
+                    maxLength: 253
+                    type: string
+                  sourceRanges:
+                    description: SourceRanges are the only networks that the load
+                      balancer lets in. Empty means any.
+                    items:
+                      description: Network is a range of addresses, such as 10.0.0.0/8.
+                      maxLength: 43
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a network such as 10.0.0.0/8; one address is
+                          10.1.2.3/32
+                        rule: isCIDR(self)
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  type:
+                    default: LoadBalancer
+                    description: Type is that of the Service.
+                    enum:
+                    - LoadBalancer
+                    - NodePort
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: 'with NodePort, write host: the name or address at which
+                    outside clients reach the nodes'
+                  rule: self.type != 'NodePort' || has(self.host)
+                - message: 'sourceRanges and loadBalancerClass need type: LoadBalancer'
+                  rule: self.type == 'LoadBalancer' || !has(self.sourceRanges) &&
+                    !has(self.loadBalancerClass)
               image:
                 description: Image is the Millrace image to run. The default is the
                   operator's own.
@@ -1351,11 +1427,311 @@ spec:
                   type: object
                   x-kubernetes-map-type: atomic
                 type: array
+              networkPolicy:
+                description: |-
+                  NetworkPolicy says who may connect to the pods. By default the peer port is closed to
+                  all but Millrace, and the clients' ports are open. A change restarts no pod.
+                properties:
+                  clients:
+                    description: |-
+                      Clients are the only sources that reach the clients' ports and HTTP. Without it, any does.
+                      The ports of spec.external stay open.
+                    items:
+                      description: |-
+                        NetworkPolicyPeer describes a peer to allow traffic to/from. Only certain combinations of
+                        fields are allowed
+                      properties:
+                        ipBlock:
+                          description: |-
+                            ipBlock defines policy on a particular IPBlock. If this field is set then
+                            neither of the other fields can be.
+                          properties:
+                            cidr:
+                              description: |-
+                                cidr is a string representing the IPBlock
+                                Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                              type: string
+                            except:
+                              description: |-
+                                except is a slice of CIDRs that should not be included within an IPBlock
+                                Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                                Except values will be rejected if they are outside the cidr range
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          description: |-
+                            namespaceSelector selects namespaces using cluster-scoped labels. This field follows
+                            standard label selector semantics; if present but empty, it selects all namespaces.
+
+                            If podSelector is also set, then the NetworkPolicyPeer as a whole selects
+                            the pods matching podSelector in the namespaces selected by namespaceSelector.
+                            Otherwise it selects all pods in the namespaces selected by namespaceSelector.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        podSelector:
+                          description: |-
+                            podSelector is a label selector which selects pods. This field follows standard label
+                            selector semantics; if present but empty, it selects all pods.
+
+                            If namespaceSelector is also set, then the NetworkPolicyPeer as a whole selects
+                            the pods matching podSelector in the Namespaces selected by NamespaceSelector.
+                            Otherwise it selects the pods matching podSelector in the policy's own namespace.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      type: object
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  disabled:
+                    description: Disabled leaves the pods without a policy, for you
+                      to write your own.
+                    type: boolean
+                  http:
+                    description: HTTP are more sources that reach only HTTP, such
+                      as Prometheus or an ingress controller.
+                    items:
+                      description: |-
+                        NetworkPolicyPeer describes a peer to allow traffic to/from. Only certain combinations of
+                        fields are allowed
+                      properties:
+                        ipBlock:
+                          description: |-
+                            ipBlock defines policy on a particular IPBlock. If this field is set then
+                            neither of the other fields can be.
+                          properties:
+                            cidr:
+                              description: |-
+                                cidr is a string representing the IPBlock
+                                Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                              type: string
+                            except:
+                              description: |-
+                                except is a slice of CIDRs that should not be included within an IPBlock
+                                Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                                Except values will be rejected if they are outside the cidr range
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          description: |-
+                            namespaceSelector selects namespaces using cluster-scoped labels. This field follows
+                            standard label selector semantics; if present but empty, it selects all namespaces.
+
+                            If podSelector is also set, then the NetworkPolicyPeer as a whole selects
+                            the pods matching podSelector in the namespaces selected by namespaceSelector.
+                            Otherwise it selects all pods in the namespaces selected by namespaceSelector.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        podSelector:
+                          description: |-
+                            podSelector is a label selector which selects pods. This field follows standard label
+                            selector semantics; if present but empty, it selects all pods.
+
+                            If namespaceSelector is also set, then the NetworkPolicyPeer as a whole selects
+                            the pods matching podSelector in the Namespaces selected by NamespaceSelector.
+                            Otherwise it selects the pods matching podSelector in the policy's own namespace.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      type: object
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
+                x-kubernetes-validations:
+                - message: 'a disabled policy limits nobody: remove clients and http,
+                    or disabled'
+                  rule: '!has(self.disabled) || !self.disabled || !has(self.clients)
+                    && !has(self.http)'
+                - message: 'without clients, HTTP is open to all: write clients too'
+                  rule: '!has(self.http) || has(self.clients)'
               nodeSelector:
                 additionalProperties:
                   type: string
                 description: NodeSelector is passed to each pod.
                 type: object
+              paused:
+                description: |-
+                  Paused keeps the operator from changing anything, as for work by hand. The pods go on,
+                  and the conditions still follow them, except that Ready is False. Deletion is not paused.
+                type: boolean
               periodPolicyRef:
                 description: |-
                   PeriodPolicyRef names a PeriodPolicy in this namespace. Without one, a
@@ -1834,6 +2210,8 @@ spec:
                 type: array
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: AnalyzerSetStatus is the state of an analyzer set.
             properties:
               addresses:
@@ -1844,22 +2222,35 @@ spec:
                     description: Host may stand for IP in the Java and pure Go clients.
                     type: string
                   http:
-                    description: HTTP is the base URL of the reports API and metrics.
+                    description: HTTP is the base URL of the console, the reports
+                      API and metrics.
                     type: string
+                  httpPort:
+                    description: HTTPPort is the server's http-port in client.xml.
+                    format: int32
+                    type: integer
                   ip:
                     description: |-
-                      IP is the server's ip in a CAT client's client.xml, with port 2280 and http-port 8080.
-                      It suits every client, and the C family takes nothing else.
+                      IP is the server's ip in a CAT client's client.xml. It suits every client, and the C
+                      family takes nothing else.
                     type: string
+                  port:
+                    description: Port is the server's port in client.xml.
+                    format: int32
+                    type: integer
                 required:
                 - host
-                - http
-                - ip
+                - httpPort
+                - port
                 type: object
+              certificateExpiresAt:
+                description: CertificateExpiresAt is when the certificate expires
+                  that the pods show each other.
+                format: date-time
+                type: string
               conditions:
-                description: |-
-                  Conditions holds Ready, and Drained on a BrokerGroup that is draining. When one
-                  is False, its message says what is missing.
+                description: Conditions has Ready, and others by kind. A message says
+                  what is missing, and what to do.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1918,9 +2309,53 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              currentPeriod:
+                description: CurrentPeriod is when the period began that new trees
+                  are counted in.
+                format: date-time
+                type: string
+              disk:
+                description: Disk is how much of its room the fullest pod has used,
+                  such as 42%.
+                type: string
+              externalAddresses:
+                description: ExternalAddresses are what clients outside it connect
+                  to, once spec.external has an address.
+                properties:
+                  host:
+                    description: Host may stand for IP in the Java and pure Go clients.
+                    type: string
+                  http:
+                    description: HTTP is the base URL of the console, the reports
+                      API and metrics.
+                    type: string
+                  httpPort:
+                    description: HTTPPort is the server's http-port in client.xml.
+                    format: int32
+                    type: integer
+                  ip:
+                    description: |-
+                      IP is the server's ip in a CAT client's client.xml. It suits every client, and the C
+                      family takes nothing else.
+                    type: string
+                  port:
+                    description: Port is the server's port in client.xml.
+                    format: int32
+                    type: integer
+                required:
+                - host
+                - httpPort
+                - port
+                type: object
+              lastSealedPeriod:
+                description: LastSealedPeriod is when the latest period began that
+                  every pod that answers has sealed.
+                format: date-time
+                type: string
               observedGeneration:
-                description: ObservedGeneration is the generation of the spec that
-                  this status describes.
+                description: |-
+                  ObservedGeneration is the generation of the spec that this status describes. It is -1
+                  until the operator has seen the object, so that kstatus does not take that for finished.
                 format: int64
                 type: integer
               readyReplicas:
@@ -1928,6 +2363,14 @@ spec:
                 description: ReadyReplicas is the number of pods that serve requests.
                 format: int32
                 type: integer
+              replicas:
+                default: 0
+                description: Replicas is the number of pods that exist.
+                format: int32
+                type: integer
+              selector:
+                description: Selector matches those pods.
+                type: string
             type: object
         type: object
         x-kubernetes-validations:
@@ -1937,4 +2380,8 @@ spec:
     served: true
     storage: true
     subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
       status: {}

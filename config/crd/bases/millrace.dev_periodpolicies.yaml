@@ -34,6 +34,9 @@ spec:
     - jsonPath: .spec.retention.reports
       name: Reports
       type: string
+    - jsonPath: .status.usedBy
+      name: Used By
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -160,12 +163,13 @@ spec:
               message: keep reports for at least one period
               rule: '!has(self.retention) || duration(self.retention.reports) >= duration(self.duration)'
           status:
-            description: Status is what every kind reports.
+            default:
+              observedGeneration: -1
+            description: PeriodPolicyStatus is the state of a policy.
             properties:
               conditions:
-                description: |-
-                  Conditions holds Ready, and Drained on a BrokerGroup that is draining. When one
-                  is False, its message says what is missing.
+                description: Conditions has Ready, and others by kind. A message says
+                  what is missing, and what to do.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -225,10 +229,17 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               observedGeneration:
-                description: ObservedGeneration is the generation of the spec that
-                  this status describes.
+                description: |-
+                  ObservedGeneration is the generation of the spec that this status describes. It is -1
+                  until the operator has seen the object, so that kstatus does not take that for finished.
                 format: int64
                 type: integer
+              usedBy:
+                description: UsedBy names the AnalyzerSets that refer to this policy.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         type: object
     served: true

@@ -57,6 +57,22 @@ func (s *Store) Remains(liveSince int64) (Remains, error) {
 	return r, errors.Join(err, scanErr, snapshot.Close())
 }
 
+// Lag returns the largest hold of a live group.
+func (s *Store) Lag(liveSince int64) (lag int64) {
+	var r Remains
+	s.mu.Lock()
+	for _, t := range s.topics {
+		s.countTopic(&r, t, liveSince)
+	}
+	s.mu.Unlock()
+	for _, h := range r.Holds {
+		if h.Group != "" {
+			lag = max(lag, h.Messages)
+		}
+	}
+	return lag
+}
+
 func (s *Store) countTopic(r *Remains, t *topic, liveSince int64) {
 	var stored, held int64
 	consumed := false

@@ -54,8 +54,12 @@ func (c *session) offline(who consumer) bool {
 }
 
 func (c *session) sendRoute(request wire.Header, reg wire.Register, t target, offline bool) {
-	self := wire.Broker{Name: c.server.opts.BrokerName, Address: joinAddress(c.visit.Origin.Host, c.visit.Origin.Port), Access: wire.ReadWrite}
+	origin, outside := c.visit.Origin, c.server.opts.Outside
+	self := wire.Broker{Name: c.server.opts.BrokerName, Address: outside.Address(origin, "", joinAddress(origin.Host, origin.Port)), Access: wire.ReadWrite}
 	places, err := c.server.opts.Groups.Route(t.topic(), newTopic.Queues)
+	for i, p := range places {
+		places[i].QMQAddress = outside.Address(origin, p.Group, p.QMQAddress)
+	}
 	route := wire.Route{Stamp: currentStamp, Offline: offline, Brokers: brokersOf(places, self)}
 	c.visit.Queue(routeReply(request, reg, route, err == nil))
 }

@@ -17,10 +17,14 @@ const sendHold = 4 * time.Second
 type rules struct{ *Server }
 
 func (r rules) Origin(conn transport.Conn) relay.Origin {
-	return relay.Origin{
+	origin := relay.Origin{
 		Remote: conn.RemoteAddr(), Local: conn.LocalAddr(), Exposed: !r.opts.Policy.Open(),
 		Host: cmp.Or(r.opts.Advertise, conn.LocalAddr().Addr().String()), Port: uint16(r.port.Load()),
 	}
+	if usual := cmp.Or(origin.Port, r.opts.Addr.Port()); r.opts.Outside != nil && origin.Local.Port() != usual {
+		return r.opts.Outside.Mark(origin)
+	}
+	return origin
 }
 
 func (r rules) Serve(v *relay.Visit) transport.Session { return r.newSession(v) }

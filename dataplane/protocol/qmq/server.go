@@ -44,6 +44,7 @@ type Options struct {
 	Addr netip.AddrPort
 	// Advertise is the host in routes. When it is empty, each client is given the address that it dialled.
 	Advertise  string
+	Outside    *relay.Outside
 	BrokerName string
 	Policy     access.Policy
 	TLS        func() transport.TLS
@@ -86,7 +87,7 @@ func NewServer(e env.Env, opts Options) *Server {
 // Listen opens the port.
 func (s *Server) Listen() (err error) {
 	s.listener, err = transport.Listen(s.env, transport.Options{
-		Name: "qmq", Addrs: []netip.AddrPort{s.opts.Addr}, MaxFrameBytes: maxFrameBytes, IdleTimeout: idleTimeout, TLS: s.opts.TLS,
+		Name: "qmq", Addrs: s.opts.Outside.Listen(s.opts.Addr), MaxFrameBytes: maxFrameBytes, IdleTimeout: idleTimeout, TLS: s.opts.TLS,
 	}, s.relay)
 	if err == nil {
 		s.port.Store(uint32(s.Addr().Port()))
@@ -96,6 +97,9 @@ func (s *Server) Listen() (err error) {
 
 // Addr returns the address that was opened.
 func (s *Server) Addr() netip.AddrPort { return s.listener.Addrs()[0] }
+
+// OutsideAddr returns the Outside port, which must be open.
+func (s *Server) OutsideAddr() netip.AddrPort { return s.listener.Addrs()[1] }
 
 // Lead serves clients from b.
 func (s *Server) Lead(b *broker.Broker) {

@@ -39,7 +39,9 @@ func (s *Server) places(topic string, queues, offered int) ([]cluster.Place, err
 // brokerData names this group by the address at which the client has reached it.
 func (s *Server) brokerData(p *peer, place cluster.Place) wire.BrokerData {
 	if origin := p.State.visit.Origin; place.Self {
-		place.Address = net.JoinHostPort(origin.Host, strconv.Itoa(int(origin.Port)))
+		place.Address = s.opts.Outside.Address(origin, "", net.JoinHostPort(origin.Host, strconv.Itoa(int(origin.Port))))
+	} else {
+		place.Address = s.opts.Outside.Address(origin, place.Group, place.Address)
 	}
 	return wire.BrokerData{Name: place.Group, Cluster: s.opts.Cluster, Addrs: map[int64]string{wire.MasterID: place.Address}}
 }

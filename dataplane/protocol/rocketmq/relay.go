@@ -23,10 +23,14 @@ func deposed(err error) bool { return broker.Deposed(err) }
 type rules struct{ *Server }
 
 func (r rules) Origin(conn transport.Conn) relay.Origin {
-	return relay.Origin{
+	origin := relay.Origin{
 		Remote: conn.RemoteAddr(), Local: conn.LocalAddr(), Exposed: !r.opts.Policy.Open(),
 		Host: cmp.Or(r.opts.Advertise, conn.LocalAddr().Addr().String()), Port: uint16(r.brokerPort.Load()),
 	}
+	if r.opts.Outside != nil && origin.Local.Port() == r.OutsideAddr().Port() {
+		return r.opts.Outside.Mark(origin)
+	}
+	return origin
 }
 
 func (r rules) Serve(v *relay.Visit) transport.Session { return r.endpoint.Open(v) }

@@ -35,6 +35,7 @@ type Options struct {
 	BrokerName, Cluster string
 	Policy              access.Policy
 	TransactionCheck    config.TransactionCheck
+	Outside             *relay.Outside
 	// TLS may be nil.
 	TLS func() transport.TLS
 	// PeerPort and Peers carry clients between the members of a group. A lone server may have neither.
@@ -139,13 +140,16 @@ func (s *Server) opened(p *peer) {
 	if from.Exposed {
 		p.State.policy = s.opts.Policy.Exposed()
 	}
+	if from.KeysOnly {
+		p.State.policy = s.opts.Policy.KeysOnly()
+	}
 }
 
 // Listen opens the three ports.
 func (s *Server) Listen() (err error) {
 	s.listener, err = transport.Listen(s.env, transport.Options{
 		Name:          "rocketmq",
-		Addrs:         []netip.AddrPort{s.opts.NameServer, s.opts.Broker, s.opts.VIP},
+		Addrs:         s.opts.Outside.Listen(s.opts.NameServer, s.opts.Broker, s.opts.VIP),
 		MaxFrameBytes: remoting.MaxFrameBytes,
 		TLS:           s.opts.TLS,
 		IdleTimeout:   idleTimeout,
@@ -157,6 +161,12 @@ func (s *Server) Listen() (err error) {
 		close(s.listening)
 	}
 	return err
+}
+
+// OutsideAddr returns the Outside port, once Listen has opened it.
+func (s *Server) OutsideAddr() netip.AddrPort {
+	<-s.listening // a connection may come before Listen has returned
+	return s.listener.Addrs()[3]
 }
 
 // Lead serves clients from b, with the members that it remembers.

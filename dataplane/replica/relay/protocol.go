@@ -37,6 +37,8 @@ type Origin struct {
 	Port uint16
 	// Exposed is set if the member listens beyond loopback, so that the client may be anybody.
 	Exposed bool
+	// Outside is set if the client came to an Outside port, and KeysOnly if it may then do nothing without credentials.
+	Outside, KeysOnly bool
 }
 
 // Request is a frame from a client. Its reply has the same ID.

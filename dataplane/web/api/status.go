@@ -62,6 +62,8 @@ type Member struct {
 type MonitorStatus struct {
 	PeriodStart time.Time `json:"periodStart"`
 	PeriodEnd   time.Time `json:"periodEnd"`
+	// SealedStart is when the latest period began that is sealed.
+	SealedStart time.Time `json:"sealedStart"`
 	// LagBytes is how much of the telemetry log the analyzers have yet to read.
 	LagBytes int64  `json:"lagBytes"`
 	Trees    Trees  `json:"trees"`

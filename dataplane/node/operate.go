@@ -1,0 +1,57 @@
+package node
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/millrace/millrace/dataplane/config"
+	"github.com/millrace/millrace/dataplane/operate"
+	"github.com/millrace/millrace/dataplane/replica/peer"
+	"github.com/millrace/millrace/dataplane/web/api"
+)
+
+// lagAge spares the store a walk over every subscription at each poll, and the operator a write.
+const lagAge = 30 * time.Second
+
+// lagView is the last count of the lag.
+type lagView struct {
+	counting rate.Sometimes
+	messages atomic.Int64
+}
+
+func (n *Node) serveOperator() error {
+	if n.peerPort != nil {
+		n.lag.counting.Interval = lagAge
+		operate.CallHealth.Handle(n.peerPort, n.health)
+	}
+	return nil
+}
+
+func (n *Node) health(context.Context, peer.None) (operate.Health, error) {
+	health := operate.Health{Name: n.config.Name}
+	if n.broker != nil {
+		b := n.broker.Status()
+		filling, holder := n.broker.Filling()
+		health.Broker = &operate.Broker{
+			Disk: api.Disk{UsedBytes: b.UsedBytes, FreeBytes: b.FreeBytes, Refusing: b.Refusing}, Filling: filling, Holder: operate.Holder(holder),
+		}
+		if b.Serving {
+			n.lag.counting.Do(func() { n.lag.messages.Store(n.broker.Lag()) })
+			health.Broker.Lag = n.lag.messages.Load()
+		}
+	}
+	if n.monitor != nil {
+		applied := n.applied().Monitor
+		health.Monitor = &operate.Monitor{MonitorStatus: n.monitor.Status(), Period: applied.Period, Retention: applied.Retention}
+	}
+	return health, nil
+}
+
+func (n *Node) applied() config.Config {
+	n.live.mu.Lock()
+	defer n.live.mu.Unlock()
+	return n.live.applied.config
+}
