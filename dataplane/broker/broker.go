@@ -44,6 +44,7 @@ type Broker struct {
 	view           atomic.Pointer[peer.Info]
 	traffic        atomic.Pointer[traffic]
 	oldestStoredAt atomic.Int64
+	census         atomic.Pointer[figures]
 	checkpointDue  signal
 	stopChores     context.CancelFunc
 	chores         sync.WaitGroup
@@ -75,6 +76,7 @@ func (b *Broker) start() {
 	b.repeat(ctx, "fire delayed messages", timerInterval, nil, b.fireTimers)
 	b.repeat(ctx, "delete the delayed messages of deleted topics", janitorInterval, nil, b.sweepTimers)
 	b.repeat(ctx, "sample the traffic", tiers[0].step, nil, b.sampleTraffic)
+	b.repeat(ctx, "take a census", censusInterval, nil, b.takeCensus)
 	roll := &rollCall{Broker: b}
 	b.repeat(ctx, "take back silent consumers' messages", roll.interval(), nil, roll.take)
 }

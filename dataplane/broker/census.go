@@ -1,6 +1,52 @@
 package broker
 
-import "github.com/millrace/millrace/dataplane/broker/store"
+import (
+	"time"
+
+	"github.com/millrace/millrace/dataplane/broker/store"
+)
+
+const censusInterval = 10 * time.Second
+
+// figures are for the metrics. Anybody may ask for those, so they are worked out by a chore.
+type figures struct {
+	topics, messages, deadLetters int64
+	store.Arrears
+	takenAt int64
+}
+
+// takeCensus also spares the next Standings most of its reads. A follower's figures are 0, so that members can be summed.
+func (b *Broker) takeCensus() error {
+	f := figures{takenAt: b.nowMillis()}
+	defer b.census.Store(&f)
+	if !b.leading() {
+		return nil
+	}
+	for _, t := range b.store.CountTopics(func(string) bool { return true }) {
+		if f.topics, f.messages = f.topics+1, f.messages+t.Messages; t.Spec.DeadLetters {
+			f.deadLetters += t.Messages
+		}
+	}
+	standings, err := b.store.Standings(store.Survey{})
+	for i := range standings {
+		f.Add(standings[i].Arrears)
+	}
+	return err
+}
+
+func (b *Broker) figures() figures {
+	if f := b.census.Load(); f != nil {
+		return *f
+	}
+	return figures{}
+}
+
+func (b *Broker) lagSeconds() int64 {
+	if f := b.figures(); f.WaitingSince > 0 {
+		return max(f.takenAt-f.WaitingSince, 0) / 1000
+	}
+	return 0
+}
 
 // ConfirmLead returns once the state includes all that has been submitted, and is known not to be stale.
 func (b *Broker) ConfirmLead() error { return b.confirmLead() }

@@ -80,7 +80,7 @@ func Start(e env.Env, dir string, opts Options) (h *Host, err error) {
 		return nil, err
 	}
 	if !opts.stepped {
-		opts.Group.Log = wal.Options{SegmentBytes: h.room.segmentBytes, CacheBytes: logCacheBytes}
+		opts.Group.Log = wal.Options{SegmentBytes: h.room.segmentBytes, CacheBytes: logCacheBytes, Synced: h.metrics.syncSeconds.Observe}
 		_, _ = rand.Read(opts.Group.Seed[:]) // it never fails
 	}
 	if h.seat, err = replica.Open(e, dir, opts.Group, opener{h}); err != nil {

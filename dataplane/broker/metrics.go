@@ -16,7 +16,7 @@ type metrics struct {
 	refusedPulls, evicted      prometheus.Counter
 	checks, abandoned          prometheus.Counter
 	refused                    *prometheus.CounterVec
-	commitSeconds              prometheus.Histogram
+	commitSeconds, syncSeconds prometheus.Histogram
 }
 
 func opts(name, help string) prometheus.Opts {
@@ -36,6 +36,11 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		evicted:      with.NewCounter(prometheus.CounterOpts(opts("evicted_consumers_total", "Times that a silent consumer's messages went to the others."))),
 		checks:       with.NewCounter(prometheus.CounterOpts(opts("transaction_checks_total", "Questions to producers about undecided transactions."))),
 		abandoned:    with.NewCounter(prometheus.CounterOpts(opts("abandoned_transactions_total", "Transactions set aside because no check has decided them."))),
+		syncSeconds: with.NewHistogram(prometheus.HistogramOpts{
+			Name:    "millrace_broker_fsync_duration_seconds",
+			Help:    "Time to write and sync this member's log.",
+			Buckets: prometheus.ExponentialBuckets(0.000125, 2, 16),
+		}),
 		commitSeconds: with.NewHistogram(prometheus.HistogramOpts{
 			Name:    "millrace_broker_commit_duration_seconds",
 			Help:    "Time to write, sync and apply one group commit.",
@@ -59,6 +64,12 @@ func (*metrics) watch(registry prometheus.Registerer, h *Host) {
 	}
 	gauge("disk_used_bytes", "Size of the broker's files.", h.room.used.Load)
 	gauge("disk_free_bytes", "Room left on the volume, or below the broker's own bound.", h.room.free.Load)
+	gauge("disk_refusing", "1 while sends are refused for lack of room.", func() int64 { return map[bool]int64{true: 1}[h.room.refusing()] })
+	gauge("topics", "Topics, those of retries and dead letters included.", ofCurrent(func(b *Broker) int64 { return b.figures().topics }))
+	gauge("messages", "Messages stored now.", ofCurrent(func(b *Broker) int64 { return b.figures().messages }))
+	gauge("dead_letters", "Messages that groups have given up on.", ofCurrent(func(b *Broker) int64 { return b.figures().deadLetters }))
+	gauge("lag_messages", "Messages that groups have yet to finish with, summed over all.", ofCurrent(func(b *Broker) int64 { return b.figures().Lag }))
+	gauge("lag_seconds", "The age of the oldest message that a group has yet to finish with.", ofCurrent((*Broker).lagSeconds))
 	gauge("pending_bytes", "Writes that wait for the disk.", ofCurrent(func(b *Broker) int64 { return b.intake.pending() }))
 	gauge("undecided_transactions", "Messages that await a commit or a rollback.", ofCurrent(func(b *Broker) int64 { return b.store.Undecided() }))
 	gauge("pulls", "Pulls under way, parked ones included.", ofCurrent(func(b *Broker) int64 { return int64(b.actors.count()) }))

@@ -30,7 +30,7 @@ func parseRef(ref string) (position store.Position, broker string, err error) {
 	number, broker, _ := strings.Cut(ref, "@")
 	n, err := strconv.ParseUint(number, 10, 64)
 	if err != nil || broker == "" {
-		return 0, "", invalid("%.160q is not a message's ref, which is such as 42@broker-a", ref)
+		return 0, "", invalid("%.160q is not a message's ref, which is such as 42@millrace", ref)
 	}
 	return store.Position(n), broker, nil
 }

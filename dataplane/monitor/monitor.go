@@ -111,7 +111,7 @@ func Open(e env.Env, dir string, o Options) (*Monitor, error) {
 		return nil, err
 	}
 	m.room = newRoom(m, dir, o)
-	if m.log, err = wal.Open(e, logDir, wal.Options{SegmentBytes: m.room.segmentBytes}); err != nil {
+	if m.log, err = wal.Open(e, logDir, wal.Options{SegmentBytes: m.room.segmentBytes, Synced: m.metrics.syncSeconds.Observe}); err != nil {
 		return nil, errors.Join(err, m.store.close())
 	}
 	if m.traces, err = openTraces(m, e.FS.PathJoin(dir, indexDir), o.Decode); err == nil {

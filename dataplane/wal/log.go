@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"sync"
+	"time"
 
 	"github.com/millrace/millrace/dataplane/env"
 )
@@ -28,6 +29,8 @@ type Options struct {
 	// BeforeCut, if set, is called before Open cuts a torn tail. That tail was never confirmed,
 	// unless it was damaged between its sync and the next.
 	BeforeCut func() error
+	// Synced, if set, is told how many seconds each Sync that wrote anything took.
+	Synced func(seconds float64)
 }
 
 // Log is an open log.
@@ -106,6 +109,9 @@ func roomFor(payloadBytes int) int64 { return int64(payloadBytes) + 3*recordHead
 func (l *Log) Sync() error {
 	if l.failure != nil || l.tail.end == l.tail.segment.end {
 		return l.failure
+	}
+	if l.opts.Synced != nil {
+		defer func(began time.Time) { l.opts.Synced(l.env.Clock.Since(began).Seconds()) }(l.env.Clock.Now())
 	}
 	if err := l.tail.sync(); err != nil {
 		return l.fail(err)

@@ -19,6 +19,7 @@ type format string
 func formatFlag(cmd *cobra.Command) *format {
 	f := format("table")
 	cmd.Flags().VarP(&f, "output", "o", "how to print the answer")
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"table", "json"}, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	return &f
 }
 

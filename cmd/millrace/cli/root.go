@@ -23,7 +23,12 @@ func New(version string) *cobra.Command {
 		newRun(version),
 		newSend(),
 		newTail(),
+		newTopics(),
+		newGroups(),
+		newMessages(),
 		newDeadLetters(),
+		newClients(),
+		newChanges(),
 		newBench(),
 		newReport(),
 		newTrace(),
@@ -37,6 +42,7 @@ func New(version string) *cobra.Command {
 		newCerts(),
 		newVersion(version),
 	)
+	offerNames(root)
 	return root
 }
 

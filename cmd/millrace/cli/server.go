@@ -85,11 +85,16 @@ func (s *server) wrongPort(err error) error {
 }
 
 // get fetches one answer of the HTTP API.
-func get[T api.Status | api.Trace | api.Report | api.Domains](ctx context.Context, s *server, path string, query url.Values) (answer T, err error) {
+func get[T any](ctx context.Context, s *server, path string, query url.Values) (T, error) {
+	return call[T](ctx, s, http.MethodGet, (&url.URL{Path: path}).EscapedPath(), query)
+}
+
+// call is get with any method, for a path whose parts are escaped.
+func call[T any](ctx context.Context, s *server, method, path string, query url.Values) (answer T, err error) {
 	defer func() { err = s.explain(err) }()
 	ctx, cancel := context.WithTimeout(ctx, httpTimeout)
 	defer cancel()
-	response, err := s.open(ctx, path, query)
+	response, err := s.request(ctx, method, path, query)
 	if err != nil {
 		return answer, err
 	}
@@ -102,7 +107,12 @@ func get[T api.Status | api.Trace | api.Report | api.Domains](ctx context.Contex
 
 // open starts a GET of the HTTP API, and turns a refusal into an error.
 func (s *server) open(ctx context.Context, path string, query url.Values) (*http.Response, error) {
-	target := url.URL{Scheme: "http", Host: s.String(), Path: "/api/v1/" + path, RawQuery: query.Encode()}
+	return s.request(ctx, http.MethodGet, (&url.URL{Path: path}).EscapedPath(), query)
+}
+
+// request takes a path whose parts are escaped.
+func (s *server) request(ctx context.Context, method, path string, query url.Values) (*http.Response, error) {
+	target := url.URL{Scheme: "http", Host: s.String()}
 	user, userErr := s.credentials()
 	secure, tlsErr := s.tlsConfig()
 	if err := errors.Join(userErr, tlsErr); err != nil {
@@ -111,7 +121,7 @@ func (s *server) open(ctx context.Context, path string, query url.Values) (*http
 	if secure != nil {
 		target.Scheme = "https"
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	request, err := http.NewRequestWithContext(ctx, method, target.String()+"/api/v1/"+path+"?"+query.Encode(), nil)
 	if err != nil {
 		return nil, err
 	}

@@ -67,3 +67,6 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	*d = Duration(parsed)
 	return nil
 }
+
+// Reached returns r, so that any answer that embeds one gives it.
+func (r Reach) Reached() Reach { return r }

@@ -72,6 +72,7 @@ type MessageDetail struct {
 	Message
 	Content
 	Fates []Fate `json:"fates"`
+	Reach
 }
 
 // The states of a Fate.
