@@ -125,6 +125,10 @@ func (c *Consumer) via(broker string) Queue { return Queue{Topic: c.retryTopic, 
 // It outlasts outages, and a pause of its group. It returns an error if the server refuses the consumer, or if the last acks
 // cannot be delivered. Handlers get the values of ctx, but not its end.
 func (c *Consumer) Run(ctx context.Context, handler Handler) error {
+	return c.run(ctx, handler, nil)
+}
+
+func (c *Consumer) run(ctx context.Context, handler Handler, batches BatchHandler) error {
 	if !c.running.CompareAndSwap(false, true) {
 		return errors.New("the consumer is already running")
 	}
@@ -134,7 +138,9 @@ func (c *Consumer) Run(ctx context.Context, handler Handler) error {
 	if c.life.Err() != nil {
 		return ErrClosed
 	}
-	return newShift(ctx, c, handler).run()
+	s := newShift(ctx, c, handler)
+	s.batches = batches
+	return s.run()
 }
 
 // Close ends a Run, waits for it and disconnects. A handler must not call it.

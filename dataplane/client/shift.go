@@ -15,6 +15,8 @@ import (
 type shift struct {
 	*Consumer
 	handler Handler
+	// batches, if set, stands in for handler.
+	batches BatchHandler
 	tray    *tray
 
 	// A stop ends these in turn: taking messages, waiting for handlers, and reporting their results.
@@ -91,7 +93,11 @@ func (s *shift) accept(leases []*lease) {
 		s.giveBack(leases)
 	}
 	for range workers {
-		s.workers.Go(s.serve)
+		if s.batches != nil {
+			s.workers.Go(s.serveBatches)
+		} else {
+			s.workers.Go(s.serve)
+		}
 	}
 }
 

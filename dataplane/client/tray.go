@@ -101,6 +101,21 @@ func (t *tray) begin(intake context.Context, cancel context.CancelCauseFunc) *le
 		t.workers--
 		return nil
 	}
+	return t.next(cancel)
+}
+
+// beginMore adds to a worker's messages those that wait, within bounds.
+func (t *tray) beginMore(leases []*lease, cancel context.CancelCauseFunc) []*lease {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for floor := t.waitingBytes - maxHandledBytes; len(t.waiting) > 0 && len(leases) < maxHandled && t.waitingBytes > floor; {
+		leases = append(leases, t.next(cancel))
+	}
+	return leases
+}
+
+// next needs t.mu.
+func (t *tray) next(cancel context.CancelCauseFunc) *lease {
 	l := t.waiting[0]
 	t.waiting[0], t.waiting = nil, t.waiting[1:]
 	t.waitingBytes -= len(l.body)

@@ -103,7 +103,8 @@ func ask[T any](c curl, line string, body ...string) (answer T) {
 
 func (c curl) send(topic, body string) api.Message {
 	c.t.Helper()
-	return ask[api.Message](c, "POST topics/"+strings.Replace(topic+"?", "?", "/send?", 1), body)
+	topic, query, _ := strings.Cut(topic, "?")
+	return ask[api.Message](c, "POST topics/"+topic+"/send?"+query, body)
 }
 
 func (c curl) pull(topic, request string) []api.Delivery {

@@ -25,8 +25,11 @@ var (
 // raftMetrics reads a member's view of its group at each scrape.
 type raftMetrics struct{ view func() *peer.Info }
 
-// Describe names nothing, since the members change.
-func (raftMetrics) Describe(chan<- *prometheus.Desc) {}
+func (raftMetrics) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{raftTerm, raftApplied, raftLeading, raftLed, raftDamaged, raftVoters, raftLearners, raftLag, raftActive} {
+		out <- desc
+	}
+}
 
 func (m raftMetrics) Collect(out chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value uint64, labels ...string) {

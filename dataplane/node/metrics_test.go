@@ -9,7 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace/millrace/dataplane/config"
@@ -27,14 +27,15 @@ func TestTheManualListsEveryMetric(t *testing.T) {
 	defer n.Close()
 	defer nameServer.Close()
 
-	problems, err := testutil.GatherAndLint(n.registry)
+	families, err := n.registry.Gather()
+	require.NoError(t, err)
+	problems, err := promlint.NewWithMetricFamilies(families).Lint()
 	require.NoError(t, err)
 	require.Empty(t, problems)
 
 	// A counter with labels is gathered only once it has counted, but it is always described.
 	descriptions := make(chan *prometheus.Desc, 1000)
 	n.registry.Describe(descriptions)
-	prometheus.DescribeByCollect(raftMetrics{n.broker.Seat().Status}, descriptions)
 	close(descriptions)
 	manual, err := os.ReadFile("../../docs/metrics.md")
 	require.NoError(t, err)
@@ -46,7 +47,6 @@ func TestTheManualListsEveryMetric(t *testing.T) {
 			require.NotRegexp(t, "topic|group|domain|client|user", labels, "/metrics is open to anybody")
 			name := strings.TrimSuffix(m[1]+"{"+labels+"}", "{}")
 			exists[name] = true
-			if os.Getenv("DUMP") != "" { println("ROW", name, d.String()); continue } // TEMP
 			require.Contains(t, open, "| `"+name+"` |")
 		}
 	}

@@ -5,9 +5,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"math"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -67,13 +69,29 @@ type printer struct {
 	cmd      *cobra.Command
 	terminal bool
 	left     uint64
+	// printed counts the bytes that were given to the buffer.
+	printed int64
+	out     *counting
+}
+
+// counting knows how many bytes its writer has taken.
+type counting struct {
+	io.Writer
+	written int64
+}
+
+func (c *counting) Write(p []byte) (int, error) {
+	n, err := c.Writer.Write(p)
+	c.written += int64(n)
+	return n, err
 }
 
 func newPrinter(cmd *cobra.Command) *printer {
 	file, isFile := cmd.OutOrStdout().(*os.File)
+	out := &counting{Writer: cmd.OutOrStdout()}
 	return &printer{
-		Writer: bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10),
-		cmd:    cmd, terminal: isFile && term.IsTerminal(int(file.Fd())), left: math.MaxUint64,
+		Writer: bufio.NewWriterSize(out, 64<<10), out: out,
+		cmd: cmd, terminal: isFile && term.IsTerminal(int(file.Fd())), left: math.MaxUint64,
 	}
 }
 
@@ -88,7 +106,7 @@ func (p *printer) print(d *client.Delivery) {
 	}
 	_, _ = p.Write(body)
 	_ = p.WriteByte('\n')
-	p.left--
+	p.left, p.printed = p.left-1, p.printed+int64(len(body))+1
 }
 
 // hungUp reports whether err is only that the output's reader has had enough.
@@ -133,16 +151,19 @@ func (p *printer) consume(cfg client.Config, opts client.ConsumerOptions) error 
 
 	ctx, stop := context.WithCancel(p.cmd.Context())
 	defer stop()
-	err = consumer.Run(ctx, func(_ context.Context, d *client.Delivery) error {
-		p.print(d)
-		if p.Flush() != nil {
-			stop()
-			return client.ErrStopped
+	var ends []int64
+	err = consumer.RunBatches(ctx, func(_ context.Context, batch []client.Delivery) int {
+		ends = ends[:0]
+		for i := range min(p.left, uint64(len(batch))) {
+			p.print(&batch[i])
+			ends = append(ends, p.printed)
 		}
-		if p.left == 0 {
+		if p.Flush() != nil || p.left == 0 {
 			stop()
 		}
-		return nil
+		// Only the lines that have been written whole are acknowledged.
+		whole, _ := slices.BinarySearch(ends, p.out.written+1)
+		return whole
 	})
 	return cmp.Or(err, p.Flush())
 }
