@@ -129,7 +129,7 @@ func TestEachRightOnEachPort(t *testing.T) {
 		holders []string
 	}
 	var table []row
-	for suffix, d := range map[string]dialer{"": {}, " over TLS": {trust}} {
+	for suffix, d := range map[string]dialer{"": {}, "+TLS": {trust}} {
 		for name, port := range map[string]netip.AddrPort{"name server": ports.NameServer, "broker": ports.Broker, "VIP": ports.VIP} {
 			table = append(table,
 				row{name + suffix, "send", d.rocketMQ(port, wire.SendMessageV2, sendFields), []string{"sender shop", " public"}},
