@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -20,6 +21,7 @@ func setupBrokerGroups(mgr manager.Manager, o *operator) error {
 	b, r := newController(mgr, o, func() server { return newBrokerGroup() })
 	return b.Owns(&policyv1.PodDisruptionBudget{}).
 		Watches(&v1alpha1.BrokerGroup{}, handler.EnqueueRequestsFromMapFunc(r.groupsInCluster), specOnly).
+		Watches(&v1alpha1.Topic{}, handler.EnqueueRequestsFromMapFunc(r.groupsOfTopic), specOnly).
 		Complete(r)
 }
 
@@ -112,7 +114,7 @@ func (g *brokerGroup) configure(ctx context.Context, p *pass, cfg *config.Config
 		cfg.Access.Users = append(cfg.Access.Users, config.User{Key: applicationKey, Send: all, Consume: config.Scope{Topics: all, Groups: all}})
 	}
 	p.configureAccess(cfg)
-	if err := g.configureOutside(ctx, cfg); err != nil {
+	if err := errors.Join(g.openTopics(ctx, cfg), g.configureOutside(ctx, cfg)); err != nil {
 		return err
 	}
 	if c := g.Spec.Cutover; c != nil {
@@ -159,7 +161,7 @@ func (g *brokerGroup) readyMessage() string {
 		return "serving consumers while it drains"
 	case g.unmonitored:
 		return "serving, but its flows go nowhere: AnalyzerSet " + g.Spec.AnalyzerSetRef.Name + " does not exist in this namespace"
-	case len(g.Spec.Access.Anonymous.Topics) == 0:
+	case len(g.config.Access.Anonymous.Topics) == 0:
 		return "serving clients with credentials, such as those in Secret " + applicationSecret + "; for others, open topics in spec.access.anonymous.topics"
 	}
 	return "serving"

@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -117,6 +118,15 @@ func (p fakePod) Health(context.Context) (health operate.Health, err error) {
 		}
 	})
 	return health, nil
+}
+
+func (p fakePod) PutTopic(_ context.Context, t operate.Topic) (operate.Topic, error) {
+	t.Queues = cmp.Or(t.Queues, 4)
+	return t, p.change(fmt.Sprint("put topic ", t), func() {})
+}
+
+func (p fakePod) DeleteTopic(_ context.Context, name string) error {
+	return p.change("delete topic "+name, func() {})
 }
 
 var fakePeriod = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)

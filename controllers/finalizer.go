@@ -37,14 +37,18 @@ func (g *brokerGroup) ensureFinalizer(ctx context.Context) error {
 
 // setFinalizer ends the pass if it changes anything.
 func (g *brokerGroup) setFinalizer(ctx context.Context, hold bool) error {
-	change, after := controllerutil.RemoveFinalizer, g.DeepCopy()
+	return g.changeFinalizer(ctx, g.BrokerGroup, drainFinalizer, hold)
+}
+
+func (o *operator) changeFinalizer(ctx context.Context, object client.Object, finalizer string, hold bool) error {
+	change, after := controllerutil.RemoveFinalizer, object.DeepCopyObject().(client.Object)
 	if hold {
 		change = controllerutil.AddFinalizer
 	}
-	if !change(after, drainFinalizer) {
+	if !change(after, finalizer) {
 		return nil
 	}
-	err := g.client.Patch(ctx, after, client.MergeFromWithOptions(g.BrokerGroup, client.MergeFromWithOptimisticLock{}))
+	err := o.client.Patch(ctx, after, client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{}))
 	if client.IgnoreNotFound(err) != nil {
 		return err
 	}

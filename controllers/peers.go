@@ -38,6 +38,8 @@ type ClusterPort interface {
 // ServerPort is the part of operate.Client that the operator uses.
 type ServerPort interface {
 	Health(context.Context) (operate.Health, error)
+	PutTopic(context.Context, operate.Topic) (operate.Topic, error)
+	DeleteTopic(ctx context.Context, name string) error
 }
 
 // DialPeers is the Dialer that uses the network.

@@ -20,8 +20,8 @@ import (
 	"github.com/millrace/millrace/api/v1alpha1"
 )
 
-// +kubebuilder:rbac:groups=millrace.dev,resources=brokergroups;analyzersets;periodpolicies,verbs=get;list;watch
-// +kubebuilder:rbac:groups=millrace.dev,resources=brokergroups/status;analyzersets/status;periodpolicies/status,verbs=patch
+// +kubebuilder:rbac:groups=millrace.dev,resources=brokergroups;analyzersets;periodpolicies;topics,verbs=get;list;watch
+// +kubebuilder:rbac:groups=millrace.dev,resources=brokergroups/status;analyzersets/status;periodpolicies/status;topics/status,verbs=patch
 // +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch;create;update
 // +kubebuilder:rbac:groups="",resources=services;configmaps,verbs=get;list;watch;create;update
 // +kubebuilder:rbac:groups="",resources=services,verbs=delete
@@ -31,8 +31,8 @@ import (
 // +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=list;watch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
-// For the finalizer that drains a group before it goes.
-// +kubebuilder:rbac:groups=millrace.dev,resources=brokergroups,verbs=patch
+// For the finalizer that drains a group before it goes, and the one that deletes a topic.
+// +kubebuilder:rbac:groups=millrace.dev,resources=brokergroups;topics,verbs=patch
 
 // The operator can read no Secret but its own. Kubernetes cannot limit create by name.
 // +kubebuilder:rbac:groups="",resources=secrets,resourceNames=millrace-peer-ca;millrace-peer-tls;millrace-admin;millrace-application;millrace-users,verbs=get;list;watch;update
@@ -104,5 +104,5 @@ func NewManager(cluster *rest.Config, options manager.Options, settings Options)
 	if o.secrets, err = watchSecrets(mgr, options.Cache.DefaultNamespaces); err != nil {
 		return nil, err
 	}
-	return mgr, errors.Join(setupBrokerGroups(mgr, o), setupAnalyzerSets(mgr, o), setupPeriodPolicies(mgr, o))
+	return mgr, errors.Join(setupBrokerGroups(mgr, o), setupAnalyzerSets(mgr, o), setupPeriodPolicies(mgr, o), setupTopics(mgr, o))
 }

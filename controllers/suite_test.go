@@ -3,6 +3,7 @@ package controllers
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -51,6 +52,9 @@ func TestMain(m *testing.M) {
 }
 
 func runSuite(m *testing.M) (err error) {
+	if path := os.Getenv(fleetOperator); path != "" {
+		return runFleetOperator(path)
+	}
 	if os.Getenv("KUBEBUILDER_ASSETS") == "" {
 		fmt.Fprintln(os.Stderr, "SKIPPED:", noAssets)
 		m.Run()
@@ -67,6 +71,7 @@ func runSuite(m *testing.M) (err error) {
 	env.ControlPlane.GetAPIServer().Configure().
 		Set("advertise-address", "127.0.0.1").
 		Set("endpoint-reconciler-type", "none").
+		Set("service-cluster-ip-range", "10.0.0.0/20").
 		Append("enable-admission-plugins", "OwnerReferencesPermissionEnforcement")
 	defer func() { err = errors.Join(err, env.Stop()) }()
 	if kubeConfig, err = env.Start(); err != nil {
@@ -84,11 +89,16 @@ func runSuite(m *testing.M) (err error) {
 	if err := grantRole(ctx); err != nil {
 		return err
 	}
-	operator, err := env.AddUser(envtest.User{Name: operatorName}, kubeConfig)
+	user, err := env.AddUser(envtest.User{Name: operatorName}, kubeConfig)
 	if err != nil {
 		return err
 	}
-	mgr, err := NewManager(operator.Config(), manager.Options{Metrics: metrics.Options{BindAddress: "0"}}, testOptions)
+	if flag.Parse(); flag.Lookup("test.bench").Value.String() != "" {
+		operatorKubeconfig, err = user.KubeConfig()
+		m.Run() // the benchmark starts an operator of its own
+		return err
+	}
+	mgr, err := NewManager(user.Config(), manager.Options{Metrics: metrics.Options{BindAddress: "0"}}, testOptions)
 	if err != nil {
 		return err
 	}
@@ -189,9 +199,14 @@ func (ns namespace) awaitReady(kind, name, reason, words string) {
 func (ns namespace) awaitCondition(kind, name, condition, reason, words string) {
 	ns.t.Helper()
 	want := metav1.ConditionFalse
-	if slices.Contains([]string{v1alpha1.ReasonServing, v1alpha1.ReasonAccepted, v1alpha1.ReasonEmpty}, reason) {
+	if slices.Contains([]string{v1alpha1.ReasonServing, v1alpha1.ReasonAccepted, v1alpha1.ReasonEmpty, v1alpha1.ReasonApplied}, reason) {
 		want = metav1.ConditionTrue
 	}
+	ns.awaitStatus(kind, name, condition, want, reason, words)
+}
+
+func (ns namespace) awaitStatus(kind, name, condition string, want metav1.ConditionStatus, reason, words string) {
+	ns.t.Helper()
 	ns.eventually(func(c *assert.CollectT) {
 		var object unstructured.Unstructured
 		object.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind))

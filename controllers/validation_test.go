@@ -18,6 +18,7 @@ const (
 	broker   = "BrokerGroup"
 	analyzer = "AnalyzerSet"
 	policy   = "PeriodPolicy"
+	topic    = "Topic"
 )
 
 // assertOutcome expects no error if refusal is empty.
@@ -67,6 +68,23 @@ func TestApplyRefusesNonsense(t *testing.T) {
 		{analyzer, `{access: {anonymous: {networks: [10.0.0.0/33]}}}`, "10.0.0.0/8"},
 		{analyzer, `{access: {anonymous: {networks: [10.0.0.0/8, "fd00::/8"]}}}`, ""},
 		{analyzer, `{periodPolicyRef: {}}`, "name: Required"},
+		{broker, `{external: {type: NodePort}}`, "write host"},
+		{broker, `{external: {type: ClusterIP}}`, "Unsupported value"},
+		{broker, `{external: {host: "mq.example.test:9876"}}`, "no scheme or port"},
+		{broker, `{external: {type: NodePort, host: a, sourceRanges: [10.0.0.0/8]}}`, "need type: LoadBalancer"},
+		{broker, `{networkPolicy: {disabled: true, clients: [{podSelector: {}}]}}`, "limits nobody"},
+		{broker, `{networkPolicy: {http: [{podSelector: {}}]}}`, "write clients too"},
+		{broker, `{networkPolicy: {clients: []}}`, "at least 1 items"},
+		{analyzer, `{alerts: {delay: 11m}}`, "at most 10m"},
+		{analyzer, `{alerts: {rules: [{alert: a, kind: business, domain: d, conditions: [{tests: {MaxVal: 1}}]}]}}`, "needs a name"},
+		{topic, ``, ""},
+		{topic, `{topicName: Order_Events.v2}`, ""},
+		{topic, `{topicName: "orders*"}`, "use only letters"},
+		{topic, `{topicName: "%DLQ%billing"}`, "the broker's own"},
+		{topic, `{cluster: "a b"}`, "letters, digits"},
+		{topic, `{queues: 0}`, "from 1 to 1024"},
+		{topic, `{retryLimit: 0}`, "or leave it out"},
+		{topic, `{deletionPolicy: Purge}`, "Unsupported value"},
 		{policy, ``, ""},
 		{policy, `{duration: 24h}`, ""},
 		{policy, `{duration: 1m, grace: 10s}`, ""},

@@ -57,16 +57,21 @@ func (ns namespace) startPod(set *appsv1.StatefulSet, status corev1.PodStatus) *
 
 func (ns namespace) startOrdinal(set *appsv1.StatefulSet, ordinal int, status corev1.PodStatus) *corev1.Pod {
 	ns.t.Helper()
+	pod := podOf(set, ordinal)
+	require.NoError(ns.t, kube.Create(ns.t.Context(), pod))
+	ns.setPodStatus(pod, status)
+	return pod
+}
+
+func podOf(set *appsv1.StatefulSet, ordinal int) *corev1.Pod {
 	template := set.Spec.Template.DeepCopy()
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-	pod.Namespace, pod.Name = ns.name, fmt.Sprint(set.Name, "-", ordinal)
+	pod.Namespace, pod.Name = set.Namespace, fmt.Sprint(set.Name, "-", ordinal)
 	pod.Labels = labels.Merge(pod.Labels, labels.Set{appsv1.StatefulSetRevisionLabel: set.Status.UpdateRevision})
 	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: dataVolume, VolumeSource: corev1.VolumeSource{
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data-" + pod.Name},
 	}})
-	require.NoError(ns.t, kube.Create(ns.t.Context(), pod))
-	ns.setPodStatus(pod, status)
 	return pod
 }
 

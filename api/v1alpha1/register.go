@@ -20,6 +20,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&BrokerGroup{}, &BrokerGroupList{},
 		&AnalyzerSet{}, &AnalyzerSetList{},
 		&PeriodPolicy{}, &PeriodPolicyList{},
+		&Topic{}, &TopicList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

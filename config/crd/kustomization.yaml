@@ -4,3 +4,4 @@ resources:
   - bases/millrace.dev_analyzersets.yaml
   - bases/millrace.dev_brokergroups.yaml
   - bases/millrace.dev_periodpolicies.yaml
+  - bases/millrace.dev_topics.yaml

@@ -103,12 +103,14 @@ rules:
   - analyzersets/status
   - brokergroups/status
   - periodpolicies/status
+  - topics/status
   verbs:
   - patch
 - apiGroups:
   - millrace.dev
   resources:
   - brokergroups
+  - topics
   verbs:
   - get
   - list

@@ -2,11 +2,14 @@ package node
 
 import (
 	"context"
+	"net/http"
+	"net/netip"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/millrace/millrace/dataplane/access"
 	"github.com/millrace/millrace/dataplane/config"
 	"github.com/millrace/millrace/dataplane/operate"
 	"github.com/millrace/millrace/dataplane/replica/peer"
@@ -26,6 +29,10 @@ func (n *Node) serveOperator() error {
 	if n.peerPort != nil {
 		n.lag.counting.Interval = lagAge
 		operate.CallHealth.Handle(n.peerPort, n.health)
+	}
+	if n.peerPort != nil && n.broker != nil {
+		operate.CallPutTopic.Handle(n.peerPort, n.putTopic)
+		operate.CallDeleteTopic.Handle(n.peerPort, n.deleteTopic)
 	}
 	return nil
 }
@@ -54,4 +61,23 @@ func (n *Node) applied() config.Config {
 	n.live.mu.Lock()
 	defer n.live.mu.Unlock()
 	return n.live.applied.config
+}
+
+// operator has every right, like whoever holds a certificate for the peer port. Its name is for the log of changes.
+var operator = access.NewPolicy(netip.IPv6Loopback(), config.Access{}).Verified("millrace-operator", netip.IPv4Unspecified())
+
+func (n *Node) putTopic(ctx context.Context, want operate.Topic) (operate.Topic, error) {
+	put := api.PutTopic{Topic: want.Name, RetryLimit: &want.RetryLimit, Pin: new(append([]string{}, want.Pin...))}
+	if want.Queues > 0 {
+		put.Queues = &want.Queues
+	}
+	is, err := n.managing.PutTopic(ctx, operator, put)
+	return operate.Topic{Name: is.Name, Queues: is.WriteQueues, RetryLimit: is.RetryLimit, Pin: is.Pin}, err
+}
+
+func (n *Node) deleteTopic(ctx context.Context, name string) (none peer.None, err error) {
+	if _, err := n.managing.DeleteTopic(ctx, operator, api.TopicName{Topic: name}); err != nil && api.StatusOf(err) != http.StatusNotFound {
+		return none, err
+	}
+	return none, nil
 }
