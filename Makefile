@@ -109,11 +109,11 @@ cross: ## Check that the server compiles for macOS and arm64
 	GOOS=darwin GOARCH=amd64 go build -o /dev/null ./cmd/millrace
 	GOOS=linux GOARCH=arm64 go build -o /dev/null ./cmd/millrace
 
-generate: $(CONTROLLER_GEN) ## Regenerate deep copies, CRDs and RBAC, for config/ and the chart
-	hack/generate.sh $(CONTROLLER_GEN) write
+generate: $(CONTROLLER_GEN) $(HELM) ## Regenerate deep copies, CRDs, RBAC, config/ and the reference
+	hack/generate.sh $(CONTROLLER_GEN) $(HELM) write
 
-check-generated: $(CONTROLLER_GEN) ## Fail if a generated file is out of date
-	hack/generate.sh $(CONTROLLER_GEN) check
+check-generated: $(CONTROLLER_GEN) $(HELM) ## Fail if a generated file is out of date
+	hack/generate.sh $(CONTROLLER_GEN) $(HELM) check
 
 clean: ## Remove dist/ and bin/, with the tools in it
 	rm -rf bin dist

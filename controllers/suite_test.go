@@ -110,7 +110,7 @@ func runSuite(m *testing.M) (err error) {
 }
 
 func grantRole(ctx context.Context) error {
-	file, err := os.ReadFile("../config/rbac/role.yaml")
+	file, err := os.ReadFile("../charts/millrace/generated/role.yaml")
 	if err != nil {
 		return err
 	}

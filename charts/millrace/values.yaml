@@ -10,9 +10,22 @@ crds:
   # The CRDs are upgraded with the release and kept when it is uninstalled.
   install: true
 
+# Serve only this namespace, with a Role in place of a ClusterRole. Empty means all.
+# Such releases each need a namespace of their own, and all but one crds.install=false.
+watchNamespace: ""
+
+monitoring:
+  # These two need the Prometheus Operator. The rules and the dashboard use the PodMonitor's labels.
+  podMonitor: false
+  rules: false
+  # A ConfigMap, labelled for Grafana's sidecar.
+  dashboard: false
+  # For all three, such as the one by which your Prometheus selects them.
+  labels: {}
+
 # The rest concerns only the operator's own pods.
 
-# One replica leads and the others stand by.
+# One replica leads and the others stand by. 0 pauses all reconciling, and servers go on.
 replicas: 1
 logLevel: info
 resources:

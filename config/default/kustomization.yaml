@@ -3,5 +3,4 @@ kind: Kustomization
 resources:
   - namespace.yaml
   - ../crd
-  - ../rbac
   - ../manager

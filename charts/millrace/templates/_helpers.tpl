@@ -1,4 +1,4 @@
-{{/* One operator serves the whole cluster, so a second release fails on this name. */}}
+{{/* A second release for the same namespaces fails on this name. */}}
 {{- define "millrace.name" -}}
 millrace-operator
 {{- end }}

@@ -28,15 +28,22 @@ spec:
           imagePullPolicy: {{ .Values.imagePullPolicy }}
           command: [millrace-operator]
           args:
-            - {{ printf "--image=%s" .Values.image | quote }}
+            - --image=$(MILLRACE_IMAGE)
             - --image-pull-policy={{ .Values.imagePullPolicy }}
             {{- range .Values.imagePullSecrets }}
             - {{ printf "--image-pull-secret=%s" .name | quote }}
             {{- end }}
+            {{- with .Values.watchNamespace }}
+            - --watch-namespace={{ . }}
+            {{- end }}
+            - --own-namespace=$(POD_NAMESPACE)
             - --leader-elect
             - --log-level={{ .Values.logLevel }}
             - --metrics-address=:8080
             - --probe-address=:8081
+          env:
+            - {name: MILLRACE_IMAGE, value: {{ .Values.image | quote }}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: probes, containerPort: 8081}
