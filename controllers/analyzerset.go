@@ -3,10 +3,10 @@ package controllers
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -50,25 +50,37 @@ func (s analyzerSet) replicas() int32 { return s.Spec.Replicas }
 
 func (analyzerSet) maxReplicas() int32 { return config.MaxShards }
 
-func (analyzerSet) pollDelay() time.Duration { return pollWhileReady }
+func (s analyzerSet) pollDelay() time.Duration {
+	if meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.ConditionReady) {
+		return pollWhileReady
+	}
+	return pollWhileChanging
+}
 
-func (analyzerSet) adaptPod(*corev1.PodSpec) {}
+// adaptPod has the Service drop a shard that is leaving before that closes its port.
+func (analyzerSet) adaptPod(pod *corev1.PodSpec) {
+	pod.Containers[0].ReadinessProbe = buildProbe("/readyz", 1, 2)
+}
 
 func (analyzerSet) converge(ctx context.Context, p *pass) error {
 	return run(ctx,
 		p.observeMembers,
-		p.keepEveryShard,
+		p.growClaims,
+		p.chooseRestore,
 		p.ensureCertificates,
 		p.connect,
 		p.askHealth,
+		p.markHandedOver,
+		p.chooseShards,
 		p.ensureServices,
 		p.ensureExternalService,
 		p.ensureNetworkPolicy,
 		p.ensureConfig,
 		p.ensureStatefulSet,
 		p.awaitRevision,
-		p.replaceOutdatedShard,
-		p.checkPods,
+		p.awaitRestore,
+		p.replaceNextShard,
+		p.checkShards,
 		p.checkHealthAnswers,
 	)
 }
@@ -77,33 +89,13 @@ func (analyzerSet) inspect(ctx context.Context, p *pass) error {
 	return run(ctx, p.observeMembers, p.observeCertificates, p.connect, p.askHealth, p.checkPods, p.checkHealthAnswers)
 }
 
-// keepEveryShard runs a pod on each claim that a larger set of this name has left, since
-// answers would otherwise lack its share without saying so.
-func (p *pass) keepEveryShard(context.Context) error {
-	p.size = max(p.size, p.span(func(m member) bool { return m.claim != nil && m.claim.DeletionTimestamp == nil }))
-	return nil
-}
-
-// replaceOutdatedShard replaces one pod. One that does not serve goes first, since the new
-// revision may be the cure, and one that does only while all the others do.
-func (p *pass) replaceOutdatedShard(ctx context.Context) error {
-	shards := p.members[:p.size]
-	allServe := !slices.ContainsFunc(shards, func(m member) bool { return !m.serving() })
-	for _, m := range slices.Backward(shards) {
-		if m.present() && p.outdated(m) && (allServe || !m.serving()) {
-			return p.replace(ctx, m, whyOutdated)
-		}
-	}
-	return nil
-}
-
 func (analyzerSet) ports() []port { return []port{{"cat", defaultPorts.CAT}, httpPort, peerPort} }
 
 func (s analyzerSet) configure(ctx context.Context, p *pass, cfg *config.Config) error {
 	var parse parser
 	cfg.Monitor.Enabled = true
 	cfg.Monitor.MaxDisk = p.diskBudget()
-	cfg.Monitor.Shards = p.names.podHosts(p.size)
+	cfg.Monitor.Shards, cfg.Monitor.Leaving = p.names.podHosts(p.shards), p.leavingShards()
 	transcode(&parse, s.Spec.Analysis, &cfg.Monitor)
 	cfg.Monitor.Alerts = parse.alerts(s.Spec.Alerts)
 	transcode(&parse, s.Spec.Access, &cfg.Access)
@@ -153,10 +145,7 @@ func (s analyzerSet) publish(host, ip, httpURL string) {
 }
 
 func (s analyzerSet) readyMessage() string {
-	switch {
-	case s.Status.ReadyReplicas > s.Spec.Replicas:
-		return "serving from more pods than spec.replicas, because an earlier set of this name has left reports on their claims"
-	case len(s.Spec.Access.Anonymous.Reports) == 0:
+	if len(s.Spec.Access.Anonymous.Reports) == 0 {
 		return "serving readers with credentials, such as those in Secret " + adminSecret + "; for others, open reports in spec.access.anonymous.reports"
 	}
 	return "serving"

@@ -48,6 +48,8 @@ func (g *brokerGroup) converge(ctx context.Context, p *pass) error {
 	g.pass = p
 	return run(ctx,
 		g.observeMembers,
+		g.growClaims,
+		g.chooseRestore,
 		g.observeOthers,
 		g.ensureFinalizer,
 		g.ensureCertificates,
@@ -63,6 +65,7 @@ func (g *brokerGroup) converge(ctx context.Context, p *pass) error {
 		g.ensureStatefulSet,
 		g.ensureDisruptionBudget,
 		g.awaitRevision,
+		g.awaitRestore,
 		g.removeLeavingMember,
 		g.replaceNextPod,
 		g.checkGroup,

@@ -14,7 +14,10 @@ import (
 // What Ready's reason means for the other conditions. Any other reason is a fault.
 var (
 	// underWay is a change that is being made.
-	underWay = []string{v1alpha1.ReasonUpdating, v1alpha1.ReasonScaling, v1alpha1.ReasonJoining, v1alpha1.ReasonAddressPending}
+	underWay = []string{
+		v1alpha1.ReasonUpdating, v1alpha1.ReasonScaling, v1alpha1.ReasonJoining, v1alpha1.ReasonAddressPending,
+		v1alpha1.ReasonResizing, v1alpha1.ReasonRestoring,
+	}
 	// passing is no fault while a pod is on its way in or out.
 	passing = []string{
 		v1alpha1.ReasonStarting, v1alpha1.ReasonStopping, v1alpha1.ReasonCatchingUp, v1alpha1.ReasonClaimUnbound,

@@ -34,6 +34,9 @@ func (p *pass) ensureConfig(ctx context.Context) error {
 	if err := p.server.configure(ctx, p, &cfg); err != nil {
 		return err
 	}
+	if err := p.configureFormat(ctx, &cfg); err != nil {
+		return err
+	}
 	if err := p.ensureUsers(ctx, cfg.Access.Users); err != nil {
 		return err
 	}
@@ -69,6 +72,13 @@ func (p *pass) ensureStatefulSet(ctx context.Context) error {
 	template, err := buildPodTemplate(p.names, p.spec, p.image, p.server, p.config)
 	if err != nil {
 		return err
+	}
+	if err := p.renewClaimTemplate(ctx); err != nil {
+		return err
+	}
+	if p.restoring > 0 {
+		p.size = p.restoring
+		p.addRestore(&template)
 	}
 	p.statefulSet, err = ensure(ctx, p, buildStatefulSet(p.names, p.spec, p.size, template), syncStatefulSet)
 	return err

@@ -104,6 +104,17 @@ func (p *pass) outdated(m member) bool {
 	return m.pod.Labels[appsv1.StatefulSetRevisionLabel] != p.statefulSet.Status.UpdateRevision
 }
 
+// whyRenew is empty for a pod that is as it should be.
+func (p *pass) whyRenew(m member) string {
+	switch {
+	case p.outdated(m):
+		return whyOutdated
+	case m.awaitsRemount():
+		return "its file system grows only when it is mounted again"
+	}
+	return ""
+}
+
 // replace deletes a pod, for the StatefulSet to make anew, and ends the pass.
 func (p *pass) replace(ctx context.Context, m member, why string) error {
 	// The cache may not show the last pod that was deleted, and two must never go at once.

@@ -103,7 +103,11 @@ type pass struct {
 
 	members []member
 	// size is how many pods should exist now, which is more than the spec's while some are leaving.
-	size      int32
+	size int32
+	// shards is how many an AnalyzerSet's configuration lists.
+	shards int32
+	// restoring, unless it is 0, is how many pods to run while the last of them is filled from a backup.
+	restoring int32
 	clusterIP string
 	// credentials open the peer ports of the realm.
 	credentials *tls.Config

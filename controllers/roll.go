@@ -24,7 +24,7 @@ func (g *brokerGroup) replaceNextPod(ctx context.Context) error {
 		case !g.outdated(m) && m.info == nil:
 			return nil // the new revision may not work, and is kept to this pod
 		case g.whyReplace(m) == "":
-		case g.idle(m):
+		case g.idle(m), g.straggles(m):
 			idle = append(idle, m)
 		case g.leader == nil || !g.canSpare(m):
 		case m.name == g.leader.name:
@@ -42,13 +42,10 @@ func (g *brokerGroup) replaceNextPod(ctx context.Context) error {
 // whyReplace is empty for a pod that can stay.
 func (g *brokerGroup) whyReplace(m member) string {
 	waitsForOthers := g.joining || g.leader == nil && m.info != nil && m.info.Group == ""
-	switch {
-	case g.outdated(m):
-		return whyOutdated
-	case waitsForOthers && g.startedWithLongerLists(m):
-		return "it is waiting for a pod or a group that has gone"
+	if why := g.whyRenew(m); why != "" || !waitsForOthers || !g.startedWithLongerLists(m) {
+		return why
 	}
-	return ""
+	return "it is waiting for a pod or a group that has gone"
 }
 
 // idle reports whether the group loses nothing by m's stopping. Such a pod need not wait for
@@ -58,6 +55,14 @@ func (g *brokerGroup) idle(m member) bool {
 		return !m.serving() && (m.info == nil || g.status.ReadyReplicas == 0)
 	}
 	return !slices.ContainsFunc(g.leader.info.Progress, func(p peer.Progress) bool { return p.Name == m.name && p.Active && !p.Learner })
+}
+
+// straggles reports whether m is behind while a majority is not. Two such pods would wait for each
+// other, and the new revision may be their cure. One that has it must catch up first.
+func (g *brokerGroup) straggles(m member) bool {
+	behind := slices.DeleteFunc(slices.Clone(g.staying()), g.caughtUp)
+	return g.size == g.Spec.Replicas && !g.caughtUp(m) && len(behind) > 1 && len(behind) <= len(g.staying())/2 &&
+		!slices.ContainsFunc(behind, func(other member) bool { return !g.outdated(other) })
 }
 
 // canSpare reports whether all the others carry the group, and take clients, while m is away.

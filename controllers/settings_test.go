@@ -164,7 +164,6 @@ func TestShardsGrowAndRollOneAtATime(t *testing.T) {
 	require.Equal(t, "a-analyzer-1.a-analyzer-pods."+ns.name+".svc", ns.config(set.Name).Monitor.Shards["a-analyzer-1"])
 	second := ns.startOrdinal(set, 1, podReady)
 	ns.awaitReady(analyzer, "a", v1alpha1.ReasonServing, "")
-	require.ErrorContains(t, ns.tryApply(analyzer, "a", `{replicas: 1}`), "cannot be lowered")
 
 	ns.apply(analyzer, "a", `{replicas: 2, image: typo}`)
 	set = ns.observe("a-analyzer")
@@ -178,19 +177,4 @@ func TestShardsGrowAndRollOneAtATime(t *testing.T) {
 	require.Equal(t, first.UID, get[corev1.Pod](ns, first.Name).UID)
 	ns.startOrdinal(set, 1, podReady)
 	ns.awaitDeleted(first)
-}
-
-func TestASmallerSetOfTheSameNameKeepsEveryShard(t *testing.T) {
-	ns := newNamespace(t)
-	ns.apply(analyzer, "a", `{replicas: 2}`)
-	set := ns.observe("a-analyzer")
-	for ordinal := range 2 {
-		ns.bind(ns.createClaim(set, ordinal))
-		ns.startOrdinal(set, ordinal, podReady)
-	}
-	ns.awaitReady(analyzer, "a", v1alpha1.ReasonServing, "")
-	require.NoError(t, kube.Delete(t.Context(), get[v1alpha1.AnalyzerSet](ns, "a")))
-	ns.apply(analyzer, "a", `{replicas: 1}`)
-	ns.awaitReady(analyzer, "a", v1alpha1.ReasonServing, "more pods than spec.replicas")
-	require.Len(t, ns.config(set.Name).Monitor.Shards, 2)
 }

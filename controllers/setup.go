@@ -22,13 +22,13 @@ import (
 
 // +kubebuilder:rbac:groups=millrace.dev,resources=brokergroups;analyzersets;periodpolicies;topics,verbs=get;list;watch
 // +kubebuilder:rbac:groups=millrace.dev,resources=brokergroups/status;analyzersets/status;periodpolicies/status;topics/status,verbs=patch
-// +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch;create;update
+// +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch;create;update;delete
 // +kubebuilder:rbac:groups="",resources=services;configmaps,verbs=get;list;watch;create;update
 // +kubebuilder:rbac:groups="",resources=services,verbs=delete
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;update
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=networkpolicies,verbs=get;list;watch;create;update;delete
 // +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch;patch;delete
-// +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=list;watch
+// +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=list;watch;patch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
 // For the finalizer that drains a group before it goes, and the one that deletes a topic.
@@ -41,7 +41,6 @@ import (
 
 // Where owner references are policed, setting one needs these. The operator never uses them itself.
 // +kubebuilder:rbac:groups=millrace.dev,resources=brokergroups/finalizers;analyzersets/finalizers,verbs=update
-// +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=delete
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=delete
 // +kubebuilder:rbac:groups="",resources=configmaps,verbs=delete
 

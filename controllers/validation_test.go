@@ -118,7 +118,8 @@ func TestImmutableFields(t *testing.T) {
 	for i, test := range []struct{ before, after, refusal string }{
 		{`{cluster: a}`, `{cluster: b}`, "cluster cannot be changed"},
 		{`{cluster: a}`, `{}`, "cluster cannot be changed"},
-		{`{}`, `{storage: {size: 1Gi}}`, "enlarge the PersistentVolumeClaim"},
+		{`{}`, `{storage: {size: 1Gi}}`, "size cannot shrink"},
+		{`{}`, `{storage: {size: 11Gi}}`, ""},
 		{`{storage: {size: 2Gi}}`, `{storage: {size: 2048Mi}}`, ""},
 		{`{}`, `{storage: {storageClassName: fast}}`, "storageClassName cannot be changed"},
 		{`{storage: {storageClassName: fast}}`, `{}`, "storageClassName cannot be changed"},

@@ -46,10 +46,9 @@ type AnalyzerSetSpec struct {
 	WorkloadSpec `json:",inline"`
 
 	// Replicas is the number of shards. Any pod takes any tree, and a query merges them all.
-	// Each holds the only copy of its share, so the number can only grow. That restarts no pod.
+	// One that is removed first hands its reports and traces to one that stays. A change restarts no other.
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:XValidation:rule="self >= 1 && self <= 64",message="write replicas from 1 to 64"
-	// +kubebuilder:validation:XValidation:rule="self >= oldSelf",message="replicas cannot be lowered, because each pod holds the only copy of its share of the reports"
 	// +optional
 	Replicas int32 `json:"replicas,omitempty"`
 

@@ -43,6 +43,8 @@ type BrokerGroupList struct {
 }
 
 // BrokerGroupSpec describes a broker group.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.restoreFrom) || size(self.restoreFrom.files) == 1",message="a group is restored from one file, which its other pods then copy"
 type BrokerGroupSpec struct {
 	WorkloadSpec `json:",inline"`
 

@@ -74,6 +74,8 @@ const (
 	ReasonScaling        = "Scaling"
 	ReasonCatchingUp     = "CatchingUp"
 	ReasonJoining        = "Joining"
+	ReasonResizing       = "Resizing"
+	ReasonRestoring      = "Restoring"
 	ReasonAddressPending = "AddressPending"
 	ReasonPaused         = "Paused"
 )
@@ -89,6 +91,9 @@ const (
 	ReasonNoLeader             = "NoLeader"
 	ReasonUnreachable          = "Unreachable"
 	ReasonForeignVolume        = "ForeignVolume"
+	ReasonClaimNotGrown        = "ClaimNotGrown"
+	ReasonRestoreFailed        = "RestoreFailed"
+	ReasonFormatRefused        = "FormatRefused"
 	ReasonPeriodPolicyNotFound = "PeriodPolicyNotFound"
 	ReasonInvalidSpec          = "InvalidSpec"
 	ReasonNameTaken            = "NameTaken"

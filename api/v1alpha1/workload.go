@@ -7,12 +7,27 @@ import (
 )
 
 // WorkloadSpec describes the pods of a BrokerGroup or an AnalyzerSet.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.restoreFrom) || has(oldSelf.restoreFrom)",message="restoreFrom can be set only when the object is created: restore into a new one"
 type WorkloadSpec struct {
 	// Storage describes each pod's volume claim. Claims are kept when this object is
 	// deleted, and an object of the same name finds its data again.
 	// +kubebuilder:default={}
 	// +optional
 	Storage Storage `json:"storage,omitzero"`
+
+	// RestoreFrom fills the claims of a new object from a backup, once. A claim that has data
+	// is left as it is. The field may be corrected, and removed when it has done its work.
+	// +optional
+	RestoreFrom *RestoreFrom `json:"restoreFrom,omitempty"`
+
+	// Format is the disk and peer format that the pods write. An upgrade leaves it alone, so
+	// that the image can be rolled back until you raise it. It is turned on once every pod
+	// reads it, which status.highestFormat shows. A change restarts no pod.
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Minimum=1
+	// +optional
+	Format int32 `json:"format,omitempty"`
 
 	// TLS offers TLS to clients and on HTTP. Pods always use it among themselves.
 	// +optional
@@ -89,11 +104,11 @@ type WorkloadSpec struct {
 //
 // +kubebuilder:validation:XValidation:rule="has(self.storageClassName) ? has(oldSelf.storageClassName) && self.storageClassName == oldSelf.storageClassName : !has(oldSelf.storageClassName)",message="storageClassName cannot be changed, because the data would stay on the old volume"
 type Storage struct {
-	// Size is the size of a new claim, at least 1Gi. The server keeps its files
-	// within the claim's size. To get more room later, enlarge the claim itself.
+	// Size is the size of each claim, at least 1Gi. The server keeps its files within it. Raising
+	// it grows the claims in place, if their StorageClass allows, and restarts the pods.
 	// +kubebuilder:default="10Gi"
 	// +kubebuilder:validation:XValidation:rule="!quantity(string(self)).isLessThan(quantity('1Gi'))",message="write a size of at least 1Gi"
-	// +kubebuilder:validation:XValidation:rule="quantity(string(self)).compareTo(quantity(string(oldSelf))) == 0",message="size cannot be changed here: for more room, enlarge the PersistentVolumeClaim itself"
+	// +kubebuilder:validation:XValidation:rule="!quantity(string(self)).isLessThan(quantity(string(oldSelf)))",message="size cannot shrink, because volumes only grow: write the present size or more"
 	// +optional
 	Size resource.Quantity `json:"size,omitzero"`
 
@@ -130,6 +145,18 @@ type WorkloadStatus struct {
 	// +kubebuilder:default=0
 	// +optional
 	Replicas int32 `json:"replicas"`
+
+	// Format is the disk and peer format that is turned on.
+	// +optional
+	Format int32 `json:"format,omitempty"`
+
+	// HighestFormat is the newest that every pod can read. It is absent while one does not answer.
+	// +optional
+	HighestFormat int32 `json:"highestFormat,omitempty"`
+
+	// RestoredFiles is how many of spec.restoreFrom.files have been dealt with.
+	// +optional
+	RestoredFiles int32 `json:"restoredFiles,omitempty"`
 
 	// Selector matches those pods.
 	// +optional

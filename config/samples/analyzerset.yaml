@@ -3,7 +3,7 @@ kind: AnalyzerSet
 metadata:
   name: apm
 spec:
-  replicas: 2 # shards; the number can grow, and cannot shrink
+  replicas: 2 # shards
   storage:
     size: 10Gi
   periodPolicyRef:

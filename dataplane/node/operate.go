@@ -38,7 +38,7 @@ func (n *Node) serveOperator() error {
 }
 
 func (n *Node) health(context.Context, peer.None) (operate.Health, error) {
-	health := operate.Health{Name: n.config.Name}
+	health := operate.Health{Name: n.config.Name, HighestFormat: peer.HighestFormat}
 	if n.broker != nil {
 		b := n.broker.Status()
 		filling, holder := n.broker.Filling()
@@ -53,6 +53,7 @@ func (n *Node) health(context.Context, peer.None) (operate.Health, error) {
 	if n.monitor != nil {
 		applied := n.applied().Monitor
 		health.Monitor = &operate.Monitor{MonitorStatus: n.monitor.Status(), Period: applied.Period, Retention: applied.Retention}
+		health.Monitor.Shard = n.shards.Status()
 	}
 	return health, nil
 }

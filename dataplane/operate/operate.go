@@ -15,9 +15,11 @@ const CallHealth = peer.Call[peer.None, Health]("operate/health")
 
 // Health is what one server says of itself.
 type Health struct {
-	Name    string
-	Broker  *Broker
-	Monitor *Monitor
+	Name string
+	// HighestFormat is the newest that it can read.
+	HighestFormat int
+	Broker        *Broker
+	Monitor       *Monitor
 }
 
 // Broker is the health of the messaging half.
