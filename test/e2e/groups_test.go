@@ -3,6 +3,8 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -10,145 +12,179 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const brokerPods = "--selector=app.kubernetes.io/instance=orders-a"
+const (
+	brokerPods  = "--selector=app.kubernetes.io/instance=orders-a"
+	secondGroup = "brokergroup/orders-b"
+)
 
 // members runs `millrace members` in a pod, as the manual says to.
-func (s *story) members(pod string, args ...string) (string, error) {
+func (s story) members(pod string, args ...string) (string, error) {
 	return s.exec(pod, "", append([]string{"millrace", "members", "--peer-certs", "/etc/millrace-peer"}, args...)...)
 }
 
 // requireVoters checks the operator's word against the group's own.
-func (s *story) requireVoters(n int) {
+func (s story) requireVoters(n int) {
 	s.t.Helper()
+	s.wait("condition=Ready", brokerGroup)
 	var group struct{ Members []struct{ Name, Role string } }
 	require.NoError(s.t, json.Unmarshal([]byte(s.must(s.members(brokerPod, "-o", "json"))), &group))
 	require.Len(s.t, group.Members, n)
 	for _, m := range group.Members {
-		role := "follower"
-		if m.Name == s.leader() {
-			role = "leader"
+		if m.Role == "leader" {
+			s.wait("jsonpath={.status.leader}="+m.Name, brokerGroup)
+		} else {
+			require.Equal(s.t, "follower", m.Role, m.Name)
 		}
-		require.Equal(s.t, role, m.Role, m.Name)
 	}
 }
 
-func (s *story) leader() string { return s.field(brokerGroup, ".status.leader") }
+func (s story) leader() string { return s.field(brokerGroup, ".status.leader") }
 
-// podIDs tells whether any pod of the first group was replaced or restarted.
-func (s *story) podIDs() string {
-	return s.kubectl("get", "pods", brokerPods, "--output=jsonpath={.items[*].status.containerStatuses[*].containerID}")
+func (s story) shrink() {
+	s.resize(3)
+	s.must(s.members(brokerPod, "handover", "orders-a-broker-2"))
+	s.during(s.orders, func() { s.resize(1) })
+	require.Len(s.t, strings.Fields(s.kubectl("get", "pvc", brokerPods, "--output=name")), 3, "claims are kept")
 }
 
-func (s *story) withoutOperator(action func()) {
-	scale := func(n int) {
-		s.kubectl("scale", "--namespace", operatorNamespace, "deployment/millrace-operator", "--replicas", strconv.Itoa(n))
-	}
-	scale(0)
-	s.eventually(func(t *assert.CollectT) {
-		require.Empty(t, s.kubectl("get", "pods", "--namespace", operatorNamespace, "--output=name"))
+// grow brings one pod back on its old claim, and one on a new one.
+func (s story) grow() {
+	s.resize(1)
+	s.kubectl("delete", "pvc/data-orders-a-broker-2", "--ignore-not-found")
+	s.during(s.orders, func() { s.resize(3) })
+}
+
+func (s story) resize(replicas int) {
+	first := s.containers(brokerPods)[0]
+	s.kubectl("scale", brokerGroup, "--replicas", strconv.Itoa(replicas))
+	s.requireVoters(replicas)
+	s.eventually(func(t *assert.CollectT) { require.Len(t, s.containers(brokerPods), replicas) })
+	require.Equal(s.t, first, s.containers(brokerPods)[0], "the pod that stays is not restarted")
+}
+
+func (s story) changeImage() {
+	next, leader := s.imageAfter(brokerPod), s.leader()
+	failures := s.during(s.orders, func() {
+		s.patch(brokerGroup, fmt.Sprintf(`{"image": %q}`, next))
+		s.wait(reasonOf("Progressing", "Stopping"), brokerGroup)
+		s.kubectl("delete", "pods", "--all", "--namespace", operatorNamespace, "--force", "--grace-period=0")
+		require.NotEqual(s.t, next, s.imageOf(leader), "the roll had yet to end")
+		s.awaitImage(brokerPods, next)
+		s.requireVoters(3)
 	})
-	action()
-	scale(1)
+	require.Empty(s.t, failures)
+	oldestFirst := strings.Fields(s.kubectl("get", "pods", brokerPods, "--sort-by=.metadata.creationTimestamp", "--output=name"))
+	require.Equal(s.t, "pod/"+leader, oldestFirst[2], "the leader goes last")
 }
 
-func (s *story) deleteLeader() {
+func (s story) correctBadImage() {
+	before, good := s.containers(brokerPods), s.imageOf(brokerPod)
+	kept := func() int {
+		return len(slices.DeleteFunc(s.containers(brokerPods), func(id string) bool { return !slices.Contains(before, id) }))
+	}
+	failures := s.during(s.orders, func() {
+		// Under Never, the node asks no registry for the image.
+		s.patch(brokerGroup, `{"image": "localhost/no-such-image:1", "imagePullPolicy": "Never"}`)
+		s.wait(reasonOf("Degraded", "ImagePullFailed"), brokerGroup)
+		require.Contains(s.t, s.messageOf(brokerGroup, "Degraded"), "no-such-image")
+		s.wait("condition=Available", brokerGroup)
+		s.awaitSends(s.orders)
+		require.Equal(s.t, 2, kept())
+
+		s.patch(brokerGroup, fmt.Sprintf(`{"image": %q, "imagePullPolicy": null}`, good))
+		s.requireVoters(3)
+	})
+	require.Empty(s.t, failures)
+	require.Equal(s.t, 2, kept())
+}
+
+func (s story) deleteLeader() {
+	scaleOperator := func(n string) {
+		s.kubectl("scale", "--namespace", operatorNamespace, "deployment/millrace-operator", "--replicas", n)
+	}
 	old := s.leader()
-	s.withoutOperator(func() {
-		tr := s.under(&s.orders, func(*traffic) {
-			s.replace(old, func() { s.kubectl("delete", "pod", old, "--wait=false") })
-		})
-		require.Empty(s.t, tr.errors)
-		s.check()
+	scaleOperator("0")
+	s.kubectl("wait", "--for=delete", "pods", "--all", "--namespace", operatorNamespace, "--timeout="+patience.String())
+	failures := s.during(s.orders, func() {
+		s.replace(func() { s.kubectl("delete", "pod", old, "--wait=false") }, old)
 	})
+	scaleOperator("1")
+	require.Empty(s.t, failures)
 	s.eventually(func(t *assert.CollectT) { require.NotContains(t, []string{"", old}, s.leader()) })
-	s.wait("condition=Ready", brokerGroup)
 	s.requireVoters(3)
 }
 
 // deleteClaim empties the first pod, which is the one that founds groups, and then has it lead.
-func (s *story) deleteClaim() {
+func (s story) deleteClaim() {
 	claim := "pvc/data-" + brokerPod
 	old := s.field(claim, ".metadata.uid")
-	s.under(&s.orders, func(*traffic) {
-		s.replace(brokerPod, func() { s.kubectl("delete", claim, "pod/"+brokerPod, "--wait=false") })
+	s.during(s.orders, func() {
+		s.replace(func() { s.kubectl("delete", claim, "pod/"+brokerPod, "--wait=false") }, brokerPod)
 		s.wait("condition=Ready", brokerGroup)
 		s.must(s.members(brokerPod, "handover", brokerPod))
 	})
 	require.NotEqual(s.t, old, s.field(claim, ".metadata.uid"))
-	s.wait("jsonpath={.status.leader}="+brokerPod, brokerGroup)
 	s.requireVoters(3)
-	s.check()
 }
 
-func (s *story) correctBadImage() {
-	before := strings.Fields(s.podIDs())
-	tr := s.under(&s.orders, func(tr *traffic) {
-		// Under Never, the node asks no registry for the image.
-		s.patch(brokerGroup, `{"image": "localhost/no-such-image:1", "imagePullPolicy": "Never"}`)
-		s.wait(`jsonpath={.status.conditions[?(@.type=="Ready")].reason}=ImagePullFailed`, brokerGroup)
-		tr.awaitSends()
-		require.Equal(s.t, before[:2], strings.Fields(s.podIDs()))
-
-		s.patch(brokerGroup, `{"image": null, "imagePullPolicy": null, "retention": "96h"}`)
-		s.wait("condition=Ready", brokerGroup)
-	})
-	require.Empty(s.t, tr.errors)
-	for _, id := range before {
-		require.NotContains(s.t, s.podIDs(), id)
+// partition cuts the leader off from the rest of its group, while clients and the operator still reach it.
+func (s story) partition() {
+	if !s.lab {
+		s.t.Skip("SKIPPED: only the lab's network can be cut")
 	}
-	s.check()
-}
-
-func (s *story) shrink() {
-	s.must(s.members(brokerPod, "handover", "orders-a-broker-2"))
-	s.resize(1)
-	require.Len(s.t, strings.Fields(s.kubectl("get", "pvc", brokerPods, "--output=name")), 3, "claims are kept")
-}
-
-func (s *story) grow() { s.resize(3) }
-
-func (s *story) resize(replicas int) {
-	first := strings.Fields(s.podIDs())[0]
-	s.under(&s.orders, func(*traffic) {
-		s.patch(brokerGroup, fmt.Sprintf(`{"replicas": %d}`, replicas))
-		s.wait("condition=Ready", brokerGroup)
-		s.eventually(func(t *assert.CollectT) { require.Len(t, strings.Fields(s.podIDs()), replicas) })
+	old := s.leader()
+	cutOff := s.field("pod/"+old, ".status.podIP")
+	others := strings.Join(slices.DeleteFunc(strings.Fields(s.kubectl("get", "pods", brokerPods, "--output=jsonpath={.items[*].status.podIP}")),
+		func(ip string) bool { return ip == cutOff }), ",")
+	rules := func(verb string) {
+		s.must(run("", "iptables", "--wait", verb, "FORWARD", "--source", cutOff, "--destination", others, "--jump", "DROP"))
+		s.must(run("", "iptables", "--wait", verb, "FORWARD", "--source", others, "--destination", cutOff, "--jump", "DROP"))
+	}
+	before := s.containers(brokerPods)
+	s.during(s.orders, func() {
+		rules("--insert")
+		defer rules("--delete")
+		s.wait("condition=Degraded", brokerGroup)
+		s.eventually(func(t *assert.CollectT) {
+			require.NotContains(t, []string{"", old}, s.leader())
+			require.Contains(t, s.messageOf(brokerGroup, "Degraded"), old)
+		})
+		s.wait("condition=Available", brokerGroup)
+		s.awaitSends(s.orders)
 	})
-	require.Equal(s.t, first, strings.Fields(s.podIDs())[0], "the pod that stays is not restarted")
-	s.requireVoters(replicas)
-	s.check()
+	s.wait("condition=Degraded=False", brokerGroup)
+	s.requireVoters(3)
+	require.Equal(s.t, before, s.containers(brokerPods), "it heals without a restart")
 }
 
-func (s *story) addGroup() {
-	const second = "brokergroup/orders-b"
-	before := s.podIDs()
-	s.must(s.try(`{"apiVersion": "millrace.dev/v1alpha1", "kind": "BrokerGroup", "metadata": {"name": "orders-b"},
-		"spec": {"cluster": "orders", "replicas": 1, "access": {"anonymous": {"topics": ["*"]}}}}`, "apply", "--filename=-"))
-	s.wait("condition=Ready", second)
+// applyGroup opens every topic of the new group. Its image is named, so that a new operator leaves it alone.
+func (s story) applyGroup(object, spec string) {
+	s.apply(fmt.Sprintf(`{"apiVersion": "millrace.dev/v1alpha1", "kind": "BrokerGroup", "metadata": {"name": %q},
+		"spec": {%s, "image": %q, "access": {"anonymous": {"topics": ["*"]}}}}`, strings.TrimPrefix(object, "brokergroup/"), spec, s.image))
+	s.wait("condition=Ready", object)
+}
 
-	shared := ledger{topic: "orders-shared"}
-	tr := s.under(&shared, func(tr *traffic) {
-		s.withoutOperator(func() {
-			s.kubectl("scale", "statefulset/orders-b-broker", "--replicas=0")
-			s.wait("delete", "pod/orders-b-broker-0")
-			tr.awaitSends()
+func (s story) addGroup() {
+	before := s.containers(brokerPods)
+	s.applyGroup(secondGroup, `"cluster": "orders", "replicas": 1`)
+	require.Equal(s.t, before, s.containers(brokerPods), "the first group is not restarted")
+}
+
+var unconsumedTopic = regexp.MustCompile(`topic (greetings|payroll-\w+)`)
+
+func (s story) drainFirstGroup() {
+	s.addGroup()
+	s.awaitBothGroups(s.orders)
+	s.during(s.orders, func() {
+		s.patch(brokerGroup, `{"draining": true}`)
+		// What other steps have sent holds the group, and its condition says so.
+		s.eventually(func(t *assert.CollectT) {
+			left := s.messageOf(brokerGroup, "Drained")
+			for _, topic := range unconsumedTopic.FindAllStringSubmatch(left, -1) {
+				s.t.Log(left)
+				s.must(s.client("", "delete", s.asAdministrator(brokerGroup)+"/api/v1/topics/"+topic[1]))
+			}
+			require.Equal(t, "True", s.field(brokerGroup, `.status.conditions[?(@.type=="Drained")].status`), left)
 		})
 	})
-	require.Len(s.t, tr.byBroker, 2, "both groups took sends")
-	s.wait("create", "pod/orders-b-broker-0")
-	s.wait("condition=Ready", "pod/orders-b-broker-0")
-
-	// A foreground deletion is the hard kind: it takes the pods away before they can drain.
-	s.kubectl("delete", second, "--cascade=foreground", "--wait=false")
-	s.wait(`jsonpath={.status.conditions[?(@.type=="Drained")].reason}=MessagesLeft`, second)
-	require.Contains(s.t, s.field(second, `.status.conditions[?(@.type=="Drained")].message`), "topic orders-shared")
-	s.awaitServices(second)
-	s.account(&shared, "billing")
-	s.wait("delete", second)
-
-	tr = s.under(&shared, func(*traffic) {})
-	require.Len(s.t, tr.byBroker, 1)
-	require.Empty(s.t, tr.errors)
-	require.NotContains(s.t, s.must(s.exec(brokerPod, "", "millrace", "cluster", "--peer-certs", "/etc/millrace-peer")), "orders-b")
-	require.Equal(s.t, before, s.podIDs(), "the first group was not restarted")
 }

@@ -2,13 +2,14 @@
 // addresses cannot be reached from outside most clusters.
 //
 //	client idle                                 keeps the pod alive for kubectl exec
-//	client ready URL                            fails unless /readyz passes
+//	client get URL                              prints the answer, and fails unless its status is 200
+//	client delete URL                           the same, with that method
+//	client watch URL                            prints one answer after another, each on a line, until standard input ends
 //	client send NAMESERVER TOPIC KEY:SECRET     sends each line of standard input; an empty key is anonymous
-//	client stream NAMESERVER TOPIC PREFIX       sends until standard input ends, and prints each outcome
-//	client receive NAMESERVER TOPIC GROUP       prints bodies until it has had each line of standard input
+//	client stream NAMESERVER TOPIC              sends until standard input ends, and prints each outcome
+//	client receive NAMESERVER TOPIC GROUP       prints bodies until standard input has ended, and it has had each line of that
 //	client cat IP DOMAIN COUNT                  sends COUNT trees; every tenth is a failure
 //	client trees ADDRESS DOMAIN COUNT           the same, without asking the router
-//	client report URL DOMAIN SINCE              prints the transaction report's rows as JSON
 package main
 
 import (
@@ -29,7 +30,6 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/rlog"
 
 	"github.com/millrace/millrace/test/internal/cat"
-	"github.com/millrace/millrace/test/internal/server"
 )
 
 const timeout = 90 * time.Second
@@ -50,12 +50,14 @@ func run(args []string) error {
 		defer stop()
 		<-ctx.Done()
 		return nil
-	case is("ready", 1):
-		return server.API{URL: args[1]}.Ready()
+	case is("get", 1), is("delete", 1):
+		return call(strings.ToUpper(args[0]), args[1])
+	case is("watch", 1):
+		return watch(args[1])
 	case is("send", 3):
 		return send(args[1], args[2], args[3])
-	case is("stream", 3):
-		return stream(args[1], args[2], args[3])
+	case is("stream", 2):
+		return stream(args[1], args[2])
 	case is("receive", 3):
 		return receive(args[1], args[2], args[3])
 	case is("cat", 3):
@@ -66,8 +68,6 @@ func run(args []string) error {
 		return sendTrees(address, args[2], args[3])
 	case is("trees", 3):
 		return sendTrees(args[1], args[2], args[3])
-	case is("report", 3):
-		return report(args[1], args[2], args[3])
 	}
 	return fmt.Errorf("unknown command %q", args)
 }
@@ -113,14 +113,42 @@ func route(ip, domain string) (string, error) {
 	return address, nil
 }
 
-func report(base, domain, sinceText string) error {
-	since, err := time.Parse(time.RFC3339, sinceText)
+func call(method, url string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 15*time.Second)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, url, nil)
 	if err != nil {
 		return err
 	}
-	rows, err := server.API{URL: base}.Report("transaction", domain, since)
+	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return err
 	}
-	return json.NewEncoder(os.Stdout).Encode(rows)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s: %s", response.Status, body)
+	}
+	fmt.Println(strings.ReplaceAll(string(body), "\n", ""))
+	return err
+}
+
+// inputEnds returns a context that ends with standard input.
+func inputEnds() context.Context {
+	ctx, stop := context.WithCancel(context.Background())
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin) // an error is an end too
+		stop()
+	}()
+	return ctx
+}
+
+// watch ends with an answer that was asked for after its input had ended.
+func watch(url string) error {
+	for ctx := inputEnds(); ; time.Sleep(50 * time.Millisecond) {
+		last := ctx.Err() != nil
+		if err := call(http.MethodGet, url); err != nil || last {
+			return err
+		}
+	}
 }

@@ -2,10 +2,9 @@ package main
 
 import (
 	"bufio"
-	"context"
 	"fmt"
-	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -30,20 +29,20 @@ func send(nameServer, topic, user string) error {
 }
 
 // stream prints "confirmed BODY OFFSET-ID DURATION" or "failed BODY ERROR" for each send.
-func stream(nameServer, topic, prefix string) error {
-	const senders, pause = 4, 40 * time.Millisecond
+func stream(nameServer, topic string) error {
+	const senders, pause = 4, 80 * time.Millisecond
 	producer, err := rmq.Go{}.Producer(rmq.ProducerOptions{NameServer: nameServer})
 	if err != nil {
 		return err
 	}
 	defer producer.Close()
 
-	ctx, stop := context.WithCancel(context.Background())
+	ctx := inputEnds()
 	var sending sync.WaitGroup
 	for sender := range senders {
 		sending.Go(func() {
 			for n := 0; ctx.Err() == nil; n++ {
-				body, start := fmt.Sprintf("%s-%d-%d", prefix, sender, n), time.Now()
+				body, start := fmt.Sprintf("m-%d-%d", sender, n), time.Now()
 				if receipt, err := producer.Send(rmq.Sync, rmq.Message{Topic: topic, Body: []byte(body)}); err != nil {
 					fmt.Printf("failed %s %q\n", body, err)
 				} else {
@@ -53,27 +52,15 @@ func stream(nameServer, topic, prefix string) error {
 			}
 		})
 	}
-	_, err = io.Copy(io.Discard, os.Stdin)
-	stop()
 	sending.Wait()
-	return err
+	return nil
 }
 
 func receive(nameServer, topic, group string) error {
-	missing := map[string]bool{}
-	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
-		missing[lines.Text()] = true
-	}
-	ctx, done := context.WithTimeout(context.Background(), timeout)
-	defer done()
-	var mu sync.Mutex
+	var received sync.Map
 	consumer, err := rmq.Go{}.Consumer(rmq.ConsumerOptions{NameServer: nameServer, Topic: topic, Group: group}, func(d rmq.Delivery) bool {
-		mu.Lock()
-		defer mu.Unlock()
 		fmt.Println("received", string(d.Message.Body))
-		if delete(missing, string(d.Message.Body)); len(missing) == 0 {
-			done()
-		}
+		received.Store(string(d.Message.Body), true)
 		return true
 	})
 	if err != nil {
@@ -81,12 +68,19 @@ func receive(nameServer, topic, group string) error {
 	}
 	defer consumer.Close()
 
-	<-ctx.Done()
-	time.Sleep(500 * time.Millisecond) // the client notes an offset after its listener has returned
-	mu.Lock()
-	defer mu.Unlock()
-	if len(missing) > 0 {
-		return fmt.Errorf("%d messages did not arrive in %s", len(missing), timeout)
+	var missing []string
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		missing = append(missing, lines.Text())
+	}
+	for deadline := time.Now().Add(timeout); len(missing) > 0; {
+		if time.Now().After(deadline) {
+			return fmt.Errorf("%d messages did not arrive in %s, such as %s", len(missing), timeout, missing[0])
+		}
+		missing = slices.DeleteFunc(missing, func(body string) bool {
+			_, ok := received.Load(body)
+			return ok
+		})
+		time.Sleep(500 * time.Millisecond) // also at the end, since the client notes an offset after its listener has returned
 	}
 	return nil
 }
