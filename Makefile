@@ -86,7 +86,7 @@ manual: server $(HELM) $(filter $(ENVTEST),$(KUBEBUILDER_ASSETS)) ## Check the m
 test-bench: ## Test the benchmark's own code
 	$(SUITE) ./bench/...
 
-e2e: ## Install on the lab cluster, or on E2E_CONTEXT, and send real traffic
+e2e: ## Install on the lab cluster, or on E2E_CONTEXT, and send real traffic (E2E_RUN, E2E_KEEP)
 	VERSION='$(VERSION)' hack/e2e.sh '$(IMAGE)'
 
 bench: server ## Measure the server against its peers (BENCH_FLAGS)

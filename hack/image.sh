@@ -34,6 +34,7 @@ case ${1:-} in
       buildah push --quiet "$2" "docker-archive:$3:$2"
     fi
     ;;
+  tag) "$tool" tag "$2" "$3" ;;
   push) "$tool" push "$2" ;;
-  *) die "usage: image.sh build IMAGE | build-client IMAGE | save IMAGE TAR | push IMAGE" ;;
+  *) die "usage: image.sh build IMAGE | build-client IMAGE | save IMAGE TAR | tag IMAGE NEW | push IMAGE" ;;
 esac
