@@ -233,7 +233,7 @@ type shardSet struct{ *group }
 
 func (ns namespace) runShards() shardSet {
 	ns.apply(analyzer, "a", `{replicas: 2}`)
-	s := shardSet{&group{namespace: ns, fakeGroup: ns.fake("a"), sts: ns.observe("a-analyzer"), pods: map[int]*corev1.Pod{}}}
+	s := shardSet{&group{namespace: ns, fakeGroup: ns.fake("a-analyzer"), sts: ns.observe("a-analyzer"), pods: map[int]*corev1.Pod{}}}
 	for ordinal := range 2 {
 		s.bind(s.createClaim(s.sts, ordinal))
 		s.run(ordinal, podReady)

@@ -3,11 +3,12 @@ package controllers
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"path"
 	"slices"
 
+	"github.com/cespare/xxhash/v2"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/millrace/millrace/api/v1alpha1"
 )
@@ -61,7 +62,7 @@ func (p *pass) addRestore(template *corev1.PodTemplateSpec) {
 		VolumeMounts: []corev1.VolumeMount{{Name: dataVolume, MountPath: dataMount}, {Name: backupVolume, MountPath: backupMount, ReadOnly: true}},
 		Env:          server.Env, Resources: server.Resources, SecurityContext: server.SecurityContext, TerminationMessagePolicy: server.TerminationMessagePolicy,
 	}}
-	metav1.SetMetaDataAnnotation(&template.ObjectMeta, annotationHash, template.Annotations[annotationHash]+" "+claim+"/"+p.restoreFile())
+	template.Annotations[annotationHash] += fmt.Sprintf("-%x", xxhash.Sum64String(claim+"/"+p.restoreFile()))
 }
 
 // awaitRestore ends the pass while a pod is being filled.
