@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace/millrace/api/v1alpha1"
 	"github.com/millrace/millrace/dataplane/operate"
+	"github.com/millrace/millrace/dataplane/replica/peer"
 	"github.com/millrace/millrace/dataplane/web/api"
 )
 
@@ -132,6 +133,22 @@ func TestCorrectionReachesThePodsThatBlockARoll(t *testing.T) {
 	g.set(func() { g.lagging = []string{"a-broker-1"} })
 	g.awaitDeleted(g.pods[1])
 	g.requireKept(0, 3, 4)
+}
+
+func TestPodOnANewVolumeIsNotTakenForTheMemberOfItsName(t *testing.T) {
+	g := newNamespace(t).runGroup("a", `{}`)
+	g.change(`{image: new}`)
+	g.awaitDeleted(g.pods[2])
+	g.set(func() {
+		g.alter = func(info *peer.Info) {
+			if info.Self.Name == "a-broker-2" {
+				info.Self.ID++ // while the leader still counts the old one as caught up
+			}
+		}
+	})
+	g.run(2, podReady)
+	g.await(v1alpha1.ReasonCatchingUp, "a-broker-2 is not in touch")
+	g.requireKept(0, 1)
 }
 
 func TestLonePodWaitsForNoOther(t *testing.T) {

@@ -175,14 +175,18 @@ var unconsumedTopic = regexp.MustCompile(`topic (greetings|payroll-\w+)`)
 func (s story) drainFirstGroup() {
 	s.addGroup()
 	s.awaitBothGroups(s.orders)
+	topics, deleted := s.asAdministrator(brokerGroup)+"/api/v1/topics/", map[string]bool{}
 	s.during(s.orders, func() {
 		s.patch(brokerGroup, `{"draining": true}`)
 		// What other steps have sent holds the group, and its condition says so.
 		s.eventually(func(t *assert.CollectT) {
 			left := s.messageOf(brokerGroup, "Drained")
 			for _, topic := range unconsumedTopic.FindAllStringSubmatch(left, -1) {
-				s.t.Log(left)
-				s.must(s.client("", "delete", s.asAdministrator(brokerGroup)+"/api/v1/topics/"+topic[1]))
+				if !deleted[topic[1]] {
+					_, err := s.client("", "delete", topics+topic[1])
+					require.NoError(t, err)
+					deleted[topic[1]] = true
+				}
 			}
 			require.Equal(t, "True", s.field(brokerGroup, `.status.conditions[?(@.type=="Drained")].status`), left)
 		})

@@ -35,7 +35,7 @@ import (
 const timeout = 90 * time.Second
 
 func main() {
-	rlog.SetLogLevel("error")
+	rlog.SetLogLevel("fatal")
 	if err := run(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "client:", err)
 		os.Exit(1)
