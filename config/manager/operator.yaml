@@ -36,6 +36,7 @@ rules:
     - persistentvolumeclaims
     verbs:
     - list
+    - patch
     - watch
   - apiGroups:
     - ""

@@ -24,7 +24,7 @@ const (
 	patience          = 3 * time.Minute
 )
 
-var crds = []string{"crd/brokergroups.millrace.dev", "crd/analyzersets.millrace.dev", "crd/periodpolicies.millrace.dev"}
+var crds = []string{"crd/brokergroups.millrace.dev", "crd/analyzersets.millrace.dev", "crd/periodpolicies.millrace.dev", "crd/topics.millrace.dev"}
 
 // cluster runs kubectl and helm, always on the context that the user named.
 type cluster struct {

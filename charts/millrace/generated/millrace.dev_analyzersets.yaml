@@ -1393,6 +1393,15 @@ spec:
                 - message: 'sourceRanges and loadBalancerClass need type: LoadBalancer'
                   rule: self.type == 'LoadBalancer' || !has(self.sourceRanges) &&
                     !has(self.loadBalancerClass)
+              format:
+                default: 1
+                description: |-
+                  Format is the disk and peer format that the pods write. An upgrade leaves it alone, so
+                  that the image can be rolled back until you raise it. It is turned on once every pod
+                  reads it, which status.highestFormat shows. A change restarts no pod.
+                format: int32
+                minimum: 1
+                type: integer
               image:
                 description: Image is the Millrace image to run. The default is the
                   operator's own.
@@ -1763,15 +1772,12 @@ spec:
                 default: 1
                 description: |-
                   Replicas is the number of shards. Any pod takes any tree, and a query merges them all.
-                  Each holds the only copy of its share, so the number can only grow. That restarts no pod.
+                  One that is removed first hands its reports and traces to one that stays. A change restarts no other.
                 format: int32
                 type: integer
                 x-kubernetes-validations:
                 - message: write replicas from 1 to 64
                   rule: self >= 1 && self <= 64
-                - message: replicas cannot be lowered, because each pod holds the
-                    only copy of its share of the reports
-                  rule: self >= oldSelf
               resources:
                 default:
                   requests:
@@ -1837,6 +1843,36 @@ spec:
                       More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
                     type: object
                 type: object
+              restoreFrom:
+                description: |-
+                  RestoreFrom fills the claims of a new object from a backup, once. A claim that has data
+                  is left as it is. The field may be corrected, and removed when it has done its work.
+                properties:
+                  claimName:
+                    description: ClaimName is a PersistentVolumeClaim in this namespace.
+                      It is mounted read-only, by one new pod at a time.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  files:
+                    description: |-
+                      Files are paths within the claim, which user 65532 must be able to read: one for a
+                      BrokerGroup, and for an AnalyzerSet one for each shard of the original.
+                    items:
+                      maxLength: 255
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                    x-kubernetes-validations:
+                    - message: write paths within the claim, without .. or $
+                      rule: self.all(f, !f.matches('(^|/)[.][.](/|$)|[$]'))
+                required:
+                - claimName
+                - files
+                type: object
               router:
                 description: Router tells CAT clients how much to send. The first
                   rule that matches a domain applies.
@@ -1884,17 +1920,16 @@ spec:
                     - type: string
                     default: 10Gi
                     description: |-
-                      Size is the size of a new claim, at least 1Gi. The server keeps its files
-                      within the claim's size. To get more room later, enlarge the claim itself.
+                      Size is the size of each claim, at least 1Gi. The server keeps its files within it. Raising
+                      it grows the claims in place, if their StorageClass allows, and restarts the pods.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write a size of at least 1Gi
                       rule: '!quantity(string(self)).isLessThan(quantity(''1Gi''))'
-                    - message: 'size cannot be changed here: for more room, enlarge
-                        the PersistentVolumeClaim itself'
-                      rule: quantity(string(self)).compareTo(quantity(string(oldSelf)))
-                        == 0
+                    - message: 'size cannot shrink, because volumes only grow: write
+                        the present size or more'
+                      rule: '!quantity(string(self)).isLessThan(quantity(string(oldSelf)))'
                   storageClassName:
                     description: StorageClassName defaults to the cluster's default
                       class. It cannot be changed.
@@ -2209,6 +2244,10 @@ spec:
                   type: object
                 type: array
             type: object
+            x-kubernetes-validations:
+            - message: 'restoreFrom can be set only when the object is created: restore
+                into a new one'
+              rule: '!has(self.restoreFrom) || has(oldSelf.restoreFrom)'
           status:
             default:
               observedGeneration: -1
@@ -2347,6 +2386,15 @@ spec:
                 - httpPort
                 - port
                 type: object
+              format:
+                description: Format is the disk and peer format that is turned on.
+                format: int32
+                type: integer
+              highestFormat:
+                description: HighestFormat is the newest that every pod can read.
+                  It is absent while one does not answer.
+                format: int32
+                type: integer
               lastSealedPeriod:
                 description: LastSealedPeriod is when the latest period began that
                   every pod that answers has sealed.
@@ -2366,6 +2414,11 @@ spec:
               replicas:
                 default: 0
                 description: Replicas is the number of pods that exist.
+                format: int32
+                type: integer
+              restoredFiles:
+                description: RestoredFiles is how many of spec.restoreFrom.files have
+                  been dealt with.
                 format: int32
                 type: integer
               selector:

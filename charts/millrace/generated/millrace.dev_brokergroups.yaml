@@ -1273,6 +1273,15 @@ spec:
                 - message: 'sourceRanges and loadBalancerClass need type: LoadBalancer'
                   rule: self.type == 'LoadBalancer' || !has(self.sourceRanges) &&
                     !has(self.loadBalancerClass)
+              format:
+                default: 1
+                description: |-
+                  Format is the disk and peer format that the pods write. An upgrade leaves it alone, so
+                  that the image can be rolled back until you raise it. It is turned on once every pod
+                  reads it, which status.highestFormat shows. A change restarts no pod.
+                format: int32
+                minimum: 1
+                type: integer
               image:
                 description: Image is the Millrace image to run. The default is the
                   operator's own.
@@ -1702,6 +1711,36 @@ spec:
                       More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
                     type: object
                 type: object
+              restoreFrom:
+                description: |-
+                  RestoreFrom fills the claims of a new object from a backup, once. A claim that has data
+                  is left as it is. The field may be corrected, and removed when it has done its work.
+                properties:
+                  claimName:
+                    description: ClaimName is a PersistentVolumeClaim in this namespace.
+                      It is mounted read-only, by one new pod at a time.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  files:
+                    description: |-
+                      Files are paths within the claim, which user 65532 must be able to read: one for a
+                      BrokerGroup, and for an AnalyzerSet one for each shard of the original.
+                    items:
+                      maxLength: 255
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                    x-kubernetes-validations:
+                    - message: write paths within the claim, without .. or $
+                      rule: self.all(f, !f.matches('(^|/)[.][.](/|$)|[$]'))
+                required:
+                - claimName
+                - files
+                type: object
               retention:
                 default: 72h
                 description: |-
@@ -1727,17 +1766,16 @@ spec:
                     - type: string
                     default: 10Gi
                     description: |-
-                      Size is the size of a new claim, at least 1Gi. The server keeps its files
-                      within the claim's size. To get more room later, enlarge the claim itself.
+                      Size is the size of each claim, at least 1Gi. The server keeps its files within it. Raising
+                      it grows the claims in place, if their StorageClass allows, and restarts the pods.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write a size of at least 1Gi
                       rule: '!quantity(string(self)).isLessThan(quantity(''1Gi''))'
-                    - message: 'size cannot be changed here: for more room, enlarge
-                        the PersistentVolumeClaim itself'
-                      rule: quantity(string(self)).compareTo(quantity(string(oldSelf)))
-                        == 0
+                    - message: 'size cannot shrink, because volumes only grow: write
+                        the present size or more'
+                      rule: '!quantity(string(self)).isLessThan(quantity(string(oldSelf)))'
                   storageClassName:
                     description: StorageClassName defaults to the cluster's default
                       class. It cannot be changed.
@@ -1988,6 +2026,13 @@ spec:
                   type: object
                 type: array
             type: object
+            x-kubernetes-validations:
+            - message: a group is restored from one file, which its other pods then
+                copy
+              rule: '!has(self.restoreFrom) || size(self.restoreFrom.files) == 1'
+            - message: 'restoreFrom can be set only when the object is created: restore
+                into a new one'
+              rule: '!has(self.restoreFrom) || has(oldSelf.restoreFrom)'
           status:
             default:
               observedGeneration: -1
@@ -2113,6 +2158,15 @@ spec:
                 - nameServer
                 - nameServerURL
                 type: object
+              format:
+                description: Format is the disk and peer format that is turned on.
+                format: int32
+                type: integer
+              highestFormat:
+                description: HighestFormat is the newest that every pod can read.
+                  It is absent while one does not answer.
+                format: int32
+                type: integer
               lag:
                 description: |-
                   Lag is the most messages that a live consumer group has yet to consume of one topic here.
@@ -2137,6 +2191,11 @@ spec:
               replicas:
                 default: 0
                 description: Replicas is the number of pods that exist.
+                format: int32
+                type: integer
+              restoredFiles:
+                description: RestoredFiles is how many of spec.restoreFrom.files have
+                  been dealt with.
                 format: int32
                 type: integer
               selector:

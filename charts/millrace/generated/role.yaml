@@ -22,6 +22,7 @@ rules:
   - persistentvolumeclaims
   verbs:
   - list
+  - patch
   - watch
 - apiGroups:
   - ""
