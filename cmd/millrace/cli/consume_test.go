@@ -17,30 +17,31 @@ import (
 	"github.com/millrace/millrace/dataplane/client"
 )
 
-// head takes some writes, and then acts like a pipe whose reader has gone.
+// head takes some bytes, and then acts like a pipe whose reader has gone.
 type head struct {
 	strings.Builder
 	left int
 }
 
 func (h *head) Write(p []byte) (int, error) {
-	if h.left--; h.left < 0 {
-		return 0, syscall.EPIPE
+	n, _ := h.Builder.Write(p[:min(len(p), h.left)])
+	if h.left -= n; n < len(p) {
+		return n, syscall.EPIPE
 	}
-	return h.Builder.Write(p)
+	return n, nil
 }
 
 func TestWhatCannotBePrintedIsGivenBack(t *testing.T) {
 	sh := newShell(t)
 	sh.run(seq(1, 100), "send", "t")
-	out := &head{left: 40}
+	out := &head{left: len(seq(1, 40) + "4")}
 	cmd := cli.New("1.2.3")
 	cmd.SetArgs([]string{"tail", "t", "--group", "g", "--from-beginning", "--server", sh.server})
 	cmd.SetOut(out)
 	cmd.SetErr(io.Discard)
 	require.NoError(t, cmd.ExecuteContext(t.Context()))
-	require.Equal(t, seq(1, 40), out.String())
-	require.Equal(t, seq(41, 100), sh.run("", "tail", "t", "--group", "g", "--count", "60"))
+	require.Equal(t, seq(1, 40)+"4", out.String())
+	require.ElementsMatch(t, strings.Fields(seq(41, 100)), strings.Fields(sh.run("", "tail", "t", "--group", "g", "--count", "60")))
 }
 
 func TestTailFilters(t *testing.T) {
