@@ -211,7 +211,7 @@ func TestUnchangedObjectCausesNoWrites(t *testing.T) {
 		kind, spec string
 		server     server
 	}{
-		{broker, lone, newBrokerGroup()},
+		{broker, `{replicas: 1, external: {host: mq.example.test, anonymous: true, labels: {a: b}}, networkPolicy: {clients: [{podSelector: {}}]}}`, newBrokerGroup()},
 		{analyzer, passThrough, analyzerSet{&v1alpha1.AnalyzerSet{}}},
 	} {
 		ns.apply(test.kind, "a", test.spec)

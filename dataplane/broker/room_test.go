@@ -76,6 +76,27 @@ func TestABacklogFillsTheDiskAndConsumingFreesIt(t *testing.T) {
 	h.send(sendOf("t", numbered(sent, bulkBytes)))
 }
 
+func TestABacklogIsNamedBeforeAnySendIsRefused(t *testing.T) {
+	h := newHarnessWith(t, forever)
+	h.subscribe(store.Subscribe{Topic: "t", Group: "slow"})
+	const sent = 26 * mib / bulkBytes
+	for i := range sent {
+		h.send(sendOf("t", numbered(i, bulkBytes)))
+	}
+	h.runUntil("the backlog is measured", func() bool {
+		_, largest := h.Filling()
+		return largest.Group == "slow" && largest.Topic == "t"
+	})
+	require.False(t, h.Status().Refusing)
+	require.EqualValues(t, sent, h.Lag())
+
+	h.leave(18 * mib)
+	h.runUntil("it warns", func() bool {
+		filling, _ := h.Filling()
+		return filling
+	})
+}
+
 func TestEachStepOfAFillingVolume(t *testing.T) {
 	h := newHarnessWith(t, forever)
 	h.subscribe(store.Subscribe{Topic: "hog", Group: "slow"})
