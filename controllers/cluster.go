@@ -21,14 +21,19 @@ import (
 // clusterTimeout is for calls in which one group waits for the others.
 const clusterTimeout = 10 * time.Second
 
-// othersInCluster returns the rest of a group's cluster, in order of name.
+// othersInCluster returns the rest of a group's cluster, in order of name. They share memory with the cache.
 func (r *reconciler) othersInCluster(ctx context.Context, group *v1alpha1.BrokerGroup) ([]v1alpha1.BrokerGroup, error) {
 	var list v1alpha1.BrokerGroupList
-	err := r.client.List(ctx, &list, client.InNamespace(group.Namespace))
-	slices.SortFunc(list.Items, func(a, b v1alpha1.BrokerGroup) int { return strings.Compare(a.Name, b.Name) })
-	return slices.DeleteFunc(list.Items, func(other v1alpha1.BrokerGroup) bool {
-		return other.Name == group.Name || other.Spec.Cluster != group.Spec.Cluster
-	}), err
+	err := r.client.List(ctx, &list, client.InNamespace(group.Namespace), client.UnsafeDisableDeepCopy)
+	// A slice of its own, or every waiting pass would hold the whole namespace's groups.
+	var others []v1alpha1.BrokerGroup
+	for _, other := range list.Items {
+		if other.Name != group.Name && other.Spec.Cluster == group.Spec.Cluster {
+			others = append(others, other)
+		}
+	}
+	slices.SortFunc(others, func(a, b v1alpha1.BrokerGroup) int { return strings.Compare(a.Name, b.Name) })
+	return others, err
 }
 
 func (r *reconciler) groupsInCluster(ctx context.Context, changed client.Object) (requests []reconcile.Request) {

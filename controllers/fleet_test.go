@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -31,6 +32,7 @@ import (
 
 var (
 	fleetSize          = flag.Int("groups", 200, "BrokerGroups in BenchmarkFleet, up to 250")
+	fleetNamespaces    = flag.Int("namespaces", 20, "namespaces that they are spread over")
 	operatorKubeconfig []byte
 )
 
@@ -47,6 +49,7 @@ func runFleetOperator(kubeconfig string) error {
 			fakePods.Store(hostPort(fleetIP(i, ordinal), defaultPorts.Peer), fakePod{f, pod})
 		}
 	}
+	Economize()
 	log.SetLogger(logr.Discard())
 	cluster, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
@@ -71,8 +74,11 @@ func BenchmarkFleet(b *testing.B) {
 	operator.Env, operator.Stderr = append(os.Environ(), fleetOperator+"="+kubeconfig), os.Stderr
 	require.NoError(b, operator.Start())
 
+	for i := range *fleetNamespaces {
+		require.NoError(b, kube.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("fleet-", i)}}))
+	}
 	var starting errgroup.Group
-	starting.SetLimit(8)
+	starting.SetLimit(16)
 	for i := range *fleetSize {
 		starting.Go(func() error { return startFleetGroup(ctx, i) })
 	}
@@ -101,13 +107,13 @@ func BenchmarkFleet(b *testing.B) {
 }
 
 func startFleetGroup(ctx context.Context, i int) error {
-	g := &v1alpha1.BrokerGroup{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: fmt.Sprint("g", i)}}
+	g := &v1alpha1.BrokerGroup{ObjectMeta: metav1.ObjectMeta{Namespace: fmt.Sprint("fleet-", i%*fleetNamespaces), Name: fmt.Sprint("g", i)}}
 	g.Spec.Cluster = fmt.Sprint("c", i)
 	if err := kube.Create(ctx, g); err != nil {
 		return err
 	}
 	var set appsv1.StatefulSet
-	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, patience, false, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(ctx, time.Second, patience, false, func(ctx context.Context) (bool, error) {
 		return kube.Get(ctx, client.ObjectKey{Namespace: g.Namespace, Name: g.Name + "-broker"}, &set) == nil, nil
 	})
 	if err != nil {

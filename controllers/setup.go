@@ -5,6 +5,8 @@ package controllers
 
 import (
 	"errors"
+	"os"
+	"runtime/debug"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -63,6 +65,13 @@ type Options struct {
 	WatchNamespace string
 	// OwnNamespace is where the operator's pods run, for NetworkPolicies to let them in. Empty means anywhere.
 	OwnNamespace string
+}
+
+// Economize trades a little CPU for memory, most of which is the garbage of polling. GOGC overrides it.
+func Economize() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(40)
+	}
 }
 
 // NewManager returns a manager that runs every controller. It sets the scheme and

@@ -63,6 +63,7 @@ func run() error {
 	log.SetLogger(logger)
 	klog.SetLogger(logger)
 
+	controllers.Economize()
 	cluster, err := config.GetConfig()
 	if err != nil {
 		return fmt.Errorf("finding the cluster: %w", err)
