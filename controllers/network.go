@@ -17,7 +17,7 @@ func (p *pass) ensureNetworkPolicy(ctx context.Context) error {
 	if p.spec.NetworkPolicy.Disabled {
 		return p.discard(ctx, p.names.base(), &networkingv1.NetworkPolicy{})
 	}
-	want := buildNetworkPolicy(p.names, p.spec.NetworkPolicy, p.server, p.operator.namespace)
+	want := buildNetworkPolicy(p.names, p.spec.NetworkPolicy, p.server, p.namespace)
 	_, err := ensure(ctx, p, want, func(have, want *networkingv1.NetworkPolicy) { have.Spec = want.Spec })
 	return err
 }
