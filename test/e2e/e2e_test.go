@@ -164,7 +164,7 @@ func (s story) imageAfter(pod string) string {
 
 func (s story) awaitImage(pods, image string) {
 	s.eventually(func(t *assert.CollectT) {
-		for _, has := range strings.Fields(s.kubectl("get", "pods", pods, "--output=jsonpath={.items[*].spec.containers[0].image}")) {
+		for has := range strings.FieldsSeq(s.kubectl("get", "pods", pods, "--output=jsonpath={.items[*].spec.containers[0].image}")) {
 			require.Equal(t, image, has)
 		}
 	})

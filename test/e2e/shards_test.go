@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/url"
 	"slices"
 	"strconv"
@@ -107,7 +108,7 @@ func (s story) handOver() {
 	s.scaleShards(2)
 	domain := s.sendTreesToEachShard("shards")
 	want, first := s.report(domain), s.containers(analyzerPods)[0]
-	base := fmt.Sprintf("http://%s@%s:8080", s.user("millrace-admin"), s.field("pod/"+analyzerPod, ".status.podIP"))
+	base := fmt.Sprintf("http://%s@%s", s.user("millrace-admin"), net.JoinHostPort(s.field("pod/"+analyzerPod, ".status.podIP"), "8080"))
 	var samples struct {
 		Rows []struct{ Samples struct{ Failed []string } }
 	}
