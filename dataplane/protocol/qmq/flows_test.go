@@ -32,6 +32,6 @@ func TestFlowsNameTheAppAndEveryKindOfConsumer(t *testing.T) {
 		for _, row := range report.Rows {
 			edges = append(edges, fmt.Sprint(row.Type, " ", row.Name, " ", row.Peer, " ", row.Count))
 		}
-		require.Equal(t, []string{"Consume s g 2", "Consume s host 2", "Send s checkout 2"}, edges)
+		require.Equal(t, []string{"Consume s g 2", "Consume s host@@1 2", "Send s checkout 2"}, edges)
 	}, patience, 20*time.Millisecond)
 }
