@@ -46,7 +46,7 @@ func BenchmarkLists(b *testing.B) {
 		})
 	}
 	filling.Wait()
-	for _, path := range strings.Fields("topics topics?sort=-sendRate topics/t7 groups groups?sort=-lagSeconds groups/g7 messages?key=k7 dead-letters brokers") {
+	for path := range strings.FieldsSeq("topics topics?sort=-sendRate topics/t7 groups groups?sort=-lagSeconds groups/g7 messages?key=k7 dead-letters brokers") {
 		b.Run(path, func(b *testing.B) {
 			for b.Loop() {
 				require.NoError(b, request("GET", path, ""))

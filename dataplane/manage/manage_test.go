@@ -213,7 +213,7 @@ func TestEachUserSeesAndChangesOnlyTheirOwn(t *testing.T) {
 	root.kill("bank", "shop-spy", 1)
 	root.kill("shop", "shop", 1)
 
-	for _, list := range strings.Fields("topics groups delays dead-letters messages?key=k messages?id=" + hidden.ID + " groups/shop-spy groups/shop-spy/dead-letters clients changes metrics") {
+	for list := range strings.FieldsSeq("topics groups delays dead-letters messages?key=k messages?id=" + hidden.ID + " groups/shop-spy groups/shop-spy/dead-letters clients changes metrics") {
 		require.NotContains(t, string(member.do("GET "+list, "")), "bank", list)
 		c.refused(http.StatusUnauthorized, "GET "+list, "", "anonymous")
 	}

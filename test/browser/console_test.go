@@ -34,7 +34,7 @@ func TestDemo(t *testing.T) {
 		pages := b.crawl("full", "/reports/business?domain=checkout", "/reports/matrix?domain=checkout", "/group?name=warehouse", "/topic?name=emails",
 			"/messages?topic=orders", "/messages?key=order-1025", "/delays?topic=review-reminders", "/dead-letters?group=mailer", "/reports/event?domain=storefront",
 			"/reports/top?domain=payment", "/")
-		for _, report := range strings.Fields("transaction event problem heartbeat business cross dependency matrix storage top state") {
+		for report := range strings.FieldsSeq("transaction event problem heartbeat business cross dependency matrix storage top state") {
 			require.Contains(b, pages, "/reports/"+report+" domain")
 		}
 		for kind, text := range pages {
