@@ -88,19 +88,19 @@ func (b *tab) text(css string) string {
 
 // kindOf tells apart the links that lead to different layouts.
 func kindOf(link *url.URL) string {
-	kind := link.Path
+	kind := []string{link.Path}
 	for _, name := range []string{"domain", "type", "row", "at", "id", "topic", "group", "key"} {
 		if link.Query().Has(name) {
-			kind += " " + name
+			kind = append(kind, name)
 		}
 	}
 	if link.Query().Has("compare") && link.Path == "/reports/transaction" {
-		kind += " compare"
+		kind = append(kind, "compare")
 	}
 	if link.Query().Get("to") == "latest" {
-		kind += " skip"
+		kind = append(kind, "skip")
 	}
-	return kind
+	return strings.Join(kind, " ")
 }
 
 // crawl visits a page of every kind that can be reached from some, and returns the text of each.
