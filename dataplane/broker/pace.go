@@ -18,28 +18,45 @@ const (
 	minBacklogBytes = 32 << 10
 	// restRatio is how many times as long as a turn the rest after it lasts.
 	restRatio = 2
+	// catchUpRatio is how many times as fast as all senders together a reader may always go.
+	catchUpRatio = 4
 	// maxRest keeps a turn that waited for a slow disk from being paid for twice.
 	maxRest = 20 * time.Millisecond
 )
 
-// pace remembers the last two groups that were given new messages. actors.mu guards it.
-type pace [2]struct {
-	group string
-	at    int64
+// pace is guarded by actors.mu.
+type pace struct {
+	// keepers are the last two groups that were given new messages.
+	keepers [2]struct {
+		group string
+		at    int64
+	}
+	// inflow is the bytes that joined the queues each second, up to the sample.
+	inflow                  float64
+	sampledAt, sampledBytes int64
 }
 
 func (p *pace) noteKeepingUp(group string, now int64) {
-	if p[0].group != group {
-		p[1], p[0].group = p[0], group
+	if p.keepers[0].group != group {
+		p.keepers[1], p.keepers[0].group = p.keepers[0], group
 	}
-	p[0].at = now
+	p.keepers[0].at = now
+}
+
+// rest returns the pause after a turn, which always leaves the reader faster than the senders.
+func (p *pace) rest(turn time.Duration, bytes int64) time.Duration {
+	rest := min(restRatio*turn, maxRest)
+	if p.inflow > 0 {
+		rest = min(rest, time.Duration(min(float64(bytes)/(catchUpRatio*p.inflow), 1)*float64(time.Second))-turn)
+	}
+	return rest
 }
 
 // shared reports whether any other group is keeping up.
 func (p *pace) shared(group string, now int64) bool {
-	other := p[0]
+	other := p.keepers[0]
 	if other.group == group {
-		other = p[1]
+		other = p.keepers[1]
 	}
 	return other.group != "" && max(now-other.at, other.at-now) < keepingUpMillis
 }
@@ -72,5 +89,10 @@ func (a *actors) restAfter(group string, w *worker) time.Duration {
 	if w.read.bytes < minBacklogBytes || a.releasing > 0 || !a.pace.shared(group, now) {
 		return 0
 	}
-	return min(restRatio*time.Since(w.began), maxRest)
+	if p := &a.pace; now-p.sampledAt >= freshMillis || now < p.sampledAt {
+		total := a.store.EnqueuedBytes()
+		p.inflow = float64(total-p.sampledBytes) * 1000 / float64(max(now-p.sampledAt, freshMillis))
+		p.sampledAt, p.sampledBytes = now, total
+	}
+	return a.pace.rest(time.Since(w.began), w.read.bytes)
 }

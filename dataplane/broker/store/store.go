@@ -104,6 +104,13 @@ func (s *Store) Applied() replica.Applied {
 	return s.applied
 }
 
+// EnqueuedBytes returns the size of every message that has ever joined a queue.
+func (s *Store) EnqueuedBytes() int64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.enqueuedBytes
+}
+
 // Totals counts what the store holds.
 type Totals struct {
 	Topics, Groups int
