@@ -231,6 +231,19 @@ func TestGroupIsRestoredIntoItsFirstPodOnce(t *testing.T) {
 	require.ErrorContains(t, g.tryApply(broker, "c", `{restoreFrom: {claimName: c, files: [../f]}}`), "within the claim")
 }
 
+func TestRestoreIsNotSkippedForClaimsThatAreBeingDeleted(t *testing.T) {
+	g := newNamespace(t).runGroup("a", `{}`)
+	require.NoError(t, kube.Delete(t.Context(), get[v1alpha1.BrokerGroup](g.namespace, "a")))
+	require.NoError(t, kube.Delete(t.Context(), g.sts))
+	for ordinal := range 3 {
+		require.NoError(t, kube.Delete(t.Context(), g.claim(ordinal))) // its finalizer keeps it, as while its pod stops
+	}
+	time.Sleep(time.Second) // for the operator's cache
+	g.change(`{restoreFrom: {claimName: backups, files: [a.tar.zst]}}`)
+	require.Len(t, g.sts.Spec.Template.Spec.InitContainers, 1)
+	require.Zero(t, get[v1alpha1.BrokerGroup](g.namespace, "a").Status.RestoredFiles)
+}
+
 func TestEachShardIsRestoredFromItsOwnFile(t *testing.T) {
 	ns := newNamespace(t)
 	ns.apply(analyzer, "a", `{replicas: 3, restoreFrom: {claimName: backups, files: [zero, one]}}`)

@@ -28,7 +28,7 @@ func (p *pass) chooseRestore(context.Context) error {
 		return nil
 	}
 	files := int32(len(from.Files)) //nolint:gosec // at most 64
-	if p.status.RestoredFiles < files && p.span(func(m member) bool { return m.claim != nil }) > files {
+	if p.status.RestoredFiles < files && p.span(func(m member) bool { return m.claim != nil && !m.losingClaim() }) > files {
 		p.status.RestoredFiles = files // later pods have run, so this object has its data already
 	}
 	for p.status.RestoredFiles < files && p.members[p.status.RestoredFiles].restored() {
@@ -40,9 +40,12 @@ func (p *pass) chooseRestore(context.Context) error {
 	return nil
 }
 
+// losingClaim is true of what an earlier object of this name has left, once the owner has made way for a restore.
+func (m member) losingClaim() bool { return m.claim != nil && m.claim.DeletionTimestamp != nil }
+
 func (m member) restored() bool {
 	isRestore := func(c corev1.Container) bool { return c.Name == restoreContainer }
-	return m.pod != nil && (!slices.ContainsFunc(m.pod.Spec.InitContainers, isRestore) ||
+	return m.present() && !m.losingClaim() && (!slices.ContainsFunc(m.pod.Spec.InitContainers, isRestore) ||
 		slices.ContainsFunc(m.pod.Status.InitContainerStatuses, func(c corev1.ContainerStatus) bool {
 			return c.Name == restoreContainer && c.State.Terminated != nil && c.State.Terminated.ExitCode == 0
 		}))
