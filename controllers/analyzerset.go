@@ -65,6 +65,7 @@ func (analyzerSet) adaptPod(pod *corev1.PodSpec) {
 func (analyzerSet) converge(ctx context.Context, p *pass) error {
 	return run(ctx,
 		p.observeMembers,
+		p.adoptClaims,
 		p.growClaims,
 		p.chooseRestore,
 		p.ensureCertificates,

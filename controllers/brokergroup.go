@@ -48,6 +48,7 @@ func (g *brokerGroup) converge(ctx context.Context, p *pass) error {
 	g.pass = p
 	return run(ctx,
 		g.observeMembers,
+		g.adoptClaims,
 		g.growClaims,
 		g.chooseRestore,
 		g.observeOthers,

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/millrace/millrace/api/v1alpha1"
@@ -17,6 +18,27 @@ import (
 
 // resizePatience is how long a kubelet gets to grow a file system under a running pod.
 const resizePatience = 3 * time.Minute
+
+// adoptClaims labels each claim that the owner made ahead of its pod, as from a snapshot. The cache
+// holds only what has our label, and a claim that it lacks would be neither grown nor handed over.
+func (p *pass) adoptClaims(ctx context.Context) error {
+	for i := range p.members {
+		m := &p.members[i]
+		if m.claim != nil || !m.present() || m.pod.Status.Phase != corev1.PodRunning {
+			continue
+		}
+		var named corev1.PersistentVolumeClaimList
+		err := p.uncached.List(ctx, &named, client.InNamespace(p.names.namespace), client.MatchingFields{"metadata.name": p.names.claim(m.ordinal)})
+		if err == nil && len(named.Items) > 0 {
+			m.claim = &named.Items[0]
+			err = p.patchClaim(ctx, m.claim, func() { m.claim.Labels = labels.Merge(m.claim.Labels, p.names.labels()) })
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // growClaims comes before any question about health, since more room may be the cure. Nothing
 // waits for a volume to grow: some do so only when their pod starts.

@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -123,7 +124,13 @@ func startFleetGroup(ctx context.Context, i int) error {
 	err = kube.Status().Update(ctx, &set)
 	for ordinal := 0; ordinal < 3 && err == nil; ordinal++ {
 		pod := podOf(&set, ordinal)
-		if err = kube.Create(ctx, pod); err == nil {
+		claim := set.Spec.VolumeClaimTemplates[0].DeepCopy()
+		claim.Namespace, claim.Name = pod.Namespace, claim.Name+"-"+pod.Name
+		if err = kube.Create(ctx, claim); err != nil {
+			return err
+		}
+		claim.Status.Phase = corev1.ClaimBound
+		if err = errors.Join(kube.Status().Update(ctx, claim), kube.Create(ctx, pod)); err == nil {
 			pod.Status.Phase, pod.Status.Conditions = podReady.Phase, slices.Clone(podReady.Conditions)
 			pod.Status.PodIP, pod.ResourceVersion = fleetIP(i, ordinal), ""
 			err = kube.Status().Update(ctx, pod)

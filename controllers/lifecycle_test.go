@@ -313,6 +313,20 @@ func TestShardGoesOnlyOnceItHasHandedOverAndNobodyAsksIt(t *testing.T) {
 	s.requireKept(0)
 }
 
+func TestShardOnAClaimThatTheOwnerMadeHandsOverToo(t *testing.T) {
+	ns := newNamespace(t)
+	ns.apply(analyzer, "a", `{replicas: 2}`)
+	set := ns.observe("a-analyzer")
+	set.Spec.VolumeClaimTemplates[0].Labels = nil
+	for ordinal := range 2 {
+		ns.bind(ns.createClaim(set, ordinal))
+		ns.startOrdinal(set, ordinal, podReady)
+	}
+	ns.awaitReady(analyzer, "a", v1alpha1.ReasonServing, "")
+	ns.apply(analyzer, "a", lone)
+	ns.awaitReady(analyzer, "a", v1alpha1.ReasonScaling, "a-analyzer-1 stays until another has its reports")
+}
+
 func TestShardThatIsWantedAgainAfterItsHandOverIsRestarted(t *testing.T) {
 	s := newNamespace(t).runShards()
 	s.say(api.Shard{}, api.Shard{HandedOver: true})
