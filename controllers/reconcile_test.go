@@ -207,6 +207,19 @@ func TestRecreatedObjectAdoptsWhatWasLeft(t *testing.T) {
 func TestUnchangedObjectCausesNoWrites(t *testing.T) {
 	ns := newNamespace(t)
 	require.NoError(t, client.IgnoreAlreadyExists(kube.Create(t.Context(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "high"}})))
+	var writes []string
+	cluster := rest.CopyConfig(kubeConfig)
+	cluster.Wrap(func(next http.RoundTripper) http.RoundTripper { return writeRecorder{next, &writes} })
+	c, err := client.New(cluster, client.Options{})
+	require.NoError(t, err)
+	o := uncachedOperator(c)
+	requireNoWrites := func(r reconcile.Reconciler) {
+		t.Helper()
+		_, err := r.Reconcile(t.Context(), reconcile.Request{NamespacedName: ns.key("a")})
+		require.NoError(t, err)
+		require.Empty(t, writes)
+	}
+
 	for _, test := range []struct {
 		kind, spec string
 		server     server
@@ -218,16 +231,15 @@ func TestUnchangedObjectCausesNoWrites(t *testing.T) {
 		ns.startPod(ns.observe("a-"+test.server.component()), podReady)
 		ns.awaitReady(test.kind, "a", v1alpha1.ReasonServing, "")
 
-		var writes []string
-		cluster := rest.CopyConfig(kubeConfig)
-		cluster.Wrap(func(next http.RoundTripper) http.RoundTripper { return writeRecorder{next, &writes} })
-		c, err := client.New(cluster, client.Options{})
-		require.NoError(t, err)
-		r := reconciler{uncachedOperator(c), func() server { return test.server }}
-		_, err = r.Reconcile(t.Context(), reconcile.Request{NamespacedName: ns.key("a")})
-		require.NoError(t, err)
-		require.Empty(t, writes)
+		requireNoWrites(&reconciler{o, func() server { return test.server }})
 	}
+
+	ns.apply(topic, "a", `{queues: 8, deletionPolicy: Delete}`)
+	ns.awaitReady(topic, "a", v1alpha1.ReasonApplied, "")
+	requireNoWrites(reconcile.AsReconciler(c, topicReconciler{o}))
+	ns.apply(policy, "a", `{}`)
+	ns.awaitReady(policy, "a", v1alpha1.ReasonAccepted, "")
+	requireNoWrites(reconcile.AsReconciler(c, policyReconciler{o}))
 }
 
 func uncachedOperator(c client.Client) *operator {
