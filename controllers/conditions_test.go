@@ -18,6 +18,7 @@ import (
 
 	"github.com/millrace/millrace/api/v1alpha1"
 	"github.com/millrace/millrace/dataplane/operate"
+	"github.com/millrace/millrace/dataplane/replica/peer"
 )
 
 const yes, no = metav1.ConditionTrue, metav1.ConditionFalse
@@ -107,6 +108,9 @@ func TestStorageNamesWhoHoldsTheDisk(t *testing.T) {
 	status := get[v1alpha1.BrokerGroup](g.namespace, "a").Status
 	require.Equal(t, "75%", status.Disk)
 	require.EqualValues(t, 12000, *status.Lag)
+
+	g.set(func() { g.health, g.alter = nil, func(i *peer.Info) { i.Damage = "a bad checksum" } })
+	g.awaitStatus(broker, "a", v1alpha1.ConditionStorageHealthy, no, v1alpha1.ReasonDiskDamaged, "a bad checksum")
 }
 
 func TestAnalyzerAndPolicyConditions(t *testing.T) {
@@ -129,6 +133,8 @@ func TestAnalyzerAndPolicyConditions(t *testing.T) {
 	ns.awaitStatus(analyzer, "a", v1alpha1.ConditionPolicyApplied, yes, v1alpha1.ReasonApplied, "2h")
 	ns.awaitStatus(analyzer, "a", v1alpha1.ConditionCaughtUp, no, v1alpha1.ReasonBehind, "1.0 GiB")
 	ns.awaitStatus(analyzer, "a", v1alpha1.ConditionStorageHealthy, no, v1alpha1.ReasonTracesCut, "retention.traces")
+	f.set(func() { f.health = func(h *operate.Health) { h.Monitor.Disk.Refusing = true } })
+	ns.awaitStatus(analyzer, "a", v1alpha1.ConditionStorageHealthy, no, v1alpha1.ReasonDiskFull, "a-analyzer-0 refuses trees")
 }
 
 func TestPausedObjectIsWatchedAndLeftAlone(t *testing.T) {
