@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -126,22 +125,23 @@ func (p *pass) editRealm(ctx context.Context, name string, edit func(realmKeys) 
 		}
 		maps.DeleteFunc(secret.Data, func(key string, _ []byte) bool {
 			realm, _, _ := strings.Cut(key, ".")
-			return !slices.Contains(realms, realm)
+			return !realms[realm]
 		})
 		return edit(realmKeys{secret.Data, p.server.realm()})
 	})
 }
 
-func (p *pass) listRealms(ctx context.Context) (realms []string, _ error) {
+func (p *pass) listRealms(ctx context.Context) (map[string]bool, error) {
 	var groups v1alpha1.BrokerGroupList
 	var sets v1alpha1.AnalyzerSetList
 	options := []client.ListOption{client.InNamespace(p.names.namespace), client.UnsafeDisableDeepCopy}
 	err := errors.Join(p.client.List(ctx, &groups, options...), p.client.List(ctx, &sets, options...))
+	realms := make(map[string]bool, len(groups.Items)+len(sets.Items))
 	for _, group := range groups.Items {
-		realms = append(realms, group.Spec.Cluster)
+		realms[group.Spec.Cluster] = true
 	}
 	for _, set := range sets.Items {
-		realms = append(realms, analyzerRealm(set.Name))
+		realms[analyzerRealm(set.Name)] = true
 	}
 	return realms, err
 }
