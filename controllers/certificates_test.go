@@ -72,6 +72,19 @@ func TestExpiredCAIsReplacedAtOnce(t *testing.T) {
 	}
 }
 
+func TestThreeHundredRealmsFitInOneSecretWhileTheirCAsChange(t *testing.T) {
+	var c certificates
+	now := time.Now()
+	for range 2 {
+		ca, err := renewCA(pki.Pair{}, now)
+		require.NoError(t, err)
+		require.NoError(t, c.moveTo(ownIssuer(ca, now), now))
+	}
+	realm := len(time.RFC3339) + len(c.trusted) + len(c.pods.Cert) + len(c.pods.Key) + len(c.operator.Cert) + len(c.operator.Key)
+	t.Log(realm, "bytes a realm")
+	require.Less(t, 300*realm, corev1.MaxSecretSize)
+}
+
 func TestEachClusterHasItsOwnCertificates(t *testing.T) {
 	ns := newNamespace(t)
 	a := ns.runGroup("a", `{replicas: 1, cluster: One_1}`)
