@@ -122,6 +122,21 @@ func TestFates(t *testing.T) {
 	require.Contains(t, c.fates(m), "failing consumed")
 }
 
+func TestLettersThatAreSentAgainWaitForAPullOfTheirOwnTopic(t *testing.T) {
+	c := startPlain(t)
+	group, topics := strings.Repeat("g", 120), []string{"a", "b"}
+	for i, topic := range topics {
+		c.send(topic, "of "+topic)
+		c.kill(topic, group, i+1)
+	}
+	require.EqualValues(t, 2, ask[api.Done](c, "POST groups/"+group+"/dead-letters/resend?all=true").Messages)
+	for _, topic := range topics {
+		again := c.pull(topic, `{"group": "`+group+`", "max": 10}`)
+		require.Equal(t, []string{"of " + topic}, each(again, func(d api.Delivery) string { return d.Body }))
+		c.ack(topic, group, again...)
+	}
+}
+
 func TestFindingAndPaging(t *testing.T) {
 	c := startPlain(t)
 	c.do("PUT topics/t", `{"queues": 1}`)

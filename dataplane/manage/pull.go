@@ -103,11 +103,10 @@ func leaseHere(ctx context.Context, site cluster.Site, p api.Pull) ([]api.Delive
 	return leaseFrom(ctx, site, p, want)
 }
 
+// leaseRetries asks even before the group has a retry topic. A filter counts only from its first
+// pull, so the pulls of the group's other topics would otherwise pass this one's letters over.
 func leaseRetries(ctx context.Context, site cluster.Site, p api.Pull) ([]api.Delivery, error) {
 	want := store.Want{Topic: wire.RetryPrefix + p.Group, Start: store.StartEarliest}
-	if _, exists := site.Topic(want.Topic); !exists {
-		return nil, nil
-	}
 	var err error
 	if want.Filter, err = store.Where(fmt.Sprintf("%s = '%s'", wire.PropertyRetryTopic, strings.ReplaceAll(p.Topic, "'", "''"))); err != nil {
 		return nil, err
