@@ -176,6 +176,8 @@ func TestBadRequestsNameTheCause(t *testing.T) {
 		{"POST topics/t/send", "", "empty"}, {"POST topics/%25DLQ%25g/send", "x", "broker's own"}, {"POST topics/t/send?property=RETRY_TOPIC=u", "x", "RocketMQ's own"},
 		{"POST topics/t/pull", "", "group"}, {"POST topics/t/pull?group=g&wait=1h", "", "25s"}, {"POST topics/t/ack?group=g&receipts=1", "", "not a receipt"},
 		{"POST groups/g/reset?to=yesterday", "", "earliest"}, {"POST groups/g/dead-letters/purge", "", "either all"},
+		{"POST groups/g/reset?to=latest&preview", "", "is empty"}, {"POST groups/g/reset?to=latest&topic=", "", "is empty"},
+		{"POST groups/g/dead-letters/purge?all=true&subject=", "", "is empty"}, {"PUT qmq/offline?subject=t&group=g&client=", "", "is empty"},
 	} {
 		c.refused(http.StatusBadRequest, r[0], r[1], r[2])
 	}

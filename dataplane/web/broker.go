@@ -123,6 +123,9 @@ func bind(w http.ResponseWriter, r *http.Request, request any) error {
 		return api.Fail(http.StatusBadRequest, fmt.Errorf("the body cannot be read: %.300s", err.Error()))
 	}
 	values, err := url.ParseQuery(r.URL.RawQuery)
+	if err == nil && r.Method != http.MethodGet && r.Method != http.MethodHead {
+		err = checkFilled(values)
+	}
 	if err == nil {
 		for _, match := range wildcards.FindAllStringSubmatch(r.Pattern, -1) {
 			maps.DeleteFunc(values, func(name string, _ []string) bool { return strings.EqualFold(name, match[1]) })
@@ -138,6 +141,17 @@ func bind(w http.ResponseWriter, r *http.Request, request any) error {
 		err = fmt.Errorf("%w: %s describes the parameters", err, openAPIPath)
 	}
 	return api.Fail(http.StatusBadRequest, err)
+}
+
+// checkFilled keeps a change from going further than was meant: a bare "preview" would count
+// as false, and the topic of a shell's unset variable as all topics.
+func checkFilled(values url.Values) error {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if slices.Contains(values[name], "") {
+			return fmt.Errorf("parameter %.64q is empty: give it a value, such as true for a switch, or leave it out", name)
+		}
+	}
+	return nil
 }
 
 func readBody(w http.ResponseWriter, r *http.Request, request any) (err error) {

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -45,7 +46,7 @@ func (c *Consumers) serveChange(w http.ResponseWriter, r *http.Request) {
 			err = errors.New("the parameters are subject, group and, for one consumer alone, client")
 		}
 	}
-	if err != nil {
+	if err = cmp.Or(err, checkFilled(query)); err != nil {
 		writeError(w, http.StatusBadRequest, err)
 		return
 	}
