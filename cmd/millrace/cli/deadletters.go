@@ -34,7 +34,11 @@ func newDeadLetters() *cobra.Command {
 		Short: "List the messages that a group has given up on, or send them again",
 		Long: `List the messages that a consumer group has given up on, or send them again, in all broker groups.
 
-A QMQ group keeps its dead letters by subject: name one with --subject.`,
+A QMQ group keeps its dead letters by subject: name one with --subject.
+To delete dead letters, use "millrace groups purge".`,
+		Args: arguments(0, 0),
+		// Cobra checks the arguments only of a command that runs.
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	f := &letterFlags{server: brokerFlag(cmd)}
 	cmd.PersistentFlags().StringVar(&f.subject, "subject", "", "the subject, for a QMQ group")

@@ -61,6 +61,8 @@ func arguments(least, most int) cobra.PositionalArgs {
 		switch {
 		case len(args) < least:
 			return usageError(cmd, errors.New("an argument is missing"))
+		case len(args) > most && most == 0 && cmd.HasSubCommands():
+			return usageError(cmd, fmt.Errorf("there is no command %q here", args[0]))
 		case len(args) > most:
 			return usageError(cmd, fmt.Errorf("%q is one argument too many; quote text that has spaces", args[most]))
 		}

@@ -98,6 +98,7 @@ func TestMistakesNameTheFix(t *testing.T) {
 	for want, args := range map[string][]string{
 		"usage: millrace send TOPIC":       {"send"},
 		`"world" is one argument too many`: {"send", "t", "hello", "world"},
+		`there is no command "purge"`:      {"dead-letters", "purge", "g"},
 		"the body is empty":                {"send", "t", ""},
 		"--domain is required":             {"report", "event"},
 		"choose table or json":             {"status", "-o", "yaml"},
