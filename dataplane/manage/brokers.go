@@ -144,25 +144,41 @@ func changesHere(_ context.Context, site cluster.Site, _ peer.None) (changes []a
 
 // record logs a change that has been made, even if its caller has gone.
 func (s *Service) record(ctx context.Context, who access.Caller, c api.Change) {
+	s.log(who, c, func(c api.Change) error {
+		_, _, err := s.keepChange.home(context.WithoutCancel(ctx), c)
+		return err
+	})
+}
+
+// RecordAt is record for a change that has come to the leader b by another port. It never waits for a new leader.
+func (s *Service) RecordAt(b *broker.Broker, who access.Caller, c api.Change) {
+	s.log(who, c, func(c api.Change) error { return s.keep(b, c) })
+}
+
+func (s *Service) log(who access.Caller, c api.Change, keep func(api.Change) error) {
 	if c.Time, c.User = s.env.Clock.Now().UTC(), who.Key(); who.Address().IsValid() {
 		c.Address = who.Address().Unmap().String()
 	}
 	s.env.Log.Info("An administrator has made a change", "action", c.Action, "user", c.User, "from", c.Address, "topic", c.Topic, "group", c.Group, "detail", c.Detail)
-	if _, _, err := s.keepChange.home(context.WithoutCancel(ctx), c); err != nil {
+	if err := keep(c); err != nil {
 		s.env.Log.Error(err, "Could not add to the list of changes", "action", c.Action)
 	}
 }
 
 func (s *Service) keepChangeHere(_ context.Context, site cluster.Site, c api.Change) (none peer.None, err error) {
+	return none, s.keep(site.Broker, c)
+}
+
+func (s *Service) keep(b *broker.Broker, c api.Change) error {
 	s.logging.Lock()
 	defer s.logging.Unlock()
-	n, _ := strconv.Atoi(site.Note(changeCount)) // 0 before the first
+	n, _ := strconv.Atoi(b.Note(changeCount)) // 0 before the first
 	encoded, err := json.Marshal(c)
 	if err == nil {
-		err = site.PutNote(changeCount, strconv.Itoa(n+1))
+		err = b.PutNote(changeCount, strconv.Itoa(n+1))
 	}
 	if err == nil {
-		err = site.PutNote(changeKey(n), string(encoded))
+		err = b.PutNote(changeKey(n), string(encoded))
 	}
-	return none, err
+	return err
 }

@@ -69,7 +69,7 @@ func (n *Node) startBroker() (err error) {
 	n.rocketmq = rocketmq.NewServer(n.env.Named("rocketmq"), rocketmq.Options{
 		NameServer: n.port(ports.NameServer), Broker: n.port(ports.Broker), VIP: n.port(ports.VIP),
 		Advertise: n.config.Advertise, BrokerName: c.Name, Cluster: c.Cluster, Policy: n.policy, TLS: n.offeredTLS,
-		PeerPort: n.peerPort, Peers: n.peers, Groups: groups, Cutover: n.newCutover(),
+		PeerPort: n.peerPort, Peers: n.peers, Groups: groups, Cutover: n.newCutover(), Record: n.recordChange,
 		TransactionCheck: c.TransactionCheck, Outside: n.outsidePort(n.config.External.Ports.Broker, func(a config.ExternalAddress) uint16 { return a.Broker }),
 	})
 	n.newQMQ(groups)

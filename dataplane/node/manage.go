@@ -1,6 +1,8 @@
 package node
 
 import (
+	"github.com/millrace/millrace/dataplane/access"
+	"github.com/millrace/millrace/dataplane/broker"
 	"github.com/millrace/millrace/dataplane/cluster"
 	"github.com/millrace/millrace/dataplane/manage"
 	"github.com/millrace/millrace/dataplane/web/api"
@@ -13,6 +15,10 @@ func (n *Node) startManaging(groups *cluster.Service) {
 		Cluster: groups, ClusterName: n.config.Broker.Cluster, Port: n.peerPort, Describe: n.describeGroup,
 		Clients: func() []api.Client { return append(n.rocketmq.Clients(), n.qmq.Clients()...) },
 	})
+}
+
+func (n *Node) recordChange(b *broker.Broker, who access.Caller, c api.Change) {
+	n.managing.RecordAt(b, who, c)
 }
 
 func (n *Node) describeGroup() api.BrokerGroup {

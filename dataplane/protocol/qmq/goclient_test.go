@@ -23,6 +23,8 @@ func TestTheGoClientSendsDeadLettersAgain(t *testing.T) {
 		require.NoError(t, err)
 	}
 	require.Equal(t, 1, moved)
+	_, changes := s.http("GET", "/api/v1/changes")
+	require.Contains(t, changes, `"action":"resend dead letters","group":"g|1"`)
 	again := s.consumer("%RETRY%a.b%g.1", "g.1", "c").next(100 * time.Millisecond)[0]
 	require.Equal(t, "v", pairsOf(again)["k"])
 	require.NotEqual(t, "4", pairsOf(again)["qmq_times"])

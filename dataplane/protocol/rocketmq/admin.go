@@ -8,6 +8,7 @@ import (
 	"github.com/millrace/millrace/dataplane/broker/store"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+	"github.com/millrace/millrace/dataplane/web/api"
 )
 
 // adminCall is a request of one of RocketMQ's tools.
@@ -83,6 +84,20 @@ func (c *adminCall) check(denied error) error {
 		return remoting.Errorf(wire.InvalidParameter, "%v", err)
 	}
 	return denied
+}
+
+func (s *Server) record(who caller, change api.Change) {
+	if s.opts.Record != nil {
+		s.opts.Record(s.broker, who.rights, change)
+	}
+}
+
+// recorded returns the outcome of a change, which it logs with its user if it has succeeded.
+func (s *Server) recorded(who caller, change api.Change, err error) error {
+	if err == nil {
+		s.record(who, change)
+	}
+	return err
 }
 
 // administerTopic gives a retry or dead-letter topic to its group's administrators too.

@@ -3,6 +3,7 @@ package rocketmq
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/millrace/millrace/dataplane/cluster/catalogue"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+	"github.com/millrace/millrace/dataplane/web/api"
 )
 
 var defaultRules = wire.GroupRules{Consume: true, Broadcast: true, MaxFailures: defaultMaxFailures}
@@ -54,7 +56,8 @@ func (s *Server) putGroup(c *adminCall) ([]byte, error) {
 	if err := checkGroup(group.Name); err != nil && !s.hasGroup(group.Name) {
 		return nil, err
 	}
-	return nil, s.broker.PutGroups(group)
+	change := api.Change{Action: "set group", Group: group.Name, Detail: fmt.Sprintf("paused %t, retry limit %d", group.Settings.Paused, group.Settings.MaxFailures)}
+	return nil, s.recorded(c.who, change, s.broker.PutGroups(group))
 }
 
 func (s *Server) deleteGroup(c *adminCall) ([]byte, error) {
@@ -62,8 +65,8 @@ func (s *Server) deleteGroup(c *adminCall) ([]byte, error) {
 	if err := c.check(c.who.AdministerGroup(group)); err != nil {
 		return nil, err
 	}
-	s.env.Log.Info("Deleting a consumer group", "group", group, "offsets", purge, "user", c.request.Signer, "from", c.peer.RemoteAddr())
-	return nil, s.broker.DeleteGroup(group, purge)
+	change := api.Change{Action: "delete group", Group: group, Detail: fmt.Sprintf("offsets kept %t", !purge)}
+	return nil, s.recorded(c.who, change, s.broker.DeleteGroup(group, purge))
 }
 
 func (s *Server) groupConfig(c *adminCall) ([]byte, error) {
@@ -143,7 +146,6 @@ func (s *Server) resetOffsets(c *adminCall) ([]byte, error) {
 		rows[i] = wire.QueueRow[int64]{Topic: topic, Queue: to.Queue, Value: int64(to.Offset)}
 	}
 	body := wire.EncodeOffsetTable(s.opts.BrokerName, rows, "", 0)
-	s.env.Log.Info("Resetting a group's offsets", "group", group, "topic", topic, "user", c.request.Signer, "from", c.peer.RemoteAddr())
 
 	// Broadcast consumers keep their own offsets, so they can only be told.
 	online := s.groups.online(group)
@@ -154,8 +156,9 @@ func (s *Server) resetOffsets(c *adminCall) ([]byte, error) {
 	for _, m := range broadcasters {
 		err = errors.Join(err, m.peer.CallOneWay(notice))
 	}
+	var refused error
 	if len(online) == 0 || len(broadcasters) < len(online) {
-		err = errors.Join(err, s.broker.Reset(plan))
+		refused = s.broker.Reset(plan)
 	}
-	return body, err
+	return body, errors.Join(err, s.recorded(c.who, api.Change{Action: "reset group", Group: group, Topic: topic}, refused))
 }

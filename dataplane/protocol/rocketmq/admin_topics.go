@@ -12,6 +12,7 @@ import (
 	"github.com/millrace/millrace/dataplane/cluster/catalogue"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+	"github.com/millrace/millrace/dataplane/web/api"
 )
 
 func permOf(settings catalogue.TopicSettings) (perm wire.Perm) {
@@ -67,7 +68,7 @@ func (s *Server) putTopic(c *adminCall) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return nil, s.broker.PutTopics(topicOf(config))
+	return nil, s.recorded(c.who, api.Change{Action: "set topic", Topic: config.Name}, s.broker.PutTopics(topicOf(config)))
 }
 
 // alterAttributes applies changes such as "+a=1,-b".
@@ -94,8 +95,7 @@ func (s *Server) deleteTopic(c *adminCall) ([]byte, error) {
 	if err := cmp.Or(c.check(c.who.administerTopic(topic)), checkNotBuiltIn(topic)); err != nil || c.request.Code == wire.DeleteTopicInNameServer {
 		return nil, err
 	}
-	s.env.Log.Info("Deleting a topic", "topic", topic, "user", c.request.Signer, "from", c.peer.RemoteAddr())
-	return nil, s.broker.DeleteTopic(topic)
+	return nil, s.recorded(c.who, api.Change{Action: "delete topic", Topic: topic}, s.broker.DeleteTopic(topic))
 }
 
 func (s *Server) topicConfig(c *adminCall) ([]byte, error) {

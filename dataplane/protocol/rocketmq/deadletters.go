@@ -3,12 +3,14 @@ package rocketmq
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/millrace/millrace/dataplane/broker/store"
 	"github.com/millrace/millrace/dataplane/names"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+	"github.com/millrace/millrace/dataplane/web/api"
 )
 
 // readLetterTopics returns where a group's dead letters are and where they go back to, and checks the right to them.
@@ -72,6 +74,10 @@ func (s *Server) resendDeadLetters(p *peer, request *remoting.Command) error {
 		offsets[i] = store.Offset(offset)
 	}
 	moved, err := s.broker.SendAgain(dead, retry, offsets)
+	if moved > 0 {
+		group := store.GroupOf(strings.TrimPrefix(dead, wire.DeadLetterPrefix))
+		s.record(callerOf(p, request), api.Change{Action: "resend dead letters", Group: group, Detail: fmt.Sprintf("%d in all", moved)})
+	}
 	if err != nil && !errors.Is(err, store.ErrNoDeadLetter) {
 		return refusal(err)
 	}

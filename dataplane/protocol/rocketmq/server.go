@@ -21,6 +21,7 @@ import (
 	members "github.com/millrace/millrace/dataplane/replica/peer"
 	"github.com/millrace/millrace/dataplane/replica/relay"
 	"github.com/millrace/millrace/dataplane/transport"
+	"github.com/millrace/millrace/dataplane/web/api"
 )
 
 // idleTimeout is RocketMQ's own. Clients send a heartbeat every 30 s.
@@ -45,6 +46,8 @@ type Options struct {
 	Groups Groups
 	// Cutover, if set, registers the group with RocketMQ's name servers while the Server leads.
 	Cutover *cutover.Link
+	// Record, if set, is told of each change that a tool has made, and may block.
+	Record func(*broker.Broker, access.Caller, api.Change)
 }
 
 // Server serves RocketMQ clients while its member leads, and otherwise relays them. It is a broker.Observer.

@@ -153,7 +153,7 @@ func clientList(v *visit) {
 }
 
 func changeList(v *visit) {
-	v.Title, v.About, v.home = "Changes", "What has been changed through the console and the HTTP API, and by whom.", "/changes"
+	v.Title, v.About, v.home = "Changes", "What has been done to topics and groups, and by whom.", "/changes"
 	l := v.listing("", "-time")
 	showList(v, l, ask(v, v.Broker.Changes, l.query()),
 		empty{Title: "Nothing has been changed", Text: "Pausing, resetting or deleting a group, and sending or purging dead letters, is recorded here."},

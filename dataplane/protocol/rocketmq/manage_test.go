@@ -1,0 +1,42 @@
+package rocketmq_test
+
+import (
+	"encoding/json"
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+	"github.com/millrace/millrace/dataplane/web/api"
+)
+
+// overHTTP makes a request of the HTTP API, which must succeed.
+func overHTTP[T any](s *server, method, path string) (answer T) {
+	s.t.Helper()
+	request, err := http.NewRequestWithContext(s.t.Context(), method, "http://"+loopback(s.node.Addresses().HTTP).String()+"/api/v1/"+path, nil)
+	require.NoError(s.t, err)
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(s.t, err)
+	defer response.Body.Close()
+	require.Equal(s.t, http.StatusOK, response.StatusCode, path)
+	require.NoError(s.t, json.NewDecoder(response.Body).Decode(&answer))
+	return answer
+}
+
+func TestChangesByToolsAreListed(t *testing.T) {
+	s := newServer(t)
+	c := s.dial()
+	c.ok(putTopic("t", 1, 6))
+	c.expect(wire.InvalidParameter, putTopic("t", 0, 6))
+	c.ok(putGroup(`{"groupName":"g","consumeEnable":false}`))
+	c.ok(toolRequest(wire.InvokeBrokerToResetOffset, "t"))
+	c.ok(toolRequest(wire.DeleteSubscriptionGroup, "t"))
+	c.ok(toolRequest(wire.DeleteTopicInBroker, "t"))
+	var listed []string
+	for _, change := range overHTTP[api.Page[api.Change]](s, http.MethodGet, "changes").Items {
+		require.Equal(t, "127.0.0.1", change.Address)
+		listed = append(listed, change.Action+" "+change.Group+"/"+change.Topic)
+	}
+	require.ElementsMatch(t, []string{"set topic /t", "set group g/", "reset group g/t", "delete group g/", "delete topic /t"}, listed)
+}
