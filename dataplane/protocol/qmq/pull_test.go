@@ -103,6 +103,15 @@ func TestTwoHundredConsumersShareOneQueue(t *testing.T) {
 	require.ElementsMatch(t, ids(batch), got)
 }
 
+func TestASubjectsRetryLimitEndsRetries(t *testing.T) {
+	s := newServer(t)
+	status, body := s.http("PUT", "/api/v1/topics/a.b?retryLimit=1")
+	require.Equal(t, 200, status, body)
+	require.Empty(t, s.consumer("a.b", "g", "c").pull())
+	s.dial().send(message("%RETRY%a.b%g", "failed once", "qmq_times=2"), message("%RETRY%a.b%g", "failed twice", "qmq_times=3"))
+	require.Equal(t, []string{"failed twice"}, ids(s.consumer("%DEAD_RETRY%a.b%g", "inspector", "c").pull()))
+}
+
 func TestRetriesAndDeadLetters(t *testing.T) {
 	s := newServer(t)
 	p, main := s.dial(), s.consumer("a.b", "g.1", "c")

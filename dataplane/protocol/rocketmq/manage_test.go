@@ -40,3 +40,29 @@ func TestChangesByToolsAreListed(t *testing.T) {
 	}
 	require.ElementsMatch(t, []string{"set topic /t", "set group g/", "reset group g/t", "delete group g/", "delete topic /t"}, listed)
 }
+
+func TestTheAPIListsAClientAndFindsAnOffsetID(t *testing.T) {
+	s := newServer(t)
+	c := s.dial()
+	id := field(c.ok(send("t", "sought", "UNIQ_KEY", "its own")), "msgId")
+	c.ok(send("t", "another"))
+	found := overHTTP[api.Page[api.Message]](s, http.MethodGet, "messages?id="+id).Items
+	require.Len(t, found, 1)
+	require.Equal(t, "sought", found[0].Preview)
+
+	c.ok(heartbeat("host@1", pushConsumer("t", "")))
+	clients := overHTTP[api.Page[api.Client]](s, http.MethodGet, "clients?group=g").Items
+	require.Len(t, clients, 1)
+	require.Equal(t, []string{"host@1", api.RoleConsumer, "t"}, append([]string{clients[0].ID, clients[0].Role}, clients[0].Topics...))
+	require.Empty(t, overHTTP[api.Page[api.Client]](s, http.MethodGet, "clients?group=h").Items)
+}
+
+func TestATopicsRetryLimitLowersAPushConsumers(t *testing.T) {
+	s := newServer(t)
+	c := s.dial()
+	overHTTP[api.TopicDetail](s, http.MethodPut, "topics/t?retryLimit=1")
+	c.ok(send("t", "poison"))
+	c.ok(sendBack(c.record("t", 0).Locator).with(fields{"maxReconsumeTimes": 16}))
+	c.ok(sendBack(s.arrival(c, "%RETRY%g", 0).Locator).with(fields{"maxReconsumeTimes": 16}))
+	require.Equal(t, []string{"poison"}, c.read(pull("%DLQ%g", 0)))
+}
