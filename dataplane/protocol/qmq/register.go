@@ -6,6 +6,7 @@ import (
 	"github.com/millrace/millrace/dataplane/broker/store"
 	"github.com/millrace/millrace/dataplane/cluster"
 	"github.com/millrace/millrace/dataplane/protocol/qmq/wire"
+	"github.com/millrace/millrace/dataplane/replica/relay"
 )
 
 // Clients ignore a route's online state if they have seen a higher stamp. No clock of any member or group
@@ -55,13 +56,17 @@ func (c *session) offline(who consumer) bool {
 
 func (c *session) sendRoute(request wire.Header, reg wire.Register, t target, offline bool) {
 	origin, outside := c.visit.Origin, c.server.opts.Outside
-	self := wire.Broker{Name: c.server.opts.BrokerName, Address: outside.Address(origin, "", joinAddress(origin.Host, origin.Port)), Access: wire.ReadWrite}
 	places, err := c.server.opts.Groups.Route(t.topic(), newTopic.Queues)
 	for i, p := range places {
 		places[i].QMQAddress = outside.Address(origin, p.Group, p.QMQAddress)
 	}
-	route := wire.Route{Stamp: currentStamp, Offline: offline, Brokers: brokersOf(places, self)}
+	route := wire.Route{Stamp: currentStamp, Offline: offline, Brokers: brokersOf(places, c.server.selfFor(origin))}
 	c.visit.Queue(routeReply(request, reg, route, err == nil))
+}
+
+// selfFor is this group, at the address that the client can dial.
+func (s *Server) selfFor(client relay.Origin) wire.Broker {
+	return wire.Broker{Name: s.opts.BrokerName, Address: s.opts.Outside.Address(client, "", joinAddress(client.Host, client.Port)), Access: wire.ReadWrite}
 }
 
 // brokersOf lists a group that is away too, since consumers have acks for it and try it in a loop of its own.

@@ -81,22 +81,18 @@ func (rules) Reply(payload []byte) (relay.Reply, bool) {
 
 // Refuse leaves pulls and acks to fail with their connection: after any answer to a pull,
 // a listener asks again at once, and thousands of times a second.
-func (r rules) Refuse(payload []byte, _ error) []byte {
+func (r rules) Refuse(client relay.Origin, payload []byte, _ error) []byte {
 	request, body, _ := wire.Decode(payload) // Request has read it
-	host := r.opts.Advertise
-	if listen := r.opts.Addr.Addr(); host == "" && !listen.IsUnspecified() {
-		host = listen.String()
-	}
-	switch {
-	case request.Code == wire.CodeSend:
+	switch request.Code {
+	case wire.CodeSend:
 		return bareReply(request, wire.Failure)
-	case request.Code == wire.CodeRegister && host != "":
+	case wire.CodeRegister:
 		// A client whose first request goes unanswered never asks again. With this it waits for the group, and later refreshes.
 		reg, _ := wire.DecodeRegister(body)
-		self := wire.Broker{Name: r.opts.BrokerName, Address: joinAddress(host, uint16(r.port.Load())), Access: wire.ReadWrite}
-		return routeReply(request, reg, wire.Route{Stamp: staleStamp, Brokers: []wire.Broker{self}}, false)
+		return routeReply(request, reg, wire.Route{Stamp: staleStamp, Brokers: []wire.Broker{r.selfFor(client)}}, false)
+	default:
+		return nil
 	}
-	return nil
 }
 
 // Redirect is never called, since no request is Movable.

@@ -72,7 +72,7 @@ func (rules) Reply(payload []byte) (relay.Reply, bool) {
 }
 
 // Refuse gives the result that synchronous sends retry, and after which consumers pause.
-func (rules) Refuse(payload []byte, cause error) []byte {
+func (rules) Refuse(_ relay.Origin, payload []byte, cause error) []byte {
 	head, _ := remoting.Peek(payload) // Request has read it
 	// After any error, Java 4.9 skips to the end of a queue, and Go gives up all its queues.
 	if head.Code == wire.QueryConsumerOffset || head.Code == wire.GetConsumerListByGroup {

@@ -40,6 +40,7 @@ func (q *request) cost() int64 { return int64(len(q.frame)) + requestOverhead }
 type ledger struct {
 	relay  *Relay
 	client transport.Conn
+	origin *Origin
 
 	mu        sync.Mutex
 	count     uint64
@@ -197,7 +198,7 @@ func (g *ledger) refuse(cause error, match func(*request) bool) {
 func (g *ledger) tell(q *request, cause error) bool {
 	var refusal []byte
 	if q.Kind != Notice {
-		refusal = g.relay.opts.Protocol.Refuse(q.frame[transport.PrefixBytes:], cause)
+		refusal = g.relay.opts.Protocol.Refuse(*g.origin, q.frame[transport.PrefixBytes:], cause)
 	}
 	g.relay.metrics.refused.WithLabelValues(causeLabels[cause]).Inc()
 	g.client.Queue(refusal)

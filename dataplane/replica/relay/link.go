@@ -49,7 +49,7 @@ type upstream interface {
 // Open implements transport.Protocol.
 func (r *Relay) Open(conn transport.Conn) transport.Session {
 	l := &link{relay: r, client: conn, origin: r.opts.Protocol.Origin(conn), needed: make(chan struct{}, 1)}
-	l.ledger = ledger{relay: r, client: conn, sent: map[uint64]*request{}}
+	l.ledger = ledger{relay: r, client: conn, origin: &l.origin, sent: map[uint64]*request{}}
 	l.open, l.shut = context.WithCancel(context.Background())
 	r.mu.Lock()
 	if r.links[l] = struct{}{}; r.stopping {

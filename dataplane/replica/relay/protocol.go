@@ -22,7 +22,7 @@ type Protocol interface {
 	// Reply reads what a leader has sent, and reports false if that answers no request.
 	Reply(payload []byte) (Reply, bool)
 	// Refuse returns a frame that makes the client try a request again, or nil if no error is safe.
-	Refuse(payload []byte, cause error) []byte
+	Refuse(client Origin, payload []byte, cause error) []byte
 	// Redirect returns a frame that makes the client repeat a Movable request on a new connection.
 	Redirect(payload []byte) []byte
 	// Again returns the frame to give a new leader, for one that has waited at another.

@@ -30,7 +30,7 @@ func (echo) Origin(transport.Conn) Origin               { return Origin{} }
 func (e echo) Serve(v *Visit) transport.Session         { return e.open(v) }
 func (echo) IsWrite(payload []byte) bool                { return Kind(payload[0]) == Write }
 func (echo) Reply(payload []byte) (Reply, bool)         { return Reply{ID: idOf(payload), OK: true}, true }
-func (echo) Refuse([]byte, error) []byte                { return nil }
+func (echo) Refuse(Origin, []byte, error) []byte        { return nil }
 func (echo) Redirect([]byte) []byte                     { return nil }
 func (echo) Again(frame []byte, _ time.Duration) []byte { return frame }
 
