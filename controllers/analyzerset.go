@@ -58,8 +58,8 @@ func (s analyzerSet) pollDelay() time.Duration {
 }
 
 // adaptPod has the Service drop a shard that is leaving before that closes its port.
-func (analyzerSet) adaptPod(pod *corev1.PodSpec) {
-	pod.Containers[0].ReadinessProbe = buildProbe("/readyz", 1, 2)
+func (analyzerSet) adaptPod(pod *corev1.PodTemplateSpec) {
+	pod.Spec.Containers[0].ReadinessProbe = buildProbe("/readyz", 1, 2)
 }
 
 func (analyzerSet) converge(ctx context.Context, p *pass) error {

@@ -3,6 +3,7 @@ package controllers
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -58,6 +59,7 @@ func (g *brokerGroup) converge(ctx context.Context, p *pass) error {
 		g.askMembers,
 		g.askHealth,
 		g.ensureServices,
+		g.ensureClusterService,
 		g.ensureExternalService,
 		g.ensureNetworkPolicy,
 		g.tendCluster,
@@ -135,7 +137,9 @@ func (g *brokerGroup) configure(ctx context.Context, p *pass, cfg *config.Config
 	return parse.check(cfg)
 }
 
-func (*brokerGroup) adaptPod(pod *corev1.PodSpec) {
+func (g *brokerGroup) adaptPod(template *corev1.PodTemplateSpec) {
+	maps.Copy(template.Labels, clusterLabels(g.Spec.Cluster))
+	pod := &template.Spec
 	container := &pod.Containers[0]
 	// The server already waits out an election before it says that it is unready.
 	container.ReadinessProbe = buildProbe("/readyz", 1, 2)
@@ -150,12 +154,16 @@ func (g *brokerGroup) ensureDisruptionBudget(ctx context.Context) error {
 }
 
 func (g *brokerGroup) publish(host, ip, httpURL string) {
-	g.Status.Addresses = v1alpha1.BrokerAddresses{
+	g.Status.Addresses = brokerAddresses(host, ip)
+	g.Status.Addresses.HTTP = httpURL
+}
+
+func brokerAddresses(host, ip string) v1alpha1.BrokerAddresses {
+	return v1alpha1.BrokerAddresses{
 		NameServer:    hostPort(host, defaultPorts.NameServer),
 		NameServerURL: "http://" + hostPort(host, defaultPorts.NameServer),
 		NameServerIP:  hostPort(ip, defaultPorts.NameServer),
 		QMQMeta:       "http://" + hostPort(host, defaultPorts.HTTP) + "/meta/address",
-		HTTP:          httpURL,
 	}
 }
 

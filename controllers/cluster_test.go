@@ -8,10 +8,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/millrace/millrace/api/v1alpha1"
@@ -73,6 +75,25 @@ func TestAddingAGroupRestartsNobody(t *testing.T) {
 
 	b.set(func() { b.state = admin.Active })
 	b.await(v1alpha1.ReasonServing, "")
+}
+
+func TestAClusterHasOneServiceForAllItsGroups(t *testing.T) {
+	ns := newNamespace(t)
+	a, b := ns.runGroup("a", lone), ns.runGroup("b", lone)
+	apart := ns.runGroup("apart", `{replicas: 1, cluster: Far_Apart}`)
+
+	service := get[corev1.Service](ns, "defaultcluster-cluster")
+	require.Equal(t, []int32{9876, 8080}, servicePorts(service))
+	require.Len(t, service.OwnerReferences, 2, "it goes with the last")
+	for g, member := range map[*group]bool{a: true, b: true, apart: false} {
+		require.Equal(t, member, labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(g.pods[0].Labels)))
+		require.Equal(t, member, g.read().Status.ClusterAddresses.NameServerIP == service.Spec.ClusterIP+":9876")
+	}
+	require.Equal(t, "http://far-apart-cluster."+ns.name+".svc:9876", apart.read().Status.ClusterAddresses.NameServerURL)
+
+	alike := ns.newGroup("alike", `{replicas: 1, cluster: far-apart}`)
+	alike.run(0, podReady)
+	alike.await(v1alpha1.ReasonNameTaken, "far-apart-cluster")
 }
 
 func TestDrainingAndCallingItOff(t *testing.T) {

@@ -35,8 +35,11 @@ func (n names) pod(ordinal int32) string { return fmt.Sprintf("%s-%d", n.base(),
 
 func (n names) claim(ordinal int32) string { return dataVolume + "-" + n.pod(ordinal) }
 
-// host is the client Service's DNS name, without the cluster's domain, which varies.
-func (n names) host() string { return n.base() + "." + n.namespace + ".svc" }
+// host is the client Service's DNS name.
+func (n names) host() string { return n.serviceHost(n.base()) }
+
+// serviceHost leaves out the cluster's domain, which varies.
+func (n names) serviceHost(service string) string { return service + "." + n.namespace + ".svc" }
 
 // podHost is a pod's DNS name, which it has from when it has an address.
 func (n names) podHost(ordinal int32) string {

@@ -67,7 +67,7 @@ func buildPodTemplate(n names, spec *v1alpha1.WorkloadSpec, image Image, s serve
 	}
 	mountCertificates(&template.Spec, s.realm())
 	mountAccess(&template.Spec, spec.TLS)
-	s.adaptPod(&template.Spec)
+	s.adaptPod(&template)
 
 	// These lists only lead a server to others, and one that runs has found them.
 	cfg.Peers, cfg.Broker.Join = nil, nil

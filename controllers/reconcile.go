@@ -66,7 +66,7 @@ type server interface {
 	// configure turns on and fills in this kind's half of cfg.
 	configure(ctx context.Context, p *pass, cfg *config.Config) error
 	// adaptPod adds what only this kind's pods have.
-	adaptPod(*corev1.PodSpec)
+	adaptPod(*corev1.PodTemplateSpec)
 	// publish puts the client Service's addresses in the status.
 	publish(host, ip, httpURL string)
 	// publishExternal puts the outside clients' addresses there. The host is empty while there are none.

@@ -135,6 +135,10 @@ type BrokerGroupStatus struct {
 	// +optional
 	Addresses BrokerAddresses `json:"addresses,omitzero"`
 
+	// ClusterAddresses lead to all groups of spec.cluster, and so still work once this one is gone.
+	// +optional
+	ClusterAddresses BrokerAddresses `json:"clusterAddresses,omitzero"`
+
 	// ExternalAddresses are what clients outside it connect to, once spec.external has an address.
 	// +optional
 	ExternalAddresses BrokerAddresses `json:"externalAddresses,omitzero"`

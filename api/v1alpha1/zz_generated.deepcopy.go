@@ -494,6 +494,7 @@ func (in *BrokerGroupStatus) DeepCopyInto(out *BrokerGroupStatus) {
 	*out = *in
 	in.WorkloadStatus.DeepCopyInto(&out.WorkloadStatus)
 	out.Addresses = in.Addresses
+	out.ClusterAddresses = in.ClusterAddresses
 	out.ExternalAddresses = in.ExternalAddresses
 	if in.Lag != nil {
 		in, out := &in.Lag, &out.Lag

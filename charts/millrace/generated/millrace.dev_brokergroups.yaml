@@ -2068,6 +2068,31 @@ spec:
                   that the pods show each other.
                 format: date-time
                 type: string
+              clusterAddresses:
+                description: ClusterAddresses lead to all groups of spec.cluster,
+                  and so still work once this one is gone.
+                properties:
+                  http:
+                    description: HTTP is the base URL of the HTTP API and metrics.
+                    type: string
+                  nameServer:
+                    description: NameServer is namesrvAddr for Java and Spring clients.
+                    type: string
+                  nameServerIP:
+                    description: NameServerIP is for clients that take no DNS name,
+                      such as Go's admin client.
+                    type: string
+                  nameServerURL:
+                    description: NameServerURL is for the Go producer and consumer,
+                      which take a DNS name only after "http://".
+                    type: string
+                  qmqMeta:
+                    description: QMQMeta is the meta server address for QMQ clients.
+                    type: string
+                required:
+                - nameServer
+                - nameServerURL
+                type: object
               conditions:
                 description: Conditions has Ready, and others by kind. A message says
                   what is missing, and what to do.
