@@ -68,7 +68,7 @@ race: ## Run the data plane's tests under the race detector (PKGS)
 	CGO_ENABLED=1 hack/test.sh -race $(or $(PKGS),./dataplane/...)
 
 interop: server ## Drive the server with the official clients
-	$(SUITE) ./interop/...
+	$(SUITE) -skip TestCutover ./interop/...
 
 interop-apache: server ## Run the same scenarios against Apache RocketMQ, and then a cutover from it and back
 	$(SUITE) ./interop -args -apache
