@@ -13,11 +13,11 @@ const (
 	// keepingUpMillis is how long after its last new message a group counts as keeping up.
 	keepingUpMillis = 10_000
 
-	sharedPullBytes = 256 << 10
+	sharedPullBytes = 128 << 10
 	// minBacklogBytes spares the small answers, such as retries, that are old without being a backlog.
 	minBacklogBytes = 32 << 10
 	// restRatio is how many times as long as a turn the rest after it lasts.
-	restRatio = 2
+	restRatio = 8
 	// catchUpRatio is how many times as fast as all senders together a reader may always go.
 	catchUpRatio = 4
 	// maxRest keeps a turn that waited for a slow disk from being paid for twice.

@@ -190,7 +190,7 @@ func TestABacklogIsReadInShortAnswersWhileAnotherGroupKeepsUp(t *testing.T) {
 	live := pullOf("new", 0)
 	live.Group = "live"
 	h.pull(live)
-	h.await("the answers are short", func() bool { return answerSize() == 2 })
+	h.await("the answers are short", func() bool { return answerSize() == 1 })
 	h.clock.Advance(time.Minute)
 	require.Equal(t, 10, answerSize())
 }
