@@ -96,7 +96,15 @@ func New(conn net.Conn, wire Wire, bodyBytes, inFlight int) *Generator {
 }
 
 // Sent reports whether body is, byte for byte, one that this generator has sent.
-func (g *Generator) Sent(body []byte) bool { return g.ring.made(body, g.sent.Load()) }
+func (g *Generator) Sent(body []byte) bool {
+	_, sent := g.Number(body)
+	return sent
+}
+
+// Number is Sent that also says which send it was.
+func (g *Generator) Number(body []byte) (seq int64, sent bool) {
+	return g.ring.number(body, g.sent.Load())
+}
 
 // Run sends up to the limit, then waits for every reply. An error closes the connection.
 func (g *Generator) Run(ctx context.Context, limit Limit) (Result, error) {

@@ -3,7 +3,6 @@ package load
 import (
 	"bytes"
 	"crypto/rand"
-	"encoding/binary"
 	"time"
 )
 
@@ -32,6 +31,9 @@ func newRing(wire Wire, bodyBytes int) *ring {
 	body := make([]byte, bodyBytes)
 	for slot := range slots {
 		rand.Read(body)
+		for i := range body {
+			body[i] &= 0x7F // QMQ's messages are text
+		}
 		frame, bodyAt := wire.Frame(slot, body)
 		r.frames = append(r.frames, frame...)
 		r.frameBytes, r.bodyAt = len(frame), bodyAt
@@ -46,20 +48,24 @@ func (r *ring) stamp(seq, most int64, now time.Time) (frames []byte, count int64
 	count = min(most, r.slots-slot, int64(writeBytes/r.frameBytes+1))
 	frames = r.frames[int(slot)*r.frameBytes:][:int(count)*r.frameBytes]
 	for rest := frames; len(rest) > 0; rest, seq = rest[r.frameBytes:], seq+1 {
-		binary.BigEndian.PutUint64(rest[r.bodyAt:], uint64(seq))
+		for i := range MinBodyBytes {
+			rest[r.bodyAt+i] = byte(seq>>(7*i)) & 0x7F
+		}
 		r.wire.Stamp(rest, seq, now) // last, since it may take a checksum
 	}
 	return frames, count
 }
 
-// made reports whether body belongs to one of the first sent sends.
-func (r *ring) made(body []byte, sent int64) bool {
+// number returns which of the first sent sends body belongs to, if any.
+func (r *ring) number(body []byte, sent int64) (seq int64, made bool) {
 	if len(body) != r.bodyBytes {
-		return false
+		return 0, false
 	}
-	seq := binary.BigEndian.Uint64(body)
-	original := r.frames[int(seq%uint64(r.slots))*r.frameBytes+r.bodyAt:][:r.bodyBytes]
-	return seq < uint64(sent) && bytes.Equal(body[MinBodyBytes:], original[MinBodyBytes:])
+	for i, digit := range body[:MinBodyBytes] {
+		seq += int64(digit) << (7 * i)
+	}
+	original := r.frames[int(seq%r.slots)*r.frameBytes+r.bodyAt:][:r.bodyBytes]
+	return seq, seq < sent && bytes.Equal(body[MinBodyBytes:], original[MinBodyBytes:])
 }
 
 // A send's id on the wire is firstID plus its sequence number. It always has
