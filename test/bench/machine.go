@@ -1,14 +1,17 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/prometheus/procfs"
 
 	"github.com/millrace/millrace/test/internal/process"
@@ -37,21 +40,48 @@ func pinSelf(cpu int) error {
 	return process.Run(exec.Command("taskset", "--all-tasks", "--cpu-list", "--pid", strconv.Itoa(cpu), strconv.Itoa(os.Getpid())))
 }
 
-// usage is what a process has used since it started.
+// describeMachine names the hardware and the tools, for the report.
+func describeMachine() (string, error) {
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return "", err
+	}
+	cpus, cpuErr := proc.CPUInfo()
+	memory, memoryErr := proc.Meminfo()
+	kernel, kernelErr := proc.SysctlStrings("kernel.osrelease")
+	if err := errors.Join(cpuErr, memoryErr, kernelErr); err != nil {
+		return "", err
+	}
+	text := fmt.Sprintf("%d cores of %s, %s of memory, Linux %s, %s",
+		len(cpus), cpus[0].ModelName, humanize.IBytes(*memory.MemTotalBytes), kernel[0], runtime.Version())
+	if java, err := exec.Command("java", "--version").Output(); err == nil { // Without Java, its rows say so.
+		line, _, _ := strings.Cut(string(java), "\n")
+		text += ", " + line
+	}
+	return text, nil
+}
+
+// usage is what processes have used since they started.
 type usage struct {
-	cpu                    time.Duration // User and system time of all its threads.
+	cpu                    time.Duration // User and system time of all threads, and of the children that have ended.
 	rssBytes, peakRSSBytes uint64
 }
 
-func usageOf(pid int) (usage, error) {
-	proc, err := procfs.NewProc(pid)
-	if err != nil {
-		return usage{}, err
+func usageOf(pids ...int) (total usage, err error) {
+	const tick = 10 * time.Millisecond
+	for _, pid := range pids {
+		proc, err := procfs.NewProc(pid)
+		if err != nil {
+			return usage{}, err
+		}
+		stat, statErr := proc.Stat()
+		status, statusErr := proc.NewStatus()
+		if err := errors.Join(statErr, statusErr); err != nil {
+			return usage{}, err
+		}
+		total.cpu += time.Duration(int(stat.UTime+stat.STime)+stat.CUTime+stat.CSTime) * tick
+		total.rssBytes += status.VmRSS
+		total.peakRSSBytes += status.VmHWM
 	}
-	stat, err := proc.Stat()
-	if err != nil {
-		return usage{}, err
-	}
-	status, err := proc.NewStatus()
-	return usage{cpu: time.Duration(stat.CPUTime() * float64(time.Second)), rssBytes: status.VmRSS, peakRSSBytes: status.VmHWM}, err
+	return total, nil
 }

@@ -1,5 +1,8 @@
 // Command bench measures Millrace beside its peers, with the server on one core
-// and the load on another. It fails if Millrace misses its targets.
+// and the load on another. It fails if Millrace misses a target.
+//
+//	bench [flags]                        measures, and prints the tables
+//	bench report [-chart FILE] FILE...   prints the tables of earlier runs
 package main
 
 import (
@@ -7,7 +10,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"maps"
 	"os"
 	"os/signal"
 	"slices"
@@ -16,26 +18,23 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-
-	"github.com/millrace/millrace/test/bench/load"
-	"github.com/millrace/millrace/test/internal/loopback"
 )
 
-const maxBodyBytes = 1 << 20
+// fullVolumeBytes is the least that a full run writes, unless its time is up first.
+const fullVolumeBytes = 2e9
 
 type options struct {
-	peers              []peer
-	sizes              []int
-	inFlight, rounds   int
-	duration, warmUp   time.Duration
-	volumeBytes        uint64
-	dir                string
+	rows               []row
+	rounds             int
+	limit              limit
+	jvmWarmUp          time.Duration
+	dir, out           string
 	serverCPU, loadCPU int
 }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := dispatch(ctx)
+	err := dispatch(ctx, os.Args[1:])
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -43,94 +42,75 @@ func main() {
 	}
 }
 
-func dispatch(ctx context.Context) error {
-	if len(os.Args) > 1 && scenarios[os.Args[1]] != nil {
-		return runScenario(ctx, os.Args[1], os.Args[2:])
+func dispatch(ctx context.Context, args []string) error {
+	if len(args) > 0 && args[0] == "report" {
+		return reportFiles(args[1:])
 	}
-	o, err := parseFlags()
+	o, err := parseFlags(args)
 	if err != nil {
 		return err
 	}
-	return run(ctx, o)
+	results, err := measure(ctx, o)
+	writeMarkdown(os.Stdout, results)
+	return errors.Join(err, faults(results))
 }
 
-func parseFlags() (options, error) {
+func parseFlags(args []string) (options, error) {
 	var o options
-	names := flag.String("peers", "millrace,jetstream,rocketmq", "servers to measure, separated by commas")
-	sizes := flag.String("size", "1KiB", "body sizes, separated by commas")
-	volume := flag.String("volume", "2GB", "a run ends once it has sent this much, or at -duration")
-	flag.IntVar(&o.inFlight, "in-flight", 1024, "sends that may await their reply")
-	flag.IntVar(&o.rounds, "rounds", 5, "runs of each peer, interleaved")
-	flag.DurationVar(&o.duration, "duration", 20*time.Second, "a run ends after this long, or at -volume")
-	flag.DurationVar(&o.warmUp, "jvm-warm-up", 45*time.Second, "unmeasured load before each run of a Java server")
-	flag.StringVar(&o.dir, "dir", os.TempDir(), "directory on the disk to measure")
-	flag.IntVar(&o.serverCPU, "server-cpu", 0, "core for the server")
-	flag.IntVar(&o.loadCPU, "load-cpu", 1, "core for the load")
-	flag.Parse()
+	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	rowNames := flags.String("rows", strings.Join(namesOf(rows), ","), "rows to measure, separated by commas")
+	peerNames := flags.String("peers", "", "contenders to measure, separated by commas (default all)")
+	volume := flags.String("volume", humanize.Bytes(fullVolumeBytes), "a run ends once it has moved this much, or at -duration")
+	flags.DurationVar(&o.limit.duration, "duration", 20*time.Second, "a run ends after this long, or at -volume")
+	flags.IntVar(&o.rounds, "rounds", 5, "runs of each contender, interleaved")
+	flags.DurationVar(&o.jvmWarmUp, "jvm-warm-up", 40*time.Second, "unmeasured load for a JVM that has just started")
+	flags.StringVar(&o.out, "out", "", "JSON file that takes the results as they come")
+	flags.StringVar(&o.dir, "dir", os.TempDir(), "directory on the disk to measure")
+	flags.IntVar(&o.serverCPU, "server-cpu", 0, "core for the server")
+	flags.IntVar(&o.loadCPU, "load-cpu", 1, "core for the load")
+	_ = flags.Parse(args) // It exits on an error.
 
-	for name := range strings.SplitSeq(*names, ",") {
-		i := slices.IndexFunc(peers, func(p peer) bool { return p.name == name })
-		if i < 0 {
-			return o, fmt.Errorf("-peers: %q is not one of %s, millrace-qmq or millrace-unindexed", name, flag.Lookup("peers").DefValue)
-		}
-		o.peers = append(o.peers, peers[i])
-	}
-	for text := range strings.SplitSeq(*sizes, ",") {
-		size, err := humanize.ParseBytes(text)
-		if err != nil || size < load.MinBodyBytes || size > maxBodyBytes {
-			return o, fmt.Errorf("-size: %q is not a size from %d B to %s", text, load.MinBodyBytes, humanize.IBytes(maxBodyBytes))
-		}
-		o.sizes = append(o.sizes, int(size))
-	}
-	var err error
-	switch o.volumeBytes, err = humanize.ParseBytes(*volume); {
+	volumeBytes, err := humanize.ParseBytes(*volume)
+	o.limit.volumeBytes = int64(volumeBytes)
+	switch {
 	case err != nil:
 		return o, fmt.Errorf("-volume: %w", err)
-	case flag.NArg() > 0:
-		return o, fmt.Errorf("%q is none of the scenarios %v", flag.Arg(0), slices.Sorted(maps.Keys(scenarios)))
-	case o.inFlight < 1 || o.inFlight > load.MaxInFlight:
-		return o, fmt.Errorf("-in-flight must be from 1 to %d", load.MaxInFlight)
-	case o.rounds < 1:
-		return o, errors.New("-rounds must be at least 1")
+	case flags.NArg() > 0:
+		return o, fmt.Errorf("%q is neither a flag nor the command report", flags.Arg(0))
+	case o.rounds < 1 || o.limit.volumeBytes < 1 || o.limit.duration <= 0:
+		return o, errors.New("-rounds, -volume and -duration must be above 0")
 	case o.serverCPU == o.loadCPU:
 		return o, errors.New("-server-cpu and -load-cpu must differ")
 	}
-	return o, nil
+	o.rows, err = choose(rows, splitList(*rowNames), splitList(*peerNames))
+	return o, err
 }
 
-func run(ctx context.Context, o options) error {
-	if err := checkMachine(o.dir); err != nil {
-		return err
-	}
-	dir, err := os.MkdirTemp(o.dir, "millrace-bench-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	host, release, err := loopback.Claim()
-	if err != nil {
-		return err
-	}
-	defer release()
+func splitList(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
 
-	b := bench{options: o, scratch: dir, host: host}
-	if err := b.install(); err != nil {
-		return err
-	}
-	if err := pinSelf(o.loadCPU); err != nil {
-		return err
-	}
-	var misses error
-	for _, size := range o.sizes {
-		work := workload{bodyBytes: size, inFlight: o.inFlight}
-		results, err := b.compare(ctx, work)
-		if err != nil {
-			return err
+// choose returns the named rows with only the named contenders, or with all if none is named.
+func choose(all []row, rowNames, peerNames []string) ([]row, error) {
+	var chosen []row
+	var offered []string
+	for _, name := range rowNames {
+		i := slices.Index(namesOf(all), name)
+		if i < 0 {
+			return nil, fmt.Errorf("-rows: %q is not one of %v", name, namesOf(all))
 		}
-		if err := report(os.Stdout, work, results); err != nil {
-			return err
+		r := all[i]
+		r.contenders = slices.DeleteFunc(slices.Clone(r.contenders), func(c contender) bool {
+			offered = append(offered, c.label())
+			return len(peerNames) > 0 && !slices.Contains(peerNames, c.label())
+		})
+		if len(r.contenders) > 0 {
+			chosen = append(chosen, r)
 		}
-		misses = errors.Join(misses, judge(os.Stdout, work, results))
 	}
-	return misses
+	slices.Sort(offered)
+	for _, name := range peerNames {
+		if !slices.Contains(offered, name) {
+			return nil, fmt.Errorf("-peers: %q is not one of %v", name, slices.Compact(slices.Clone(offered)))
+		}
+	}
+	return chosen, nil
 }

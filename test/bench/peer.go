@@ -2,64 +2,95 @@ package main
 
 import (
 	"context"
-	"net"
+	"errors"
+	"os"
+	"slices"
+	"syscall"
+	"time"
 
-	"github.com/millrace/millrace/test/bench/load"
+	"github.com/millrace/millrace/test/internal/loopback"
+	"github.com/millrace/millrace/test/internal/process"
+	"github.com/millrace/millrace/test/internal/server"
 )
 
-// topic is the topic, stream or subject that takes the load.
-const topic = "bench"
-
-// A peer is a kind of server. To add one, add a row to peers and, for a new
-// protocol, a load.Wire.
+// A peer is a kind of server, with its settings. Rows that name the same JVM peer share one running server.
 type peer struct {
 	name string
-	// jvm asks for the long warm-up.
-	jvm bool
-	// install fetches or builds the server into dir, which does not exist yet.
-	install func(dir string) (starter, error)
+	jvm  bool
+	// start runs the server with nothing stored, adds its processes to the instance, and waits until it is ready.
+	start func(context.Context, *instance) error
 }
 
-const (
-	millraceName  = "millrace"
-	jetStreamName = "jetstream"
-)
-
-var peers = []peer{
-	{name: millraceName, install: installMillrace},
-	{name: "millrace-unindexed", install: installUnindexed},
-	{name: "millrace-qmq", install: installMillraceForQMQ},
-	{name: jetStreamName, install: installJetStream},
-	{name: "rocketmq", jvm: true, install: installRocketMQ},
-}
-
-// A starter runs a server at its defaults, with nothing stored.
-type starter func(context.Context, site) (instance, error)
-
-// A site is where a server runs.
-type site struct {
+// An instance is a running peer. Its processes are frozen, thawed and killed together.
+type instance struct {
+	*bench
+	// product names the program and its release, for the report.
+	product string
+	// host is a loopback address, and dir a directory, of its own.
 	host, dir string
-	wrapper   []string
+	// servers are the processes whose CPU and memory count. helpers, such as a name server, do not,
+	// and clients count as load.
+	servers, helpers, clients []*process.Process
+	// millrace is set if the peer is one Millrace server.
+	millrace *server.Server
+	// discard, if set, makes a server that outlives its rounds delete all messages.
+	discard func(context.Context) error
+
+	warmed   bool
+	cleanUps []func()
 }
 
-// An instance is a running server.
-type instance interface {
-	// pid is the process whose CPU and memory count.
-	pid() int
-	// connect creates the topic and returns a connection that is ready for sends.
-	connect(context.Context) (net.Conn, load.Wire, error)
-	// stored counts the messages that came over that connection, and reads back a
-	// sample of their bodies.
-	stored() (count int64, sample [][]byte, err error)
-	kill()
-}
-
-// spread returns positions evenly over [first, last], both ends included.
-func spread(first, last int64) []int64 {
-	const steps = 32
-	var positions []int64
-	for i := int64(0); i <= steps && first <= last; i++ {
-		positions = append(positions, first+(last-first)*i/steps)
+func (b *bench) start(ctx context.Context, p *peer) (*instance, error) {
+	dir, err := os.MkdirTemp(b.scratch, p.name+"-")
+	if err != nil {
+		return nil, err
 	}
-	return positions
+	in := &instance{bench: b, dir: dir, cleanUps: []func(){func() { _ = os.RemoveAll(dir) }}}
+	if in.host, err = in.claimHost(); err == nil {
+		err = p.start(ctx, in)
+	}
+	if err != nil {
+		in.remove()
+		return nil, err
+	}
+	return in, nil
+}
+
+// claimHost returns a loopback address that is the instance's until it is removed.
+func (in *instance) claimHost() (string, error) {
+	host, release, err := loopback.Claim()
+	if err == nil {
+		in.cleanUps = append(in.cleanUps, release)
+	}
+	return host, err
+}
+
+// await polls ready until it succeeds. If the server exits or a minute passes, the error holds the end of its output.
+func (in *instance) await(ctx context.Context, ready func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	return in.servers[0].Await(ctx, ready)
+}
+
+func (in *instance) processes() []*process.Process {
+	return slices.Concat(in.clients, in.servers, in.helpers)
+}
+
+func (in *instance) freeze() error { return in.signal(syscall.SIGSTOP) }
+func (in *instance) thaw() error   { return in.signal(syscall.SIGCONT) }
+
+func (in *instance) signal(signal syscall.Signal) (err error) {
+	for _, p := range in.processes() {
+		err = errors.Join(err, p.Signal(signal))
+	}
+	return err
+}
+
+func (in *instance) remove() {
+	for _, p := range in.processes() {
+		p.Kill()
+	}
+	for _, cleanUp := range slices.Backward(in.cleanUps) {
+		cleanUp()
+	}
 }

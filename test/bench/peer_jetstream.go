@@ -4,9 +4,10 @@ import (
 	"context"
 	"io"
 	"net"
+	"os"
 	"os/exec"
 	"path/filepath"
-	"time"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 
@@ -16,41 +17,63 @@ import (
 
 const natsPort = ":4222"
 
-// installJetStream builds the version that go.mod names as a tool.
-func installJetStream(dir string) (starter, error) {
-	binary := filepath.Join(dir, "nats-server")
-	err := process.Run(exec.Command("go", "build", "-o", binary, "github.com/nats-io/nats-server/v2"))
-	return func(ctx context.Context, at site) (instance, error) {
-		cmd := process.Command(at.wrapper, binary, "--jetstream", "--store_dir", at.dir, "--addr", at.host)
-		started, err := process.Start(cmd, filepath.Join(at.dir, "server.log"))
-		if err != nil {
-			return nil, err
+var (
+	jetStream      = jetStreamWith("jetstream", "")
+	jetStreamFsync = jetStreamWith("jetstream-fsync", "jetstream { sync_interval: always }")
+)
+
+// jetStreamWith is one server. settings are the text of its configuration file.
+func jetStreamWith(name, settings string) *peer {
+	return &peer{name: name, start: func(ctx context.Context, in *instance) error {
+		if err := in.launchNATS(in.host, settings); err != nil {
+			return err
 		}
-		return jetStream{address: at.host + natsPort, process: started}, nil
-	}, err
+		return in.await(ctx, func() error {
+			return in.manageStreams(func(nats.JetStreamManager) error { return nil })
+		})
+	}}
 }
 
-type jetStream struct {
-	address string
-	process *process.Process
+// launchNATS runs the release that go.mod names as a tool, on one of the instance's addresses, and does not wait.
+func (in *instance) launchNATS(host, settings string) error {
+	binary, err := in.install("nats", func(string) (string, error) {
+		path, err := exec.Command("go", "tool", "-n", "nats-server").Output()
+		return strings.TrimSpace(string(path)), err
+	})
+	if err != nil {
+		return err
+	}
+	version, err := exec.Command(binary, "--version").Output()
+	if err != nil {
+		return err
+	}
+	in.product = "NATS JetStream " + strings.TrimSpace(strings.TrimPrefix(string(version), "nats-server: v"))
+	dir := filepath.Join(in.dir, host)
+	if err := os.WriteFile(dir+".conf", []byte("listen: \""+host+natsPort+"\"\n"+settings), 0o600); err != nil {
+		return err
+	}
+	started, err := process.Start(process.Command(pinned(in.serverCPU), binary, "--config", dir+".conf", "--jetstream", "--store_dir", dir), dir+".log")
+	if err == nil {
+		in.servers = append(in.servers, started)
+	}
+	return err
 }
 
-func (j jetStream) pid() int { return j.process.PID() }
-func (j jetStream) kill()    { j.process.Kill() }
+func overJetStream(t *turn) sink { return jetStreamSink{t} }
 
-func (j jetStream) connect(ctx context.Context) (net.Conn, load.Wire, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	err := j.process.Await(ctx, func() error {
-		return j.manage(func(streams nats.JetStreamManager) error {
-			_, err := streams.AddStream(&nats.StreamConfig{Name: topic, Storage: nats.FileStorage})
+type jetStreamSink struct{ *turn }
+
+func (j jetStreamSink) connect(ctx context.Context) (net.Conn, load.Wire, error) {
+	err := j.await(ctx, func() error {
+		return j.manageStreams(func(streams nats.JetStreamManager) error {
+			_, err := streams.AddStream(&nats.StreamConfig{Name: j.topic, Storage: nats.FileStorage})
 			return err
 		})
 	})
 	if err != nil {
 		return nil, nil, err
 	}
-	conn, err := net.Dial("tcp", j.address)
+	conn, err := net.Dial("tcp", j.host+natsPort)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -58,18 +81,18 @@ func (j jetStream) connect(ctx context.Context) (net.Conn, load.Wire, error) {
 		conn.Close()
 		return nil, nil, err
 	}
-	return conn, load.JetStream{Subject: topic}, nil
+	return conn, load.JetStream{Subject: j.topic}, nil
 }
 
-func (j jetStream) stored() (count int64, sample [][]byte, err error) {
-	err = j.manage(func(streams nats.JetStreamManager) error {
-		info, err := streams.StreamInfo(topic)
+func (j jetStreamSink) stored() (count int64, sample [][]byte, err error) {
+	err = j.manageStreams(func(streams nats.JetStreamManager) error {
+		info, err := streams.StreamInfo(j.topic)
 		if err != nil {
 			return err
 		}
 		count = int64(info.State.Msgs)
 		for _, seq := range spread(1, count) {
-			message, err := streams.GetMsg(topic, uint64(seq))
+			message, err := streams.GetMsg(j.topic, uint64(seq))
 			if err != nil {
 				return err
 			}
@@ -80,9 +103,9 @@ func (j jetStream) stored() (count int64, sample [][]byte, err error) {
 	return count, sample, err
 }
 
-// manage lends a connection of NATS's own client, for what is not measured.
-func (j jetStream) manage(use func(nats.JetStreamManager) error) error {
-	conn, err := nats.Connect(j.address, nats.NoReconnect())
+// manageStreams lends a connection of NATS's own client, for what is not measured.
+func (in *instance) manageStreams(use func(nats.JetStreamManager) error) error {
+	conn, err := nats.Connect(in.host+natsPort, nats.NoReconnect())
 	if err != nil {
 		return err
 	}

@@ -8,26 +8,15 @@ import (
 	"github.com/millrace/millrace/test/internal/server"
 )
 
-func installMillraceForQMQ(dir string) (starter, error) {
-	start, err := installMillrace(dir)
-	return func(ctx context.Context, at site) (instance, error) {
-		started, err := start(ctx, at)
-		return qmqBroker{started, at.host}, err
-	}, err
-}
+// overQMQ sends on Millrace's QMQ port. The topic is made and read back on its RocketMQ port.
+func overQMQ(t *turn) sink { return qmqSink{&remotingSink{turn: t}} }
 
-// qmqBroker takes its load on QMQ's port. The topic is made and read back on RocketMQ's.
-type qmqBroker struct {
-	instance
-	host string
-}
+type qmqSink struct{ *remotingSink }
 
-func (b qmqBroker) connect(ctx context.Context) (net.Conn, load.Wire, error) {
-	other, _, err := b.instance.connect(ctx)
-	if err != nil {
+func (q qmqSink) connect(ctx context.Context) (conn net.Conn, wire load.Wire, err error) {
+	if q.route, err = q.createTopic(ctx, q.topic); err != nil {
 		return nil, nil, err
 	}
-	other.Close()
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", b.host+server.QMQPort)
-	return conn, load.NewQMQ(topic), err
+	conn, err = net.Dial("tcp", q.host+server.QMQPort)
+	return conn, load.NewQMQ(q.topic), err
 }

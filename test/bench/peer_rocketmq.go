@@ -4,12 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"path/filepath"
-	"time"
 
 	"github.com/millrace/millrace/test/bench/load"
 	"github.com/millrace/millrace/test/internal/apache"
-	"github.com/millrace/millrace/test/internal/process"
 	"github.com/millrace/millrace/test/internal/remoting"
 	"github.com/millrace/millrace/test/internal/server"
 )
@@ -21,73 +18,72 @@ var brokerJVMFlags = []string{
 	"-XX:G1ReservePercent=25", "-XX:InitiatingHeapOccupancyPercent=30",
 }
 
-func installMillrace(dir string) (starter, error) {
-	binary, err := server.Binary(dir)
-	return func(ctx context.Context, at site) (instance, error) {
-		s := server.Server{
-			Binary: binary, Host: at.host, Wrapper: at.wrapper,
-			DataDir: filepath.Join(at.dir, "data"), LogPath: filepath.Join(at.dir, "server.log"),
+var (
+	rocketMQ      = rocketMQWith("rocketmq", "")
+	rocketMQFsync = rocketMQWith("rocketmq-fsync", "flushDiskType=SYNC_FLUSH\n")
+)
+
+// rocketMQWith is a name server and a broker. settings are lines of key=value that depart from the defaults.
+func rocketMQWith(name, settings string) *peer {
+	return &peer{name: name, jvm: true, start: func(ctx context.Context, in *instance) error {
+		classpath, err := in.install("rocketmq", apache.Install)
+		if err != nil {
+			return err
+		}
+		s := apache.Server{
+			Classpath: classpath, Host: in.host, Dir: in.dir, Settings: settings,
+			Wrapper: pinned(in.serverCPU), BrokerFlags: brokerJVMFlags,
 		}
 		if err := s.Start(ctx); err != nil {
-			return nil, err
+			return err
 		}
-		return &remotingBroker{host: at.host, process: s.Process, killAll: s.Kill}, nil
-	}, err
+		in.product = "Apache RocketMQ " + apache.Version
+		in.servers, in.helpers = append(in.servers, s.Broker), append(in.helpers, s.NameServer)
+		return nil
+	}}
 }
 
-func installRocketMQ(dir string) (starter, error) {
-	classpath, err := apache.Install(dir)
-	return func(ctx context.Context, at site) (instance, error) {
-		s := apache.Server{Classpath: classpath, Host: at.host, Dir: at.dir, Wrapper: at.wrapper, BrokerFlags: brokerJVMFlags}
-		if err := s.Start(ctx); err != nil {
-			return nil, err
-		}
-		return &remotingBroker{host: at.host, process: s.Broker, killAll: s.Kill}, nil
-	}, err
+// overRemoting is for Millrace and Apache RocketMQ: both get the same bytes.
+func overRemoting(t *turn) sink { return &remotingSink{turn: t} }
+
+type remotingSink struct {
+	*turn
+	route remoting.Route
 }
 
-// remotingBroker is Millrace or Apache RocketMQ: both get the same bytes.
-type remotingBroker struct {
-	host    string
-	process *process.Process
-	killAll func()
-	route   remoting.Route
-}
-
-func (b *remotingBroker) pid() int { return b.process.PID() }
-func (b *remotingBroker) kill()    { b.killAll() }
-
-func (b *remotingBroker) connect(ctx context.Context) (net.Conn, load.Wire, error) {
-	conn, err := remoting.Dial(b.host + server.BrokerPort)
-	if err != nil {
+func (b *remotingSink) connect(ctx context.Context) (conn net.Conn, wire load.Wire, err error) {
+	if b.route, err = b.createTopic(ctx, b.topic); err != nil {
 		return nil, nil, err
 	}
-	wire, err := b.createTopic(ctx, conn)
-	if err != nil {
-		conn.Close()
-		return nil, nil, fmt.Errorf("create the topic: %w", err)
+	if wire, err = load.NewRocketMQ(b.topic, b.route); err != nil {
+		return nil, nil, err
 	}
-	return conn.Conn, wire, nil
+	conn, err = net.Dial("tcp", b.host+server.BrokerPort)
+	return conn, wire, err
 }
 
-// createTopic leaves one message at the start of queue 0.
-func (b *remotingBroker) createTopic(ctx context.Context, conn *remoting.Conn) (load.Wire, error) {
-	if _, err := conn.Call(remoting.SendMessage, remoting.SendFields(topic), []byte("first")); err != nil {
-		return nil, err
+// createTopic does so as clients do, by a send. That leaves one message at the start of queue 0.
+func (in *instance) createTopic(ctx context.Context, topic string) (route remoting.Route, err error) {
+	conn, err := remoting.Dial(in.host + server.BrokerPort)
+	if err != nil {
+		return route, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	err := b.process.Await(ctx, func() (err error) {
-		b.route, err = remoting.LookUp(b.host+server.NameServerPort, topic)
+	defer conn.Close()
+	err = in.await(ctx, func() error {
+		_, err := conn.Call(remoting.SendMessage, remoting.SendFields(topic), []byte("first"))
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return route, fmt.Errorf("create the topic: %w", err)
 	}
-	return load.NewRocketMQ(topic, b.route)
+	err = in.await(ctx, func() (err error) {
+		route, err = remoting.LookUp(in.host+server.NameServerPort, topic)
+		return err
+	})
+	return route, err
 }
 
-func (b *remotingBroker) stored() (count int64, sample [][]byte, err error) {
+func (b *remotingSink) stored() (count int64, sample [][]byte, err error) {
 	conn, err := remoting.Dial(b.host + server.BrokerPort)
 	if err != nil {
 		return 0, nil, err
@@ -98,13 +94,13 @@ func (b *remotingBroker) stored() (count int64, sample [][]byte, err error) {
 		if queue == 0 {
 			first = 1
 		}
-		end, err := conn.MaxOffset(topic, queue)
+		end, err := conn.MaxOffset(b.topic, queue)
 		if err != nil {
 			return 0, nil, err
 		}
 		count += end - first
 		for _, offset := range spread(first, end-1) {
-			body, err := conn.Body(topic, queue, offset)
+			body, err := conn.Body(b.topic, queue, offset)
 			if err != nil {
 				return 0, nil, fmt.Errorf("pull offset %d of queue %d: %w", offset, queue, err)
 			}

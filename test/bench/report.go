@@ -2,121 +2,203 @@ package main
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"io"
+	"maps"
 	"math"
+	"os"
 	"slices"
-	"text/tabwriter"
-	"time"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 )
 
-// Millrace's targets, which hold for targetWorkload.
-const (
-	minTimesJetStream = 2
-	maxRSSBytes       = 256 << 20
-)
+// saturated is the percentage of its core at which the generator counts as the limit.
+const saturated = 90
 
-var targetWorkload = workload{bodyBytes: 1024, inFlight: 1024}
+// usualFigures are the first columns. A row's own follow, by name.
+var usualFigures = []figure{rate, serverCPU, serverBusy, loadBusy, p50, p99, p999, peakMemory}
 
-// saturated is the share of its core at which the generator counts as the limit.
-const saturated = 0.9
-
-func (m measurement) rate() float64       { return float64(m.Confirmed) / m.Elapsed.Seconds() }
-func (m measurement) serverBusy() float64 { return m.serverCPU.Seconds() / m.Elapsed.Seconds() }
-func (m measurement) loadBusy() float64   { return m.loadCPU.Seconds() / m.Elapsed.Seconds() }
-func (m measurement) peakRSS() float64    { return float64(m.peakRSSBytes) }
-
-func (m measurement) serverMicros() float64 {
-	return float64(m.serverCPU.Microseconds()) / float64(m.Confirmed)
-}
-
-func (m measurement) loadMicros() float64 {
-	return float64(m.loadCPU.Microseconds()) / float64(m.Confirmed)
-}
-
-func latencyMillis(quantile float64) func(measurement) float64 {
-	return func(m measurement) float64 {
-		nanos, _ := m.Latency.GetValueAtQuantile(quantile) // Fails only without a confirmed send.
-		return nanos / float64(time.Millisecond)
+func reportFiles(args []string) error {
+	flags := flag.NewFlagSet("bench report", flag.ExitOnError)
+	chartPath := flags.String("chart", "", "SVG file to draw")
+	_ = flags.Parse(args) // It exits on an error.
+	if flags.NArg() == 0 {
+		return errors.New("report needs the files that -out wrote")
 	}
-}
-
-// figures holds one figure of every run, in ascending order.
-type figures []float64
-
-func (s series) of(figure func(measurement) float64) figures {
-	values := make(figures, len(s.runs))
-	for i, m := range s.runs {
-		values[i] = figure(m)
-	}
-	slices.Sort(values)
-	return values
-}
-
-func (f figures) median() float64  { return (f[(len(f)-1)/2] + f[len(f)/2]) / 2 }
-func (f figures) lowest() float64  { return f[0] }
-func (f figures) highest() float64 { return f[len(f)-1] }
-
-func whole(n float64) string { return humanize.Comma(int64(math.Round(n))) }
-
-func report(out io.Writer, work workload, results []series) error {
-	fmt.Fprintf(out, "\n%s. Medians of %d runs; memory is the highest.\n\n", work, len(results[0].runs))
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "peer\tmsg/s\tlowest to highest\tserver CPU/msg (busy)\tload CPU/msg (busy)\tp50 ms\tp99 ms\tp99.9 ms\tpeak RSS")
-	for _, s := range results {
-		rates := s.of(measurement.rate)
-		fmt.Fprintf(table, "%s\t%s\t%s to %s\t%.2f µs (%.0f%%)\t%.2f µs (%.0f%%)\t%.2f\t%.2f\t%.2f\t%s\n",
-			s.peer, whole(rates.median()), whole(rates.lowest()), whole(rates.highest()),
-			s.of(measurement.serverMicros).median(), 100*s.of(measurement.serverBusy).median(),
-			s.of(measurement.loadMicros).median(), 100*s.of(measurement.loadBusy).median(),
-			s.of(latencyMillis(0.5)).median(), s.of(latencyMillis(0.99)).median(), s.of(latencyMillis(0.999)).median(),
-			humanize.IBytes(uint64(s.of(measurement.peakRSS).highest())))
-	}
-	if err := table.Flush(); err != nil {
+	results, err := loadResults(flags.Args())
+	if err != nil {
 		return err
 	}
-	fmt.Fprintln(out)
-	for _, s := range results {
-		if s.of(measurement.loadBusy).median() >= saturated {
-			fmt.Fprintf(out, "%s: the generator was the limit, so compare CPU per message.\n", s.peer)
-		}
-		for i, m := range s.runs {
-			if m.Refused > 0 {
-				fmt.Fprintf(out, "%s refused %d sends in round %d, which do not count. The first: %q\n", s.peer, m.Refused, i+1, m.FirstRefusal)
-			}
-		}
+	writeMarkdown(os.Stdout, results)
+	if *chartPath == "" {
+		return nil
 	}
-	return nil
+	svg, err := drawChart(results)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(*chartPath, svg, 0o600)
 }
 
-// judge compares Millrace with the other peers, and returns the targets it missed.
-func judge(out io.Writer, work workload, results []series) error {
-	i := slices.IndexFunc(results, func(s series) bool { return s.peer == millraceName })
-	if i < 0 {
-		fmt.Fprintln(out, "No target was checked: millrace did not run.")
-		return nil
+func writeMarkdown(out io.Writer, results []result) {
+	if len(results) == 0 {
+		return
 	}
-	millrace := results[i]
-	times := map[string]float64{}
-	for _, other := range slices.Concat(results[:i], results[i+1:]) {
-		times[other.peer] = millrace.of(measurement.rate).median() / other.of(measurement.rate).median()
-		fmt.Fprintf(out, "millrace has %.2fx the rate of %s, and takes %.2fx its CPU per message.\n", times[other.peer], other.peer,
-			millrace.of(measurement.serverMicros).median()/other.of(measurement.serverMicros).median())
+	fmt.Fprint(out, "## Targets\n\n")
+	writeHeading(out, "Work", "Target", "Measured", "Met")
+	for _, r := range results {
+		title := r.Title
+		for _, t := range r.Targets {
+			writeCells(out, slices.Concat([]string{title, t.String()}, r.verdict(t))...)
+			title = ""
+		}
 	}
-	if work != targetWorkload {
-		fmt.Fprintln(out, "No target was checked: this workload has none.")
-		return nil
+	var machines, products []string
+	for _, r := range results {
+		machines = appendNew(machines, r.Machine)
+		for _, e := range r.Entries {
+			products = appendNew(products, e.Product)
+		}
 	}
-	var misses error
-	if ratio, ran := times[jetStreamName]; !ran {
-		fmt.Fprintln(out, "The target rate was not checked: jetstream did not run.")
-	} else if ratio < minTimesJetStream {
-		misses = fmt.Errorf("millrace has %.2fx the rate of jetstream, under the target of %dx", ratio, minTimesJetStream)
+	fmt.Fprintf(out, "\nMeasured on %s.\nServers: %s.\n", strings.Join(machines, "; and on "), strings.Join(products, ", "))
+	for _, r := range results {
+		r.writeTable(out)
+		r.writeNotes(out)
 	}
-	if peak := millrace.of(measurement.peakRSS).highest(); peak > maxRSSBytes {
-		misses = errors.Join(misses, fmt.Errorf("millrace used %s, over the target of %s", humanize.IBytes(uint64(peak)), humanize.IBytes(maxRSSBytes)))
+}
+
+func (r result) verdict(t target) []string {
+	value, measured := r.achieved(t)
+	if !measured {
+		return []string{"Not measured", ""}
 	}
-	return misses
+	text := number(value)
+	if t.Against != "" {
+		own, _ := r.entry(t.subject()).typical(t.Figure)
+		other, _ := r.entry(t.Against).typical(t.Figure)
+		text = fmt.Sprintf("%sx (%s against %s)", text, number(own), number(other))
+	}
+	if t.holds(value) {
+		return []string{text, "Yes"}
+	}
+	return []string{text, "**No**"}
+}
+
+func (r result) writeTable(out io.Writer) {
+	var all []sample
+	for _, e := range r.Entries {
+		all = append(all, e.Runs...)
+	}
+	columns, heading := figuresOf(all...), []string{"Server", "Runs"}
+	for _, f := range columns {
+		heading = append(heading, string(f))
+	}
+	fmt.Fprintf(out, "\n### %s\n\nRow `%s`, %s a run.\n\n", r.Title, r.Row, r.Limit)
+	writeHeading(out, heading...)
+	for _, e := range r.Entries {
+		cells := []string{e.Name, fmt.Sprint(len(e.Runs))}
+		for _, f := range columns {
+			judged := slices.ContainsFunc(r.Targets, func(t target) bool { return t.Figure == f })
+			cells = append(cells, e.cell(f, f == rate || judged && f != peakMemory))
+		}
+		writeCells(out, cells...)
+	}
+}
+
+func (e entry) cell(f figure, withSpread bool) string {
+	value, measured := e.typical(f)
+	if !measured {
+		return ""
+	}
+	if v := e.values(f); withSpread && len(v) > 1 {
+		return fmt.Sprintf("%s (%s to %s)", number(value), number(v[0]), number(v[len(v)-1]))
+	}
+	return number(value)
+}
+
+func (r result) writeNotes(out io.Writer) {
+	var notes []string
+	for _, e := range r.Entries {
+		if busy, _ := e.typical(loadBusy); busy >= saturated {
+			notes = append(notes, e.Name+": the load was the limit, so compare CPU for each message.")
+		}
+		if i := slices.IndexFunc(e.Runs, func(s sample) bool { return s.Note != "" }); i >= 0 {
+			notes = append(notes, fmt.Sprintf("%s, round %d: %s", e.Name, i+1, e.Runs[i].Note))
+		}
+		if e.Error != "" {
+			line, _, _ := strings.Cut(e.Error, "\n")
+			notes = append(notes, fmt.Sprintf("%s **failed** in %s", e.Name, line))
+		}
+	}
+	if len(notes) > 0 {
+		fmt.Fprintf(out, "\n- %s\n", strings.Join(notes, "\n- "))
+	}
+}
+
+// figuresOf returns, in the order of the columns, the figures that any of the samples has.
+func figuresOf(samples ...sample) []figure {
+	present := map[figure]float64{}
+	for _, s := range samples {
+		maps.Copy(present, s.Figures)
+	}
+	var figures []figure
+	for _, f := range slices.Concat(usualFigures, slices.Sorted(maps.Keys(present))) {
+		if _, ok := present[f]; ok {
+			figures = appendNew(figures, f)
+		}
+	}
+	return figures
+}
+
+func (s sample) String() string {
+	var parts []string
+	for _, f := range figuresOf(s) {
+		parts = append(parts, fmt.Sprintf("%s: %s", f, number(s.Figures[f])))
+	}
+	return strings.TrimSpace(strings.Join(parts, "; ") + ". " + s.Note)
+}
+
+func (t target) String() string {
+	text := fmt.Sprintf("%s: at most %s", t.Figure, humanize.CommafWithDigits(t.AtMost, 2))
+	if t.AtLeast > 0 {
+		text = fmt.Sprintf("%s: at least %s", t.Figure, humanize.CommafWithDigits(t.AtLeast, 2))
+	}
+	if t.Against != "" {
+		text += "x " + t.Against
+	}
+	if t.Of != "" {
+		text += ", for " + t.Of
+	}
+	return text
+}
+
+func writeHeading(out io.Writer, cells ...string) {
+	writeCells(out, cells...)
+	fmt.Fprintf(out, "%s|\n", strings.Repeat("|---", len(cells)))
+}
+
+func writeCells(out io.Writer, cells ...string) {
+	fmt.Fprintf(out, "| %s |\n", strings.Join(cells, " | "))
+}
+
+// appendNew adds a text unless it is empty or there already.
+func appendNew[T ~string](list []T, text T) []T {
+	if text == "" || slices.Contains(list, text) {
+		return list
+	}
+	return append(list, text)
+}
+
+// number has three significant digits, or all that come before the point.
+func number(n float64) string {
+	if math.Abs(n) >= 100 {
+		return humanize.Commaf(math.Round(n))
+	}
+	return fmt.Sprintf("%.3g", n)
+}
+
+func bodySize(bytes int) string {
+	return strings.Replace(humanize.IBytes(uint64(bytes)), ".0 ", " ", 1)
 }

@@ -1,35 +1,81 @@
 package main
 
 import (
-	"io"
+	"path/filepath"
+	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/millrace/millrace/test/bench/load"
 )
 
-func TestJudge(t *testing.T) {
-	run := func(rate int64, rssMiB uint64) measurement {
-		return measurement{Result: load.Result{Confirmed: rate, Elapsed: time.Second}, peakRSSBytes: rssMiB << 20}
+func runsOf(f figure, values ...float64) (runs []sample) {
+	for _, value := range values {
+		runs = append(runs, sample{Figures: map[figure]float64{f: value}})
 	}
-	jetStream := series{jetStreamName, []measurement{run(100, 900), run(500, 900), run(90, 900)}}
+	return runs
+}
+
+func TestFaults(t *testing.T) {
+	other := entry{Name: "other", Runs: runsOf(rate, 100, 500, 90)}
+	targets := []target{{Figure: rate, Against: "other", AtLeast: 2}, {Figure: peakMemory, AtMost: 256}, {Figure: rate, Against: "absent", AtLeast: 9}}
 	for name, test := range map[string]struct {
-		runs []measurement
-		miss string
+		entry
+		fault string
 	}{
-		"at both targets":    {runs: []measurement{run(200, 256), run(10, 256), run(210, 256)}},
-		"one fast run":       {runs: []measurement{run(199, 50), run(900, 50), run(150, 50)}, miss: "1.99x the rate"},
-		"one run over limit": {runs: []measurement{run(900, 50), run(900, 257), run(900, 50)}, miss: "used 257 MiB"},
+		"at the ratio":       {entry: entry{Runs: runsOf(rate, 200, 10, 210)}},
+		"at the bound":       {entry: entry{Runs: runsOf(peakMemory, 256, 50)}},
+		"one fast run":       {entry{Runs: runsOf(rate, 199, 900, 150)}, "missed with 1.99"},
+		"one run over limit": {entry{Runs: runsOf(peakMemory, 50, 257, 50)}, "missed with 257"},
+		"a failure":          {entry{Error: "round 1: no room"}, "millrace failed in round 1: no room"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			err := judge(io.Discard, targetWorkload, []series{jetStream, {millraceName, test.runs}})
-			if test.miss == "" {
+			test.Name = millraceName
+			err := faults([]result{{Targets: targets, Entries: []entry{other, test.entry}}})
+			if test.fault == "" {
 				require.NoError(t, err)
 			} else {
-				require.ErrorContains(t, err, test.miss)
+				require.ErrorContains(t, err, test.fault)
 			}
 		})
+	}
+}
+
+func TestALaterFileReplacesARow(t *testing.T) {
+	measured := func(row string, rates ...float64) result {
+		return result{Row: row, Title: row, Targets: []target{{Figure: rate, Against: "other", AtLeast: 2}}, Entries: []entry{
+			{Name: millraceName, Product: "Millrace", Runs: runsOf(rate, rates...)},
+			{Name: "other", Product: "Other", Runs: []sample{{Figures: map[figure]float64{rate: 1000, loadBusy: 95}}}},
+		}}
+	}
+	earlier, later := filepath.Join(t.TempDir(), "a.json"), filepath.Join(t.TempDir(), "b.json")
+	require.NoError(t, saveResults(earlier, []result{measured("a", 1100), measured("b", 1500)}))
+	require.NoError(t, saveResults(later, []result{measured("a", 4000, 2500, 3000)}))
+	results, err := loadResults([]string{earlier, later})
+	require.NoError(t, err)
+
+	var text strings.Builder
+	writeMarkdown(&text, results)
+	require.Contains(t, text.String(), "| a | Messages a second: at least 2x other | 3x (3,000 against 1,000) | Yes |\n"+
+		"| b | Messages a second: at least 2x other | 1.5x (1,500 against 1,000) | **No** |\n")
+	require.Contains(t, text.String(), "| millrace | 3 | 3,000 (2,500 to 4,000) |")
+	require.Contains(t, text.String(), "other: the load was the limit")
+	svg, err := drawChart(results)
+	require.NoError(t, err)
+	require.Contains(t, string(svg), ">1.5x<")
+}
+
+// A misspelt name would leave its target unchecked for good.
+func TestTargetsNameContenders(t *testing.T) {
+	for i, r := range rows {
+		require.NotContains(t, namesOf(rows[:i]), r.name)
+		var names []string
+		for _, c := range r.contenders {
+			require.NotContains(t, names, c.label(), r.name)
+			names = append(names, c.label())
+		}
+		for _, target := range r.targets {
+			require.Contains(t, names, target.subject(), r.name)
+			require.Contains(t, append(names, ""), target.Against, r.name)
+		}
 	}
 }

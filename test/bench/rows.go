@@ -1,0 +1,21 @@
+package main
+
+// rows are in the order of the report. Those with the same JVMs are neighbours, so that one warm-up serves them all.
+var rows = []row{
+	// Sends.
+	singleSends1KiB,
+	singleSends128B,
+
+	// Consuming.
+	leasesRow,
+
+	// Features and sizes.
+
+	// Scale and resources.
+
+	// Monitoring.
+
+	// Promises.
+	isolationRow,
+	delaysRow,
+}
