@@ -161,9 +161,9 @@ func (s sample) String() string {
 }
 
 func (t target) String() string {
-	text := fmt.Sprintf("%s: at most %s", t.Figure, humanize.CommafWithDigits(t.AtMost, 2))
+	text := fmt.Sprintf("%s: at most %s", t.Figure, number(t.AtMost))
 	if t.AtLeast > 0 {
-		text = fmt.Sprintf("%s: at least %s", t.Figure, humanize.CommafWithDigits(t.AtLeast, 2))
+		text = fmt.Sprintf("%s: at least %s", t.Figure, number(t.AtLeast))
 	}
 	if t.Against != "" {
 		text += "x " + t.Against
