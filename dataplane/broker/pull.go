@@ -36,7 +36,7 @@ func (b *Broker) Pull(p Pull) (err error) {
 	j.task, j.awaits = j, p.From
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	j.MaxBytes = a.pullBytes(p.Group, p.MaxBytes)
+	j.MaxBytes, j.SiftBytes = a.pullBytes(p.Group, p.MaxBytes), a.pullBytes(p.Group, MaxPullBytes)
 	if j.actor, err = a.admit(store.Reading{Topic: p.From.Topic, Group: p.Group}); err == nil {
 		a.enqueue(j.actor, j)
 	}

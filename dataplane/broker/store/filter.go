@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/millrace/millrace/dataplane/broker/sql92"
@@ -121,7 +122,10 @@ func (t Tags) lacks(wanted string) bool {
 }
 
 // Names reports whether tag is one of the filter's.
-func (f Filter) Names(tag string) bool { return slices.Contains(f.tags, tag) }
+func (f Filter) Names(tag string) bool {
+	i := sort.Search(len(f.tags), func(i int) bool { return f.tags[i] >= tag })
+	return i < len(f.tags) && f.tags[i] == tag
+}
 
 // row is a message as a condition sees it. It is a copy, so that no Message escapes to the heap.
 type row struct {

@@ -22,6 +22,8 @@ type Query struct {
 	Filter Filter
 	// MaxMessages must be positive. MaxBytes gives way to the first message.
 	MaxMessages, MaxBytes int
+	// SiftBytes is how much may be read to make up for messages that the filter rejects once they are read.
+	SiftBytes int
 }
 
 // Page is what a Read found. The next Read reuses its memory, messages included.
@@ -51,16 +53,42 @@ func (s *Store) Read(query Query, page *Page) error {
 		if page.Next != query.Offset {
 			return nil
 		}
-		if err = s.choose(q, query, page); err == nil {
-			err = s.fetch(q, query.Filter, page)
-		}
-		if len(page.Messages) > 0 {
+		if err = s.sift(q, query, page); len(page.Messages) > 0 {
 			return nil
 		}
 		if !errors.Is(err, ErrExpired) {
 			return err
 		}
 	}
+}
+
+// sift reads on, in growing steps, while the filter leaves the page short.
+func (s *Store) sift(q *queue, query Query, page *Page) error {
+	for step := query; ; step.MaxMessages = max(step.MaxMessages, min(2*step.MaxMessages, refsPerBlock)) {
+		from, had := page.Next, len(page.Messages)
+		if err := s.choose(q, step, page); err != nil {
+			page.Next = from
+			return err
+		}
+		err := s.fetch(q, query.Filter, page)
+		rejected := len(page.chosen) > len(page.Messages)-had
+		if first := from == query.Offset; first && !rejected || page.cut(query) || err != nil || page.Next == page.Bounds.Next ||
+			page.ReadBytes() >= query.SiftBytes || page.Next-query.Offset >= maxExamined {
+			return err
+		}
+	}
+}
+
+// cut leaves what is beyond the query's limits to the next page, and reports whether this one is full.
+func (p *Page) cut(query Query) bool {
+	size := 0
+	for i := range p.Messages {
+		if size += p.Messages[i].Size(); i == query.MaxMessages || i > 0 && size > query.MaxBytes {
+			p.Messages, p.Next = p.Messages[:i], p.Messages[i].Offset
+			return true
+		}
+	}
+	return len(p.Messages) == query.MaxMessages
 }
 
 // choose walks the consumer log for the refs that may match.
