@@ -5,6 +5,8 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"runtime"
+	"strconv"
 	"testing"
 	"time"
 
@@ -274,4 +276,20 @@ func TestCallsGoBothWaysOverTCP(t *testing.T) {
 	p.Close(transport.ReasonShutdown)
 	<-p.Done()
 	require.Equal(t, transport.ReasonPeer, <-closed)
+}
+
+func TestWorkersKeepAConnectionsOrderIfAsked(t *testing.T) {
+	r := newRig(t, options{})
+	var want, got []string
+	r.Handle(remoting.Executor{Workers: 8, PerConnection: true}, func(_ *peer, request *remoting.Command) error {
+		runtime.Gosched()
+		got = append(got, string(request.Body))
+		return nil
+	}, 1)
+	for i := range 200 {
+		want = append(want, strconv.Itoa(i))
+		r.request(1, remoting.Ticket{}, want[i])
+	}
+	r.Settle()
+	require.Equal(t, want, got)
 }

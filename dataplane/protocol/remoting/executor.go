@@ -3,6 +3,7 @@ package remoting
 import (
 	"cmp"
 	"fmt"
+	"hash/maphash"
 	"runtime/debug"
 	"sync"
 
@@ -17,6 +18,9 @@ const CloseConnection Result = -1
 type Executor struct {
 	// Workers is 1 by default, which keeps requests in arrival order.
 	Workers int
+	// PerConnection keeps each connection's requests in arrival order, by giving them all to
+	// one worker. Each worker then has an equal part of QueueLength.
+	PerConnection bool
 	// QueueLength bounds the requests that wait. The default is 4,096.
 	QueueLength int
 	// QueueBytes bounds their total size. The default is 32 MiB.
@@ -26,7 +30,8 @@ type Executor struct {
 }
 
 type executor[S any] struct {
-	tasks   chan task[S]
+	queues  []chan task[S]
+	seed    maphash.Seed
 	refusal error
 	workers sync.WaitGroup
 	// unfinished counts the tasks that wait or run.
@@ -45,35 +50,43 @@ type task[S any] struct {
 
 func startExecutor[S any](limits Executor) *executor[S] {
 	x := &executor[S]{
-		tasks:     make(chan task[S], cmp.Or(limits.QueueLength, 4096)),
+		queues:    make([]chan task[S], 1),
+		seed:      maphash.MakeSeed(),
 		freeBytes: cmp.Or(limits.QueueBytes, 32<<20),
 		refusal:   Errorf(cmp.Or(limits.WhenFull, SystemBusy), "too many requests of this kind are waiting; try again"),
 	}
 	if limits.WhenFull == CloseConnection {
 		x.refusal = ReasonOverloaded
 	}
-	for range cmp.Or(limits.Workers, 1) {
-		x.workers.Go(x.work)
+	workers := cmp.Or(limits.Workers, 1)
+	if limits.PerConnection {
+		x.queues = make([]chan task[S], workers)
+	}
+	for i := range x.queues {
+		x.queues[i] = make(chan task[S], cmp.Or(limits.QueueLength, 4096)/len(x.queues))
+	}
+	for i := range workers {
+		x.workers.Go(func() { x.work(x.queues[i%len(x.queues)]) })
 	}
 	return x
 }
 
 // submit queues a copy of request, if there is room.
 func (x *executor[S]) submit(peer *Peer[S], p Processor[S], request *Command) bool {
-	size := request.dataBytes()
+	size, queue := request.dataBytes(), x.queues[maphash.Comparable(x.seed, peer)%uint64(len(x.queues))]
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.closed || size > x.freeBytes || len(x.tasks) == cap(x.tasks) {
+	if x.closed || size > x.freeBytes || len(queue) == cap(queue) {
 		return false
 	}
 	x.freeBytes -= size
 	x.unfinished.Add(1)
-	x.tasks <- task[S]{peer, p, request.Clone()}
+	queue <- task[S]{peer, p, request.Clone()}
 	return true
 }
 
-func (x *executor[S]) work() {
-	for t := range x.tasks {
+func (x *executor[S]) work(queue <-chan task[S]) {
+	for t := range queue {
 		x.mu.Lock()
 		x.freeBytes += t.request.dataBytes()
 		x.mu.Unlock()
@@ -96,7 +109,9 @@ func (x *executor[S]) close() {
 	x.mu.Lock()
 	if !x.closed {
 		x.closed = true
-		close(x.tasks)
+		for _, queue := range x.queues {
+			close(queue)
+		}
 	}
 	x.mu.Unlock()
 	x.workers.Wait()

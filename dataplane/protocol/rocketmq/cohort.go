@@ -49,19 +49,19 @@ func (g *groups) before(group string, cohort store.CohortID) (first []store.Coho
 }
 
 // attend puts a member of a clustering group, which has just subscribed, in its cohort.
-func (s *Server) attend(m *member, subscriptions []store.Subscribe, filters map[string]store.Filter) error {
+func (s *Server) attend(m *member, subscriptions []store.Subscribe) error {
 	if len(subscriptions) == 0 {
 		return nil
 	}
 	var all codec.Writer
-	for _, topic := range slices.Sorted(maps.Keys(filters)) {
-		all = filters[topic].Encode(all.Text(topic))
+	for _, topic := range slices.Sorted(maps.Keys(m.filters)) {
+		all = m.filters[topic].Encode(all.Text(topic))
 	}
 	m.cohort = store.CohortID(xxhash.Sum64(all) | 1)
 	present := s.groups.cohortsBeside(m)
 	attends := make([]store.Attend, len(subscriptions))
 	for i, sub := range subscriptions {
-		attends[i] = store.Attend{Topic: sub.Topic, Group: m.Group, Cohort: m.cohort, Filter: filters[sub.Topic], Start: sub.Start, Present: present}
+		attends[i] = store.Attend{Topic: sub.Topic, Group: m.Group, Cohort: m.cohort, Filter: m.filters[sub.Topic], Start: sub.Start, Present: present}
 		if sub.Topic == wire.RetryPrefix+m.Group {
 			attends[i].Origin = wire.PropertyRetryTopic
 		}

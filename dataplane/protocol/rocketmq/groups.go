@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/jonboulle/clockwork"
 
 	"github.com/millrace/millrace/dataplane/broker"
@@ -19,6 +20,10 @@ const (
 	// rejoinGrace is how long members keep their queues when a server or a term has ended: one heartbeat interval, and slack.
 	rejoinGrace   = 35 * time.Second
 	sweepInterval = time.Second
+	// A group of more than smallGroup is told of changes once in noticeInterval at most. Otherwise
+	// the notices of a deployment would grow with the square of its size, and each brings a request.
+	smallGroup     = 16
+	noticeInterval = 250 * time.Millisecond
 )
 
 // member is a client's part in a group, as of its last heartbeat. It is not changed once it has joined.
@@ -28,6 +33,7 @@ type member struct {
 	peer      *peer
 	expires   time.Time
 	selectors map[string]store.Selector // by topic
+	filters   map[string]store.Filter   // the selectors, parsed
 	// manner is the heartbeat's entry for the group, without its subscriptions.
 	manner wire.ConsumerData
 	cohort store.CohortID
@@ -42,19 +48,27 @@ type member struct {
 type groups struct {
 	clock  clockwork.Clock
 	broker *broker.Broker
+	doors  [256]sync.Mutex
 
 	mu      sync.RWMutex
 	members map[string]map[string]*member // by group and client id
 	count   int
 	census  census
+	// hushed has the groups that were told of a change just now, and whether there has been another.
+	hushed map[string]bool
 }
 
 func newGroups(clock clockwork.Clock, b *broker.Broker) *groups {
-	g := &groups{clock: clock, broker: b, members: map[string]map[string]*member{}, census: census{}}
+	g := &groups{clock: clock, broker: b, members: map[string]map[string]*member{}, census: census{}, hushed: map[string]bool{}}
 	for _, m := range b.Members() {
 		g.await(m)
 	}
 	return g
+}
+
+// door lets a group's members in one at a time, so that each sees the cohorts of all before it.
+func (g *groups) door(group string) *sync.Mutex {
+	return &g.doors[xxhash.Sum64String(group)%uint64(len(g.doors))]
 }
 
 func (g *groups) put(m *member) {
@@ -150,6 +164,21 @@ func (g *groups) remove(m *member) {
 }
 
 func (g *groups) notify(group string) {
+	if _, hushed := g.hushed[group]; hushed {
+		g.hushed[group] = true
+		return
+	}
+	if len(g.members[group]) > smallGroup {
+		g.hushed[group] = false
+		g.clock.AfterFunc(noticeInterval, func() {
+			g.mu.Lock()
+			defer g.mu.Unlock()
+			changed := g.hushed[group]
+			if delete(g.hushed, group); changed {
+				g.notify(group)
+			}
+		})
+	}
 	notice := &remoting.Command{Code: wire.NotifyConsumerIDsChanged, Fields: remoting.Fields{remoting.String("consumerGroup", group)}}
 	for _, m := range g.members[group] {
 		if m.peer != nil {
@@ -186,6 +215,7 @@ func (g *groups) sweep(now time.Time) {
 // interest is what one connection's heartbeat said about a topic.
 type interest struct {
 	selector        store.Selector
+	filter          store.Filter
 	broadcastReader string
 	cohort          store.CohortID
 }
@@ -200,7 +230,7 @@ func (g *groups) interest(p *peer, group, topic string) (interest, bool) {
 		return interest{}, false
 	}
 	selector, ok := m.selectors[topic]
-	return interest{selector: selector, broadcastReader: m.broadcastReader, cohort: m.cohort}, ok
+	return interest{selector: selector, filter: m.filters[topic], broadcastReader: m.broadcastReader, cohort: m.cohort}, ok
 }
 
 // broadcastOffset returns where a broadcast member's pull reads. Such a client starts at the

@@ -3,6 +3,7 @@ package rocketmq_test
 import (
 	"encoding/json"
 	"strings"
+	"strconv"
 	"testing"
 	"time"
 
@@ -107,4 +108,22 @@ func TestABadGroupDoesNotShutOutTheClientsOthers(t *testing.T) {
 	c.expect(wire.InvalidParameter, heartbeat(""))
 	c.expect(wire.InvalidParameter, heartbeat(strings.Repeat("a", 513)))
 	c.expect(wire.InvalidParameter, request{code: wire.HeartBeat, body: []byte("{")})
+}
+
+func TestALargeGroupHearsOfManyChangesAtOnce(t *testing.T) {
+	s := newServer(t)
+	const small, size = 16, 40
+	first := s.dial()
+	for i := range size {
+		c := first
+		if i > 0 {
+			c = s.dial()
+		}
+		if c.join(strconv.Itoa(i)); i <= small {
+			receive(t, first.notices)
+		}
+	}
+	require.Len(t, first.members(), size)
+	require.Empty(t, first.notices)
+	s.runUntil(10*time.Millisecond, func() bool { return len(first.notices) > 0 })
 }

@@ -58,7 +58,7 @@ func (s *Server) enrol(p *peer, who caller, clientID string, consumer wire.Consu
 	if err := cmp.Or(checkGroup(consumer.Group), who.Group(consumer.Group)); err != nil {
 		return err
 	}
-	m := &member{Member: store.Member{Group: consumer.Group, Client: clientID}, peer: p, selectors: map[string]store.Selector{}}
+	m := &member{Member: store.Member{Group: consumer.Group, Client: clientID}, peer: p, selectors: map[string]store.Selector{}, filters: map[string]store.Filter{}}
 	m.manner = consumer
 	m.manner.Subscriptions = nil
 	var topics []store.CreateTopic
@@ -69,7 +69,6 @@ func (s *Server) enrol(p *peer, who caller, clientID string, consumer wire.Consu
 		topics = append(topics, store.CreateTopic{Name: wire.RetryPrefix + consumer.Group, Spec: store.TopicSpec{Queues: 1}})
 	}
 	var subscriptions []store.Subscribe
-	filters := map[string]store.Filter{}
 	for _, sub := range consumer.Subscriptions {
 		selector := store.Selector{Language: sub.ExpressionType, Expression: sub.Expression}
 		filter, err := parseSelector(selector)
@@ -90,17 +89,20 @@ func (s *Server) enrol(p *peer, who caller, clientID string, consumer wire.Consu
 			subscribe.Start = store.StartUnstated
 		}
 		subscriptions = append(subscriptions, subscribe)
-		m.selectors[sub.Topic], filters[sub.Topic] = selector, filter
+		m.selectors[sub.Topic], m.filters[sub.Topic] = selector, filter
 	}
 	if browsing(consumer.Group) {
 		subscriptions, topics = nil, nil
 	}
+	door := s.groups.door(m.Group)
+	door.Lock()
+	defer door.Unlock()
 	// Subscribing comes first, because joining makes the members ask for their offsets.
 	err := s.broker.Subscribe(subscriptions, topics)
 	if err == nil && consumer.Broadcasts() {
 		m.unbegun, err = s.broker.Unbegun(subscriptions)
 	} else if err == nil {
-		err = s.attend(m, subscriptions, filters)
+		err = s.attend(m, subscriptions)
 	}
 	return refusal(cmp.Or(s.groups.join(m), err))
 }

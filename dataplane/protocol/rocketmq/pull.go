@@ -50,7 +50,9 @@ func (s *Server) pull(p *peer, request *remoting.Command) error {
 		}
 		likely = s.rememberedTags(pull.Group, pull.From.Topic)
 	}
-	if pull.Filter, err = parseSelector(selector); err != nil {
+	if subscribed && selector == own.selector {
+		pull.Filter = own.filter
+	} else if pull.Filter, err = parseSelector(selector); err != nil {
 		return err
 	}
 	if likely.Equal(store.Filter{}) {

@@ -27,6 +27,9 @@ import (
 // idleTimeout is RocketMQ's own. Clients send a heartbeat every 30 s.
 const idleTimeout = 120 * time.Second
 
+// committingWorkers serve each kind of request that waits for a commit, so that many share one.
+const committingWorkers = 32
+
 // Options configures a Server.
 type Options struct {
 	// NameServer, Broker and VIP all serve every request. Routes name Broker's port.
@@ -208,19 +211,18 @@ func (s *Server) register() {
 	e.HandleInline(s.commitOffset, wire.UpdateConsumerOffset)
 	e.HandleInline(s.route, wire.GetRouteInfoByTopic)
 	e.HandleInline(s.consumerList, wire.GetConsumerListByGroup)
-	// One worker, so that a client's leaving cannot overtake its heartbeat.
-	// A new leader gets every connection's at once.
-	e.Handle(remoting.Executor{QueueLength: 50_000}, s.membership, wire.HeartBeat, wire.UnregisterClient)
+	// A client's leaving must not overtake its heartbeat. A new leader gets every connection's at once.
+	e.Handle(remoting.Executor{Workers: committingWorkers, PerConnection: true, QueueLength: 50_000}, s.membership, wire.HeartBeat, wire.UnregisterClient)
 	// Java 4.9 takes any error for "no offset", and then skips to the end.
-	e.Handle(remoting.Executor{Workers: 8, WhenFull: remoting.CloseConnection}, s.resumeOffset, wire.QueryConsumerOffset)
-	e.Handle(remoting.Executor{Workers: 2}, s.queueOffset, wire.GetMinOffset, wire.GetMaxOffset, wire.SearchOffsetByTimestamp)
+	e.Handle(remoting.Executor{Workers: committingWorkers, WhenFull: remoting.CloseConnection}, s.resumeOffset, wire.QueryConsumerOffset)
+	e.Handle(remoting.Executor{Workers: committingWorkers}, s.queueOffset, wire.GetMinOffset, wire.GetMaxOffset, wire.SearchOffsetByTimestamp)
 	e.Handle(remoting.Executor{Workers: 4}, s.sendBack, wire.ConsumerSendMsgBack)
 	s.registerAdmin()
 	e.HandleInline(s.reply, wire.SendReplyMessage, wire.SendReplyMessageV2)
 	// One worker, so that a producer's messages are published in the order in which it commits them.
 	e.Handle(remoting.Executor{QueueLength: 50_000}, s.endTransaction, wire.EndTransaction)
 	e.Handle(remoting.Executor{}, s.lock, wire.LockBatchMQ, wire.UnlockBatchMQ)
-	e.Handle(remoting.Executor{Workers: 16}, s.recall, wire.RecallMessage)
+	e.Handle(remoting.Executor{Workers: committingWorkers}, s.recall, wire.RecallMessage)
 	e.Handle(remoting.Executor{}, s.checkSubscription, wire.CheckClientConfig)
 	e.Handle(remoting.Executor{Workers: 2}, s.queryMessage, wire.QueryMessage)
 	e.Handle(remoting.Executor{Workers: 2}, s.viewMessage, wire.ViewMessageByID)
