@@ -108,20 +108,14 @@ func (b *Broker) Retry(r Retry, confirmer Confirmer, ticket uint64) error {
 
 // fireTimers moves the delayed messages that are due to their queues.
 func (b *Broker) fireTimers() error {
-	for b.leading() {
-		due, err := b.store.DueTimers(b.nowMillis(), entryBytes)
-		if err != nil || len(due) == 0 {
+	for firing := new(store.Firing); b.leading(); {
+		if due, err := b.store.DueTimers(b.nowMillis(), entryBytes, firing); !due {
 			return err
 		}
-		records := make([]store.Record, len(due))
-		size := 0
-		for i, firing := range due {
-			records[i], size = firing, size+len(firing)
-		}
-		if err := b.room.admitCopy(nil, int64(size)); err != nil {
+		if err := b.room.admitCopy(nil, int64(firing.Size())); err != nil {
 			return err
 		}
-		if err := b.write(records...); err != nil {
+		if err := b.write(firing); err != nil {
 			return err
 		}
 	}

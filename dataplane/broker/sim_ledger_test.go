@@ -176,8 +176,8 @@ func (l *ledger) check(n *simNode, queue store.QueueName, m *store.Stored) {
 func (l *ledger) finished() bool {
 	nodes := l.running()
 	for _, n := range nodes {
-		due, err := n.broker().store.DueTimers(1<<62, 1)
-		if n.suspect(err); len(due) > 0 || n.broker().store.Applied().Point != nodes[0].host.seat.Status().Last {
+		due, err := n.broker().store.DueTimers(1<<62, 1, new(store.Firing))
+		if n.suspect(err); due || n.broker().store.Applied().Point != nodes[0].host.seat.Status().Last {
 			return false
 		}
 	}

@@ -142,9 +142,10 @@ func (n *simNode) chores(b *Broker) {
 		if !b.leading() {
 			return
 		}
-		due, dueErr := b.store.DueTimers(b.nowMillis(), entryBytes)
-		for _, firing := range due {
-			_ = b.note(firing) // it is due again if this is lost
+		var firing store.Firing
+		due, dueErr := b.store.DueTimers(b.nowMillis(), entryBytes, &firing)
+		if due {
+			_ = b.note(&firing) // it is due again if this is lost
 		}
 		err = dueErr
 	case 12, 13, 14, 15, 16, 17, 18, 19:

@@ -113,8 +113,9 @@ func (b *Broker) abandonTransaction(c CheckBack, t store.Transaction) error {
 
 // Recall returns once a delayed message is gone for good, or else an error that may be store.ErrNotRecalled.
 func (b *Broker) Recall(recall store.Recall) error {
-	if err := b.store.WarmRecall(recall); err != nil {
+	record, err := b.store.PlanRecall(recall)
+	if err != nil {
 		return b.seat.Suspect(err)
 	}
-	return b.write(recall)
+	return b.write(record)
 }

@@ -72,6 +72,12 @@ type applying struct {
 	effects *Effects
 }
 
+// upTo is for a part of the record, which rest follows.
+func (in applying) upTo(rest []byte) applying {
+	in.end -= wal.Address(len(rest))
+	return in
+}
+
 func (s *Store) applyBatch(entry replica.Entry, effects *Effects) error {
 	stamp, records, err := openBatch(entry.Data)
 	if err != nil {
@@ -122,8 +128,10 @@ func (s *Store) applyRecord(kind recordKind, fields []byte, in applying, outcome
 		outcome.Refusal = s.applyLock(&r, in.stamp)
 	case kindSweepLocks:
 		s.applySweepLocks(in.stamp)
+	case kindFiring:
+		return s.applyFiring(&r, in, outcome)
 	case kindRecall:
-		return s.applyRecall(fields, in, outcome)
+		outcome.Refusal = s.applyRecall(decodeRecalling(&r), in.stamp)
 	case kindAttend:
 		outcome.Refusal = s.applyAttend(decodeAttend(&r), in.stamp)
 	case kindBarrier:

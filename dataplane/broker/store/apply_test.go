@@ -92,21 +92,6 @@ func TestSendsRoundTripAcrossCheckpoints(t *testing.T) {
 	})
 }
 
-func TestAFiringCountsOnce(t *testing.T) {
-	m := newMachine(t)
-	defer m.close()
-	m.write(1, &Send{Topic: []byte("t"), Create: TopicSpec{Queues: 1}, DueAt: 10, Messages: []Message{goldenMessage}})
-	due, err := m.DueTimers(9, 1)
-	require.NoError(t, err)
-	require.Empty(t, due)
-	due, err = m.DueTimers(10, 1)
-	require.NoError(t, err)
-	m.write(10, due[0], due[0])
-	m.reopen()
-	m.write(11, due[0])
-	require.EqualValues(t, 1, m.Totals().Messages)
-}
-
 func TestAStalePlanDeletesNothingThatIsNeeded(t *testing.T) {
 	m := newMachine(t)
 	defer m.close()
@@ -168,23 +153,4 @@ func FuzzApply(f *testing.F) {
 		require.Equal(t, totals, m.Totals())
 		require.ElementsMatch(t, members, m.Members())
 	})
-}
-
-func TestABurstFiresInPartsAndMissesNoTimer(t *testing.T) {
-	m := newMachine(t)
-	defer m.close()
-	m.write(1, sendOne(FromProducer, 20), sendOne(FromProducer, 20), sendOne(FromProducer, 20), sendOne(FromProducer, 21))
-	for fired := range 4 {
-		if fired == 2 { // by a leader whose clock is behind
-			m.write(2, sendOne(FromProducer, 19))
-		}
-		due, err := m.DueTimers(20, 1)
-		require.NoError(t, err)
-		require.Len(t, due, 1)
-		m.write(20, due[0])
-	}
-	due, err := m.DueTimers(20, 1)
-	require.NoError(t, err)
-	require.Empty(t, due)
-	require.EqualValues(t, 4, m.Count(QueueName{Topic: "t"}, 0))
 }

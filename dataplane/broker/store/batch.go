@@ -59,6 +59,7 @@ const (
 	kindSweepLocks
 	kindRecall
 	kindAttend
+	kindFiring
 )
 
 // Record is something that can be written to the log.

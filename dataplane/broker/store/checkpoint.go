@@ -39,12 +39,12 @@ const (
 	keyMoved         = 'M' // topic id, queue, offset     -> position, message
 	keyMovedPosition = 'O' // position + 1                -> block of one position
 	keyPositions     = 'P' // end position                -> block of positions
-	keyTimer         = 'T' // due time, position          -> firing
+	keyTimer         = 'T' // due time, position          -> the send that fires it
 )
 
 const (
 	keyLock        = 'k' // group, topic, queue -> holders
-	keyRecalled    = 'w' // due time, position  -> recall; it stays on the disk
+	keyRecalled    = 'w' // due time, position  -> topic, id; it stays on the disk
 	keyTransaction = 'x' // position            -> transaction
 
 	keyJournal    = 'J' // first entry                  -> entries of the key index's open generation
@@ -71,6 +71,9 @@ type unsaved struct {
 	// heldBytes is how much of transactions and the key index is only in memory.
 	heldBytes     int
 	subscriptions map[*subscription]struct{}
+	// timers is set if the batch adds or deletes any, and value is the memory for making one.
+	timers bool
+	value  codec.Writer
 	// failure stops a half-applied entry from ever being saved.
 	failure error
 }
@@ -124,13 +127,14 @@ func (s *Store) save() error {
 	}
 	u.note(u.batch.Commit(pebble.NoSync))
 	u.note(u.batch.Close())
-	u.batch, u.queues, u.refs, u.heldBytes = s.db.NewIndexedBatch(), u.queues[:0], 0, 0
+	u.batch, u.queues, u.refs, u.heldBytes = s.db.NewBatch(), u.queues[:0], 0, 0
+	u.timers, u.value = false, nil
 	clear(u.subscriptions)
 	return u.failure
 }
 
 func (p *progress) encodeCounters(w codec.Writer) codec.Writer {
-	return w.Int(p.clock).Uint(uint64(p.nextPosition)).Uint(uint64(p.lastTopicID)).Int(p.enqueuedBytes).Int(int64(p.floor))
+	return p.timers.encode(w.Int(p.clock).Uint(uint64(p.nextPosition)).Uint(uint64(p.lastTopicID)).Int(p.enqueuedBytes).Int(int64(p.floor)))
 }
 
 func (s *Store) load() error {
@@ -140,6 +144,7 @@ func (s *Store) load() error {
 		case keyProgress:
 			s.applied = replica.DecodeApplied(&r)
 			s.clock, s.nextPosition, s.lastTopicID, s.enqueuedBytes, s.floor = r.Int(), Position(r.Uint()), topicID(r.Uint()), r.Int(), Offset(r.Int())
+			s.timers = decodeTimerState(&r)
 		case keyTopic:
 			t := s.addTopic(topicID(binary.BigEndian.Uint32(key[1:])), r.Text(), decodeTopicSpec(&r), decodeOrigin(&r))
 			t.settings = catalogue.DecodeTopicSettings(&r)

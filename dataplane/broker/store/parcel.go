@@ -35,7 +35,7 @@ func decodeReceipt(r *codec.Reader) Receipt {
 
 func (s *Store) applyReceipt(r Receipt) {
 	if r.timer != 0 {
-		s.unsaved.delete(timerKey(r.dueAt, r.timer))
+		s.deleteTimer(timerID{r.dueAt, r.timer})
 	} else if q, err := s.queueByID(r.topic, int(r.queue)); err == nil {
 		s.raiseMin(q, r.offset)
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -21,10 +22,24 @@ type Recall struct {
 	ID       string
 }
 
-func (Recall) kind() recordKind { return kindRecall }
+// recalling is the record of a Recall, as the leader found it in a round of the timers.
+type recalling struct {
+	timerID
+	round uint64
+	// mark is what shows a repetition that the message was recalled.
+	mark []byte
+	// found is set if the timer was there, and repeated if its mark was.
+	found, repeated bool
+}
 
-func (c Recall) encode(w codec.Writer) codec.Writer {
-	return w.Int(c.DueAt).Uint(uint64(c.Position)).Text(c.Topic).Text(c.ID)
+func (recalling) kind() recordKind { return kindRecall }
+
+func (c recalling) encode(w codec.Writer) codec.Writer {
+	return w.Int(c.dueAt).Uint(uint64(c.position)).Uint(c.round).Bytes(c.mark).Bool(c.found).Bool(c.repeated)
+}
+
+func decodeRecalling(r *codec.Reader) recalling {
+	return recalling{timerID: timerID{r.Int(), Position(r.Uint())}, round: r.Uint(), mark: r.Bytes(), found: r.Bool(), repeated: r.Bool()}
 }
 
 func recalledKey(dueAt int64, position Position) []byte {
@@ -33,29 +48,41 @@ func recalledKey(dueAt int64, position Position) []byte {
 	return key
 }
 
-func (s *Store) applyRecall(fields []byte, in applying, outcome *Outcome) error {
-	r := codec.NewReader(fields)
-	c := Recall{DueAt: r.Int(), Position: Position(r.Uint()), Topic: r.Text(), ID: r.Text()}
-	mark, markErr := kv.Get(s.unsaved.batch, recalledKey(c.DueAt, c.Position))
-	firing, err := kv.Get(s.unsaved.batch, timerKey(c.DueAt, c.Position))
-	if err := errors.Join(r.Err(), markErr, err); err != nil {
-		return err
+// PlanRecall returns the record for a recall. It reads the disk.
+func (s *Store) PlanRecall(c Recall) (Record, error) {
+	s.mu.Lock()
+	record := recalling{timerID: timerID{c.DueAt, c.Position}, round: s.timers.round, mark: codec.Writer{}.Text(c.Topic).Text(c.ID)}
+	err := s.saveTimers()
+	s.mu.Unlock()
+	firing, readErr := kv.Get(s.db, timerKey(c.DueAt, c.Position))
+	if record.found = c.names(firing); record.found {
+		return record, err
 	}
+	mark, markErr := kv.Get(s.db, recalledKey(c.DueAt, c.Position))
+	record.repeated = bytes.Equal(mark, record.mark)
+	return record, errors.Join(err, readErr, markErr)
+}
+
+// markSweepMillis is long, since each range that is deleted slows Pebble down.
+const markSweepMillis = 60_000
+
+func (s *Store) applyRecall(c recalling, stamp int64) (refusal error) {
 	switch {
-	case c.DueAt <= in.stamp:
-		outcome.Refusal = fmt.Errorf("%w: its time has come", ErrNotRecalled)
-	case string(mark) == string(fields):
+	// If the clock has gone back, the timer may have fired since it was found.
+	case c.dueAt <= stamp, c.dueAt <= s.clock && c.round != s.timers.round:
+		return fmt.Errorf("%w: its time has come", ErrNotRecalled)
+	case c.repeated:
+		return nil
 	case s.shared.enrolled() && s.shared.self.State != catalogue.Active:
-		outcome.Refusal = fmt.Errorf("%w: its broker group is draining, and passes delayed messages to another", ErrNotRecalled)
-	case !c.names(firing):
-		outcome.Refusal = fmt.Errorf("%w: this broker group holds no such delayed message", ErrNotRecalled)
-	default:
-		s.unsaved.delete(timerKey(c.DueAt, c.Position))
-		s.unsaved.set(recalledKey(c.DueAt, c.Position), fields)
-		// A range that is deleted slows Pebble down, so the marks that are past go only now and then.
-		if s.applied.Index%16 == 0 {
-			s.unsaved.deleteRange(recalledKey(0, 0), recalledKey(in.stamp, 1))
-		}
+		return fmt.Errorf("%w: its broker group is draining, and passes delayed messages to another", ErrNotRecalled)
+	case !c.found:
+		return fmt.Errorf("%w: this broker group holds no such delayed message", ErrNotRecalled)
+	}
+	s.deleteTimer(c.timerID)
+	s.unsaved.set(recalledKey(c.dueAt, c.position), c.mark)
+	if t := &s.timers; max(stamp-t.marksSweptAt, t.marksSweptAt-stamp) > markSweepMillis {
+		t.marksSweptAt = stamp
+		s.unsaved.deleteRange(recalledKey(0, 0), recalledKey(stamp, 1))
 	}
 	return nil
 }
@@ -68,11 +95,4 @@ func (c Recall) names(firing []byte) bool {
 	}
 	id, _ := peekMessage(encoded)
 	return string(head.topic) == c.Topic && string(id) == c.ID
-}
-
-// WarmRecall reads what applying c will, so that the commit loop does not wait for the disk.
-func (s *Store) WarmRecall(c Recall) error {
-	_, markErr := kv.Get(s.db, recalledKey(c.DueAt, c.Position))
-	_, err := kv.Get(s.db, timerKey(c.DueAt, c.Position))
-	return errors.Join(markErr, err)
 }

@@ -72,12 +72,11 @@ func (s *Store) applySend(origin Origin, fields []byte, in applying, outcome *Ou
 	if err != nil {
 		return err
 	}
-	if head.fires != 0 {
-		// A timer that is gone has fired already, under this leader or another.
-		if pending, err := s.takeTimer(head); err != nil || !pending || s.orphaned(head.topic, head.fires) {
-			return err
-		}
-	}
+	return s.applyMessages(origin, head, messages, in, outcome)
+}
+
+// applyMessages takes messages that end where in does.
+func (s *Store) applyMessages(origin Origin, head sendHead, messages []byte, in applying, outcome *Outcome) error {
 	q, refusal := s.destination(origin, head)
 	if refusal != nil {
 		outcome.Refusal = refusal

@@ -47,6 +47,8 @@ type Store struct {
 	leaseCount, consumerCount int
 	// nextDue is no later than the earliest timer.
 	nextDue timerID
+	// fired is applyFiring's memory.
+	fired   []timerID
 	unsaved unsaved
 }
 
@@ -60,7 +62,8 @@ type progress struct {
 	// enqueuedBytes is the size of every message that has ever joined a queue.
 	enqueuedBytes int64
 	// floor is where new queues begin, and 0 in a group that was never restored.
-	floor Offset
+	floor  Offset
+	timers timerState
 }
 
 // Open loads the checkpoint in dir. The caller then applies the log from Applied.
@@ -80,7 +83,7 @@ func Open(e env.Env, dir string, log *wal.Log) (*Store, error) {
 		members:       map[Member]struct{}{},
 		books:         map[*book]struct{}{},
 		shared:        shared{changed: make(chan struct{})},
-		unsaved:       unsaved{batch: db.NewIndexedBatch(), subscriptions: map[*subscription]struct{}{}},
+		unsaved:       unsaved{batch: db.NewBatch(), subscriptions: map[*subscription]struct{}{}},
 	}
 	if err = s.load(); err == nil {
 		err = errors.Join(s.loadShared(), s.loadAdministered(), s.loadBooks(), s.loadGaps(), s.loadKeys(), s.loadTransactions(), s.loadLocks(), s.checkLogStart())

@@ -94,7 +94,7 @@ func TestAReplicaThatRestartsAgreesWithOneThatDoesNot(t *testing.T) {
 		Subscribe{Topic: "t", Group: "g"}, lock, Lock{Member: Member{Group: "g", Client: "d"}, Cohort: 2, Queues: lock.Queues}, SweepLocks{},
 		Attend{Topic: "t", Group: "g", Cohort: 1, Filter: AnyTag("a")}, Attend{Topic: "t", Group: "g", Cohort: 2, Filter: AnyTag("b"), Present: []CohortID{1}},
 		Commit{Group: "g", Queue: mixedQueue, Offset: 1, Cohort: 1}, Commit{Group: "g", Queue: mixedQueue, Offset: 1},
-		Check{Position: 3, NextAt: 50, Asked: true}, Decide{Position: 3}, Recall{DueAt: 1000, Position: 4, Topic: "t", ID: "late"},
+		Check{Position: 3, NextAt: 50, Asked: true}, Decide{Position: 3}, recalling{timerID: timerID{1000, 4}, found: true}, &Firing{},
 		Decide{Position: 1, Verdict: Committed, Send: keyed("t", "id", "")}, Decide{Position: 2, Verdict: CommittedWhenAsked, Send: keyed("t", "id", "")},
 	}
 	rapid.Check(t, func(t *rapid.T) {
