@@ -29,6 +29,8 @@ type bench struct {
 	// jvms are the JVM peers that are running, frozen but for their turns.
 	jvms  map[*peer]*instance
 	turns int
+	// afterRow ends what the current row has started beside its servers.
+	afterRow []func()
 }
 
 // measure returns the results of the rows that it got to, whether they failed or not.
@@ -136,6 +138,10 @@ func (b *bench) compare(ctx context.Context, r row) []entry {
 			s.server.remove()
 		}
 	}
+	for _, end := range b.afterRow {
+		end()
+	}
+	b.afterRow = nil
 	return entries
 }
 

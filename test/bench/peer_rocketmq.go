@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"path/filepath"
+	"time"
 
 	"github.com/millrace/millrace/test/bench/load"
 	"github.com/millrace/millrace/test/internal/apache"
@@ -18,6 +20,13 @@ var brokerJVMFlags = []string{
 	"-XX:G1ReservePercent=25", "-XX:InitiatingHeapOccupancyPercent=30",
 }
 
+const (
+	// promptCleaning spares a wait of up to ten seconds after each round.
+	promptCleaning = "cleanResourceInterval=1000\n"
+	// cleanerDelay is how long after its start a broker first deletes files.
+	cleanerDelay = time.Minute
+)
+
 var (
 	rocketMQ      = rocketMQWith("rocketmq", "")
 	rocketMQFsync = rocketMQWith("rocketmq-fsync", "flushDiskType=SYNC_FLUSH\n")
@@ -31,7 +40,7 @@ func rocketMQWith(name, settings string) *peer {
 			return err
 		}
 		s := apache.Server{
-			Classpath: classpath, Host: in.host, Dir: in.dir, Settings: settings,
+			Classpath: classpath, Host: in.host, Dir: in.dir, Settings: promptCleaning + settings,
 			Wrapper: pinned(in.serverCPU), BrokerFlags: brokerJVMFlags,
 		}
 		if err := s.Start(ctx); err != nil {
@@ -39,8 +48,44 @@ func rocketMQWith(name, settings string) *peer {
 		}
 		in.product = "Apache RocketMQ " + apache.Version
 		in.servers, in.helpers = append(in.servers, s.Broker), append(in.helpers, s.NameServer)
+		cleansFrom := time.Now().Add(cleanerDelay)
+		in.discard = func(ctx context.Context) error {
+			if time.Now().Before(cleansFrom) {
+				return nil
+			}
+			return in.trimCommitLog(ctx)
+		}
 		return nil
 	}}
+}
+
+// trimCommitLog has the broker delete all but the file that it writes and the one that it has readied.
+func (in *instance) trimCommitLog(ctx context.Context) error {
+	const updateConfig, deleteExpired, keptFiles, patience = 25, 329, 2, 15 * time.Second
+	trimmed := func() bool {
+		files, _ := filepath.Glob(filepath.Join(in.dir, "store", "commitlog", "*")) // The pattern is well formed.
+		return len(files) <= keptFiles
+	}
+	if trimmed() {
+		return nil
+	}
+	conn, err := remoting.Dial(in.host + server.BrokerPort)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if _, err := conn.Call(updateConfig, nil, []byte("fileReservedTime=0")); err != nil {
+		return err
+	}
+	if _, err := conn.Call(deleteExpired, nil, nil); err != nil {
+		return err
+	}
+	// A file that a reader still holds goes another time.
+	for end := time.Now().Add(patience); !trimmed() && time.Now().Before(end) && ctx.Err() == nil; {
+		time.Sleep(100 * time.Millisecond)
+	}
+	_, err = conn.Call(updateConfig, nil, []byte("fileReservedTime=72"))
+	return err
 }
 
 // overRemoting is for Millrace and Apache RocketMQ: both get the same bytes.

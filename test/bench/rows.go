@@ -5,6 +5,9 @@ var rows = []row{
 	// Sends.
 	singleSends1KiB,
 	singleSends128B,
+	batchedSendsRow,
+	javaClientRow,
+	latencyRow,
 
 	// Consuming.
 	leasesRow,

@@ -46,7 +46,7 @@ func (w sends) over(protocol func(*turn) sink) func(context.Context, *turn) (sam
 		}
 		s.setLatency(result.Latency)
 		s.Note = refusals(result)
-		return s, verify(topic, generator, result.Confirmed)
+		return s, verify(topic, generator.Sent, result)
 	}
 }
 
@@ -57,8 +57,9 @@ func refusals(result load.Result) string {
 	return fmt.Sprintf("%s sends were refused, and do not count. The first: `%.200s`", number(float64(result.Refused)), result.FirstRefusal)
 }
 
-// verify checks that the server holds exactly the sends that it confirmed.
-func verify(topic sink, generator *load.Generator, confirmed int64) error {
+// verify checks that the server holds the messages that it confirmed. It may have kept some that it refused.
+func verify(topic sink, sent func(body []byte) bool, result load.Result) error {
+	confirmed := result.Confirmed
 	count, sample, err := topic.stored()
 	for deadline := time.Now().Add(indexTimeout); err == nil && count < confirmed && time.Now().Before(deadline); {
 		time.Sleep(200 * time.Millisecond)
@@ -67,11 +68,11 @@ func verify(topic sink, generator *load.Generator, confirmed int64) error {
 	if err != nil {
 		return fmt.Errorf("read back: %w", err)
 	}
-	if count != confirmed {
+	if count < confirmed || count > confirmed+result.Refused {
 		return fmt.Errorf("%d sends were confirmed, but %d are stored", confirmed, count)
 	}
 	for _, body := range sample {
-		if !generator.Sent(body) {
+		if !sent(body) {
 			return fmt.Errorf("a stored body of %d bytes was never sent: %.32x", len(body), body)
 		}
 	}

@@ -41,6 +41,15 @@ type Wire interface {
 	Parse(input []byte, conn io.Writer) (reply Reply, used int, err error)
 }
 
+// BatchWire is a Wire whose sends hold several messages each.
+type BatchWire interface {
+	Wire
+	// Size is the messages in a send.
+	Size() int
+	// Batch takes the place of Frame.
+	Batch(slot int, bodies [][]byte) (frame []byte, bodiesAt []int)
+}
+
 // Reply is the outcome of a send.
 type Reply struct {
 	Outcome Outcome
@@ -61,12 +70,17 @@ const (
 
 // Limit ends a run at whichever of its bounds comes first.
 type Limit struct {
+	// Sends counts messages, and is rounded up to whole batches.
 	Sends    int64
 	Duration time.Duration
+	// Rate, if set, is the sends a second. Each then counts as written when it was due,
+	// so that a stall shows in the latency of all the sends that it held up.
+	Rate int64
 }
 
 // Result describes a run, from its first write to its last reply.
 type Result struct {
+	// Confirmed and Refused count messages.
 	Confirmed, Refused int64
 	FirstRefusal       string
 	Elapsed            time.Duration
@@ -101,9 +115,14 @@ func (g *Generator) Sent(body []byte) bool {
 	return sent
 }
 
-// Number is Sent that also says which send it was.
+// Number is Sent that also says which message it was.
 func (g *Generator) Number(body []byte) (seq int64, sent bool) {
 	return g.ring.number(body, g.sent.Load())
+}
+
+// Age returns the time since a recent message was written.
+func (g *Generator) Age(message int64) time.Duration {
+	return time.Since(g.epoch) - g.writtenAt[message/g.ring.batch()%clockSlots]
 }
 
 // Run sends up to the limit, then waits for every reply. An error closes the connection.
@@ -128,16 +147,31 @@ func (g *Generator) Run(ctx context.Context, limit Limit) (Result, error) {
 	}
 	group.Go(func() error {
 		defer close(written)
-		return closeOn(g.write(groupCtx, min(g.sent.Load()+limit.Sends, MaxSends), start.Add(limit.Duration), room, written))
+		return closeOn(g.write(groupCtx, limit, start, room, written))
 	})
 	group.Go(func() error { return closeOn(g.read(&result, room, written)) })
 	err = group.Wait()
 	result.Elapsed = time.Since(start)
+	result.Confirmed *= g.ring.batch()
+	result.Refused *= g.ring.batch()
 	return result, err
 }
 
-func (g *Generator) write(ctx context.Context, end int64, deadline time.Time, room <-chan struct{}, written chan<- struct{}) error {
-	for next := g.sent.Load(); next < end && ctx.Err() == nil; {
+func (g *Generator) write(ctx context.Context, limit Limit, start time.Time, room <-chan struct{}, written chan<- struct{}) error {
+	first, deadline := g.sent.Load(), start.Add(limit.Duration)
+	end := min(first+(limit.Sends+g.ring.batch()-1)/g.ring.batch(), MaxSends/g.ring.batch())
+	var gap time.Duration
+	var ticks *ticker
+	if limit.Rate > 0 {
+		var err error
+		gap = time.Second / time.Duration(limit.Rate)
+		start = time.Now() // before the ticker's, so that each tick finds a send due
+		if ticks, err = newTicker(gap); err != nil {
+			return err
+		}
+		defer ticks.stop()
+	}
+	for next := first; next < end && ctx.Err() == nil; {
 		now := time.Now()
 		if now.After(deadline) {
 			break
@@ -150,8 +184,19 @@ func (g *Generator) write(ctx context.Context, end int64, deadline time.Time, ro
 			}
 			continue
 		}
+		at := now.Sub(g.epoch)
+		if gap > 0 {
+			due := start.Add(time.Duration(next-first+1) * gap)
+			if now.Before(due) {
+				if err := ticks.wait(); err != nil {
+					return err
+				}
+				continue
+			}
+			at, free = due.Sub(g.epoch), min(free, int64(now.Sub(due)/gap)+1)
+		}
 		frames, count := g.ring.stamp(next, min(free, end-next), now)
-		for at, last := now.Sub(g.epoch), next+count; next < last; next++ {
+		for last := next + count; next < last; next, at = next+1, at+gap {
 			g.writtenAt[next%clockSlots] = at
 		}
 		g.sent.Store(next)

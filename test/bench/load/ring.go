@@ -3,6 +3,7 @@ package load
 import (
 	"bytes"
 	"crypto/rand"
+	"slices"
 	"time"
 )
 
@@ -19,27 +20,39 @@ const (
 // ring holds ready frames back to back. A send changes a few bytes of one, so the
 // only copy made of a body is the kernel's.
 type ring struct {
-	wire                          Wire
-	frames                        []byte
-	slots                         int64
-	frameBytes, bodyAt, bodyBytes int
+	wire                  Wire
+	frames                []byte
+	slots                 int64
+	frameBytes, bodyBytes int
+	// bodiesAt is where each frame has its bodies. They are numbered through all sends.
+	bodiesAt []int
 }
 
 func newRing(wire Wire, bodyBytes int) *ring {
-	slots := (ringBytes/bodyBytes/slotMultiple + 1) * slotMultiple
+	batch, frameOf := 1, func(slot int, bodies [][]byte) ([]byte, []int) {
+		frame, bodyAt := wire.Frame(slot, bodies[0])
+		return frame, []int{bodyAt}
+	}
+	if batched, ok := wire.(BatchWire); ok {
+		batch, frameOf = batched.Size(), batched.Batch
+	}
+	slots := (ringBytes/(batch*bodyBytes)/slotMultiple + 1) * slotMultiple
 	r := &ring{wire: wire, slots: int64(slots), bodyBytes: bodyBytes}
-	body := make([]byte, bodyBytes)
+	bodies := make([]byte, batch*bodyBytes)
 	for slot := range slots {
-		rand.Read(body)
-		for i := range body {
-			body[i] &= 0x7F // QMQ's messages are text
+		rand.Read(bodies)
+		for i := range bodies {
+			bodies[i] &= 0x7F // QMQ's messages are text
 		}
-		frame, bodyAt := wire.Frame(slot, body)
+		frame, bodiesAt := frameOf(slot, slices.Collect(slices.Chunk(bodies, bodyBytes)))
 		r.frames = append(r.frames, frame...)
-		r.frameBytes, r.bodyAt = len(frame), bodyAt
+		r.frameBytes, r.bodiesAt = len(frame), bodiesAt
 	}
 	return r
 }
+
+// batch is the messages in each send.
+func (r *ring) batch() int64 { return int64(len(r.bodiesAt)) }
 
 // stamp readies between one and most sends from seq on. The frames are valid until
 // the next call.
@@ -47,25 +60,30 @@ func (r *ring) stamp(seq, most int64, now time.Time) (frames []byte, count int64
 	slot := seq % r.slots
 	count = min(most, r.slots-slot, int64(writeBytes/r.frameBytes+1))
 	frames = r.frames[int(slot)*r.frameBytes:][:int(count)*r.frameBytes]
+	message := seq * r.batch()
 	for rest := frames; len(rest) > 0; rest, seq = rest[r.frameBytes:], seq+1 {
-		for i := range MinBodyBytes {
-			rest[r.bodyAt+i] = byte(seq>>(7*i)) & 0x7F
+		for _, at := range r.bodiesAt {
+			for i := range MinBodyBytes {
+				rest[at+i] = byte(message>>(7*i)) & 0x7F
+			}
+			message++
 		}
 		r.wire.Stamp(rest, seq, now) // last, since it may take a checksum
 	}
 	return frames, count
 }
 
-// number returns which of the first sent sends body belongs to, if any.
-func (r *ring) number(body []byte, sent int64) (seq int64, made bool) {
+// number returns which message of the first sent sends body belongs to, if any.
+func (r *ring) number(body []byte, sent int64) (message int64, made bool) {
 	if len(body) != r.bodyBytes {
 		return 0, false
 	}
 	for i, digit := range body[:MinBodyBytes] {
-		seq += int64(digit) << (7 * i)
+		message += int64(digit) << (7 * i)
 	}
-	original := r.frames[int(seq%r.slots)*r.frameBytes+r.bodyAt:][:r.bodyBytes]
-	return seq, seq < sent && bytes.Equal(body[MinBodyBytes:], original[MinBodyBytes:])
+	seq := message / r.batch()
+	original := r.frames[int(seq%r.slots)*r.frameBytes+r.bodiesAt[message%r.batch()]:][:r.bodyBytes]
+	return message, seq < sent && bytes.Equal(body[MinBodyBytes:], original[MinBodyBytes:])
 }
 
 // A send's id on the wire is firstID plus its sequence number. It always has

@@ -43,10 +43,14 @@ func NewRocketMQ(topic string, route remoting.Route) (*RocketMQ, error) {
 	}
 	w := &RocketMQ{topic: topic, route: route}
 	frame, _ := w.Frame(0, nil)
+	w.findMarks(frame)
+	return w, nil
+}
+
+func (w *RocketMQ) findMarks(frame []byte) {
 	w.bornAt = bytes.Index(frame, []byte(bornMark))
 	w.keyAt = bytes.Index(frame, []byte(keyMark))
 	w.opaqueAt = bytes.Index(frame, []byte(opaqueMark))
-	return w, nil
 }
 
 // Frame implements Wire.

@@ -39,7 +39,7 @@ func Build(dir string, sources fs.FS, artifacts ...Artifact) (string, error) {
 	if err := os.CopyFS(dir, sources); err != nil {
 		return "", err
 	}
-	libraries, err := resolve(dir, artifacts)
+	libraries, err := Resolve(dir, artifacts...)
 	if err != nil {
 		return "", err
 	}
@@ -52,7 +52,11 @@ func Build(dir string, sources fs.FS, artifacts ...Artifact) (string, error) {
 	return dir + string(os.PathListSeparator) + libraries, process.Run(javac)
 }
 
-func resolve(dir string, artifacts []Artifact) (string, error) {
+// Resolve fetches the artifacts and returns their class path. Its working files go in dir.
+func Resolve(dir string, artifacts ...Artifact) (string, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
 	var dependencies strings.Builder
 	for _, artifact := range artifacts {
 		fmt.Fprintf(&dependencies, dependency, artifact.Group, artifact.Name, artifact.Version)
