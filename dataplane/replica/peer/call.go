@@ -76,7 +76,7 @@ func (st Stream[Hello]) Handle(s *Server, accept func(context.Context, Hello) (f
 		defer conn.Close()
 		defer context.AfterFunc(s.open, func() { _ = conn.Close() })()
 		if _, err := io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: millrace\r\n\r\n"); err == nil {
-			serve(conn)
+			serve(gather(conn))
 		}
 	})
 }
@@ -93,7 +93,7 @@ func (st Stream[Hello]) Open(ctx context.Context, client *Client, address string
 	if err != nil {
 		return nil, err
 	}
-	stream := &bufferedConn{Conn: conn, reader: bufio.NewReader(conn)}
+	stream := &bufferedConn{Conn: gather(conn), reader: bufio.NewReader(conn)}
 	stop := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })
 	if err = stream.upgrade(post); !stop() {
 		err = ctx.Err()

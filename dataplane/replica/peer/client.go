@@ -83,7 +83,7 @@ func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, e
 	if err != nil || c.opts.TLS == nil {
 		return conn, err
 	}
-	secure := tls.Client(conn, c.opts.TLS())
+	secure := tls.Client(&gatherer{Conn: conn}, c.opts.TLS())
 	if err := secure.HandshakeContext(ctx); err != nil {
 		_ = conn.Close()
 		return nil, fmt.Errorf("TLS with %s: %w", address, err)

@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	// maxConns is where accepting pauses. It leaves room for a stream for each client of four followers.
+	// maxConns is where accepting pauses. It leaves room for all the streams that a leader takes from its followers.
 	maxConns = 41_000
 	// helloTimeout bounds a handshake and a request's headers, and requestTimeout all of a request.
 	helloTimeout   = 3 * time.Second
@@ -70,7 +70,7 @@ func Listen(addr netip.AddrPort, opts Options) (*Server, error) {
 	}
 	s := &Server{listener: netutil.LimitListener(listener, maxConns), mux: http.NewServeMux()}
 	if opts.TLS != nil {
-		s.listener = tls.NewListener(s.listener, &tls.Config{
+		s.listener = tls.NewListener(gatherListener{s.listener}, &tls.Config{
 			GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return opts.TLS(), nil },
 		})
 	}
