@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/panjf2000/gnet/v2"
@@ -80,18 +79,7 @@ func Listen(e env.Env, opts Options, p Protocol) (*Server, error) {
 	return s, nil
 }
 
-// ConnLimit lowers a number of connections to a quarter of the descriptor limit, since
-// other servers in the process, and the logs, need descriptors too.
-func ConnLimit(wanted int) int {
-	var descriptors syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &descriptors) != nil {
-		return wanted
-	}
-	return int(min(uint64(wanted), descriptors.Cur/4))
-}
-
 func (s *Server) start() error {
-	s.opts.MaxConns = ConnLimit(s.opts.MaxConns)
 	for _, addr := range s.opts.Addrs {
 		l, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(addr))
 		if err != nil {
@@ -180,7 +168,7 @@ func (s *Server) admit(socket *net.TCPConn) error {
 	c.lastRead.Store(s.now())
 	if !s.remember(c) {
 		s.metrics.closed.WithLabelValues(string(ReasonConnLimit)).Inc()
-		s.logRefusal.Do(func() { s.env.Log.Info("Refusing a connection", "remote", c.remote, "limit", s.opts.MaxConns) })
+		s.logRefusal.Do(func() { s.env.Log.Info("Refusing a connection", "remote", c.remote, "limit", s.opts.MaxConns, "descriptors", descriptorLimit()) })
 		return socket.Close()
 	}
 	// gnet recycles the memory of an IPv6 zone's name, which package net shares.
@@ -200,11 +188,12 @@ func (s *Server) admit(socket *net.TCPConn) error {
 func (s *Server) remember(c *conn) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.conns) >= s.opts.MaxConns {
+	if len(s.conns) >= s.opts.MaxConns || !DescriptorFor(len(s.conns)) {
 		return false
 	}
 	s.conns[c] = struct{}{}
 	s.open.Add(1)
+	sockets.Add(1)
 	s.metrics.connections.Inc()
 	return true
 }
@@ -213,6 +202,7 @@ func (s *Server) forget(c *conn, reason Reason) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.conns, c)
+	sockets.Add(-1)
 	s.metrics.connections.Dec()
 	s.metrics.closed.WithLabelValues(string(reason)).Inc()
 	s.open.Done()

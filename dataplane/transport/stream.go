@@ -21,6 +21,7 @@ func Attach[S Session](socket net.Conn, open func(Conn) S) S {
 		flush:  make(chan struct{}, 1),
 	}
 	session := open(s)
+	sockets.Add(1)
 	go s.read(session)
 	go s.write()
 	return session
@@ -88,6 +89,7 @@ func (s *stream) closeReason() Reason {
 }
 
 func (s *stream) write() {
+	defer sockets.Add(-1)
 	defer s.socket.Close()
 	for range s.flush {
 		s.mu.Lock()

@@ -108,8 +108,8 @@ type Options struct {
 	// MaxFrameBytes bounds a payload, and is checked before any of it is kept.
 	// The default is 16 MiB.
 	MaxFrameBytes int
-	// MaxConns is where new connections are closed at once. The default is 10,000,
-	// and it is lowered to a quarter of the descriptor limit.
+	// MaxConns is where new connections are closed at once. The default is 20,000.
+	// They are also closed when DescriptorFor says no.
 	MaxConns int
 	// IdleTimeout closes a connection without traffic either way. Zero means never.
 	IdleTimeout time.Duration
@@ -134,7 +134,7 @@ type Options struct {
 
 func (o Options) withDefaults() Options {
 	o.MaxFrameBytes = cmp.Or(o.MaxFrameBytes, 16<<20)
-	o.MaxConns = cmp.Or(o.MaxConns, 10_000)
+	o.MaxConns = cmp.Or(o.MaxConns, 20_000)
 	o.StallTimeout = cmp.Or(o.StallTimeout, 30*time.Second)
 	o.MaxPartialBytes = cmp.Or(o.MaxPartialBytes, 256<<20)
 	o.SoftOutputBytes = cmp.Or(o.SoftOutputBytes, 4<<20)

@@ -26,9 +26,9 @@ const (
 
 	// openTimeout bounds the opening of a stream, which includes the wait for an elected leader to serve.
 	openTimeout = 2 * time.Second
-)
 
-var maxGuests = int64(transport.ConnLimit(40_000))
+	maxGuests = 40_000
+)
 
 func hangUp(stream transport.Conn, reason transport.Reason) {
 	signal := []byte{signalGone}
@@ -50,9 +50,9 @@ func (r *Relay) admit(ctx context.Context, origin Origin) (func(net.Conn), error
 			return nil, errors.New("this member does not lead")
 		}
 	}
-	if r.guests.Load() >= maxGuests {
+	if guests := r.guests.Load(); guests >= maxGuests || !transport.DescriptorFor(int(guests)) {
 		r.metrics.refused.WithLabelValues("connection_limit").Inc()
-		return nil, fmt.Errorf("the leader takes at most %d connections from other members", maxGuests)
+		return nil, fmt.Errorf("the leader has %d connections from other members, and takes %d or what its descriptor limit allows", guests, maxGuests)
 	}
 	return func(socket net.Conn) {
 		r.guests.Add(1)
