@@ -12,10 +12,13 @@ import (
 	"github.com/millrace/millrace/dataplane/replica/peer"
 )
 
-// A checkpoint is saved this often, and after this many segments, to keep recovery short.
+// A checkpoint is saved this often, and after this many segments, to keep recovery short. One
+// that has many queues to write waits for a segment more for each queuesPerSegment of them.
 const (
-	checkpointInterval = 10 * time.Second
-	checkpointSegments = 4
+	checkpointInterval    = 10 * time.Second
+	checkpointSegments    = 4
+	maxCheckpointSegments = 16
+	queuesPerSegment      = 8192
 )
 
 // committer is a Broker as the replica sees it: a replica.Machine. An entry is whatever
@@ -27,8 +30,8 @@ type committer struct {
 	taken    []*proposal
 	inFlight []*proposal // in the order of their entries
 	effects  store.Effects
-	// segment is the one that held the last applied entry.
-	segment uint32
+	// segment is the one that held the last applied entry, and checkpointed the last that asked for a checkpoint.
+	segment, checkpointed uint32
 }
 
 func (c *committer) Applied() replica.Applied     { return c.store.Applied() }
@@ -78,7 +81,8 @@ func (c *committer) Apply(entry replica.Entry) error {
 	if segment := entry.Record.Segment(); segment != c.segment {
 		c.segment = segment
 		c.room.changed.raise()
-		if segment%checkpointSegments == 0 {
+		if int(segment-c.checkpointed) >= min(checkpointSegments+c.store.UnsavedQueues()/queuesPerSegment, maxCheckpointSegments) {
+			c.checkpointed = segment
 			c.checkpointDue.raise()
 		}
 	}

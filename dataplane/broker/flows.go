@@ -41,8 +41,10 @@ func (t *Timing) add(took time.Duration, messages int64) {
 		t.ByMillis = map[int64]int64{}
 	}
 	t.TotalMillis += float64(took) / float64(time.Millisecond) * float64(messages)
-	t.ByMillis[(took + time.Millisecond - 1).Milliseconds()] += messages
+	t.ByMillis[roundedUpMillis(took)] += messages
 }
+
+func roundedUpMillis(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }
 
 // Sending is what a producer has sent to a topic. The timing is that of the commit.
 type Sending struct {
@@ -70,8 +72,9 @@ type Flows struct {
 type flowMeter struct {
 	on atomic.Bool
 
-	mu sync.Mutex
-	Flows
+	mu        sync.Mutex
+	sending   sendTallies
+	consuming map[Edge]*Consuming
 	// unacked is how many deliveries each edge has had no ack for, and so the most that a commit can have acked.
 	unacked map[Edge]*credit
 }
@@ -106,8 +109,8 @@ func (h *Host) MeterFlows(on bool) { h.flows.on.Store(on) }
 func (h *Host) TakeFlows() Flows {
 	m, now := h.flows, h.env.Clock.Now()
 	m.mu.Lock()
-	taken := m.Flows
-	m.Flows = Flows{}
+	taken, sending := Flows{Consuming: m.consuming}, m.sending
+	m.sending, m.consuming = sendTallies{}, nil
 	maps.DeleteFunc(m.unacked, func(edge Edge, c *credit) bool {
 		if taken.Consuming[edge] != nil || c.seenAt.IsZero() {
 			c.seenAt = now
@@ -115,6 +118,7 @@ func (h *Host) TakeFlows() Flows {
 		return c.messages == 0 || now.Sub(c.seenAt) > forgetEdgeAfter
 	})
 	m.mu.Unlock()
+	taken.Sending = sending.byEdge()
 	for _, c := range taken.Consuming {
 		h.timeAcks(c, max(maxAckReads/len(taken.Consuming), 1))
 	}
@@ -184,9 +188,7 @@ func (m *flowMeter) sent(sends *sendRuns, outcomes []store.Outcome, took time.Du
 				refused -= int64(max(outcomes[i].Count, 1))
 			}
 		}
-		s := entryOf(&m.Sending, Edge{string(run.topic), string(run.producer)})
-		s.Sent, s.Refused = s.Sent+run.messages, s.Refused+refused
-		s.add(took, run.messages)
+		m.sending.of(run.topic, run.producer).count(run.messages, refused, took)
 	}
 }
 
@@ -205,7 +207,7 @@ func (m *flowMeter) moved(flow Flow, messages int64) {
 	edge := Edge{flow.Topic, store.GroupOf(flow.Group)}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if c := entryOf(&m.Consuming, edge); flow.Kind == Returned {
+	if c := entryOf(&m.consuming, edge); flow.Kind == Returned {
 		c.Returned += messages
 	} else {
 		c.Delivered += messages
@@ -225,7 +227,7 @@ func (m *flowMeter) acked(runs []store.Acked, now time.Time) {
 		}
 		messages := min(int64(run.To-run.From), owed.messages)
 		owed.messages, run.From = owed.messages-messages, run.To-store.Offset(messages)
-		c := entryOf(&m.Consuming, edge)
+		c := entryOf(&m.consuming, edge)
 		c.Acked += messages
 		c.sample.add(run, now.UnixMilli())
 	}

@@ -84,6 +84,7 @@ func (s *Store) applyBatch(entry replica.Entry, effects *Effects) error {
 		return err
 	}
 	s.clock = max(s.clock, stamp)
+	s.warmQueues(records)
 	for len(records) > 0 {
 		kind, fields, rest, err := cutRecord(records)
 		if err != nil {

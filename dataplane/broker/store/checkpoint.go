@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -65,9 +66,9 @@ func queueKey(prefix byte, q *queue) []byte {
 // unsaved is what Pebble has yet to be given. It goes in as one batch together
 // with the applied index, so whatever Pebble flushes is a consistent checkpoint.
 type unsaved struct {
-	batch  *pebble.Batch
-	queues []*queue
-	refs   int
+	batch        *pebble.Batch
+	topics       []*topic
+	queues, refs int
 	// heldBytes is how much of transactions and the key index is only in memory.
 	heldBytes     int
 	subscriptions map[*subscription]struct{}
@@ -86,31 +87,58 @@ func (u *unsaved) deleteRange(from, to []byte) { u.note(u.batch.DeleteRange(from
 func (u *unsaved) note(err error) { u.failure = cmp.Or(u.failure, err) }
 
 func (u *unsaved) touch(q *queue) {
-	if !q.unsaved {
-		q.unsaved = true
-		u.queues = append(u.queues, q)
+	if q.unsaved {
+		return
+	}
+	q.unsaved = true
+	u.queues++
+	if t := q.topic; !t.unsaved {
+		t.unsaved = true
+		u.topics = append(u.topics, t)
 	}
 }
 
 // large waits for more refs when they are spread over many queues, since each
 // queue costs two keys however few it has.
 func (u *unsaved) large() bool {
-	return u.refs >= min(32_768+8*len(u.queues), 1<<20) || u.batch.Len()+u.heldBytes >= 1<<20
+	return u.refs >= min(32_768+16*u.queues, 1<<21) || u.batch.Len()+u.heldBytes >= 1<<20+min(128*u.queues, 16<<20)
 }
 
-// save hands the state to Pebble, which keeps it in memory for now. The caller holds mu.
-func (s *Store) save() error {
-	u := &s.unsaved
+// UnsavedQueues returns how many queues the next checkpoint will have to write.
+func (s *Store) UnsavedQueues() int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.unsaved.queues
+}
+
+// saveQueues writes its keys in their order, in which Pebble takes them several times faster.
+func (u *unsaved) saveQueues() {
+	slices.SortFunc(u.topics, func(a, b *topic) int { return cmp.Compare(a.id, b.id) })
+	queues := make([]*queue, 0, u.queues)
+	for _, t := range u.topics {
+		t.unsaved = false
+		for _, q := range t.queues {
+			if q.unsaved {
+				q.unsaved, queues = false, append(queues, q)
+				u.saveConsumerLog(q)
+			}
+		}
+	}
 	var w codec.Writer
-	for _, q := range u.queues {
-		w = s.saveConsumerLog(q, w)
+	for _, q := range queues {
 		w = w[:0].Uint(uint64(q.topic.id)).Uint(uint64(q.index)).Int(int64(q.min)).Int(int64(q.next)).Int(q.bytes).Int(q.bornAtBytes)
 		for _, offset := range q.revived {
 			w = w.Int(int64(offset))
 		}
 		u.set(queueKey(keyQueue, q), w)
-		q.unsaved = false
 	}
+	clear(u.topics)
+	u.topics, u.queues = u.topics[:0], 0
+}
+
+// save hands the state to Pebble, which keeps it in memory for now. The caller holds mu.
+func (s *Store) save() error {
+	u := &s.unsaved
 	for sub := range u.subscriptions {
 		u.set(sub.key(), sub.encodeState())
 		if sub.book != nil {
@@ -121,13 +149,14 @@ func (s *Store) save() error {
 	s.saveKeys()
 	s.saveTransactions()
 	s.saveShared()
-	u.set([]byte{keyProgress}, s.encodeCounters(s.applied.Encode(w[:0])))
+	u.saveQueues()
+	u.set([]byte{keyProgress}, s.encodeCounters(s.applied.Encode(nil)))
 	if u.failure != nil {
 		return u.failure
 	}
 	u.note(u.batch.Commit(pebble.NoSync))
 	u.note(u.batch.Close())
-	u.batch, u.queues, u.refs, u.heldBytes = s.db.NewBatch(), u.queues[:0], 0, 0
+	u.batch, u.refs, u.heldBytes = s.db.NewBatch(), 0, 0
 	u.timers, u.value = false, nil
 	clear(u.subscriptions)
 	return u.failure

@@ -32,15 +32,43 @@ type ref struct {
 //	block  offset | bytesBefore | (position | at | storedAt | size | tags)...
 const refsPerBlock = 256
 
-func appendBlock(w codec.Writer, refs []ref) codec.Writer {
-	w = w.Int(int64(refs[0].offset)).Int(refs[0].bytesBefore)
-	var last ref
-	for _, r := range refs {
-		w = w.Uint(uint64(r.position - last.position)).Uint(uint64(r.at - last.at)).Uint(uint64(r.storedAt - last.storedAt))
-		w = w.Uint(uint64(r.size)).Uint(uint64(r.tags))
-		last = r
+// recentRefs is the end of a queue's consumer log, which is not yet in Pebble. It is kept as
+// blocks, which take a quarter of the memory that refs would.
+type recentRefs struct {
+	count int
+	// open is the last block, and these are the rising fields of its last ref.
+	open     codec.Writer
+	position Position
+	at       wal.Address
+	storedAt int64
+	full     []codec.Writer
+	first    Offset
+}
+
+// smallBlockBytes holds the few refs that each of very many queues gains between two saves.
+const smallBlockBytes = 128
+
+func (x *recentRefs) add(r *ref) {
+	if x.count%refsPerBlock == 0 {
+		if x.count == 0 {
+			x.first = r.offset
+		} else {
+			x.full, x.open = append(x.full, x.open), make(codec.Writer, 0, len(x.open)+smallBlockBytes)
+		}
+		x.open = slices.Grow(x.open, smallBlockBytes).Int(int64(r.offset)).Int(r.bytesBefore)
+		x.position, x.at, x.storedAt = 0, 0, 0
 	}
-	return w
+	w := x.open.Uint(uint64(r.position - x.position)).Uint(uint64(r.at - x.at)).Uint(uint64(r.storedAt - x.storedAt))
+	x.open = w.Uint(uint64(r.size)).Uint(uint64(r.tags))
+	x.count, x.position, x.at, x.storedAt = x.count+1, r.position, r.at, r.storedAt
+}
+
+// block returns the block that holds the ref at an index.
+func (x *recentRefs) block(index int) []byte {
+	if index/refsPerBlock < len(x.full) {
+		return x.full[index/refsPerBlock]
+	}
+	return x.open
 }
 
 // decodeBlock appends the block's refs from offset from on, until refs holds limit.
@@ -66,17 +94,15 @@ func blockKey(q *queue, end Offset) []byte {
 	return binary.BigEndian.AppendUint64(queueKey(keyBlock, q), uint64(end))
 }
 
-func (s *Store) saveConsumerLog(q *queue, scratch codec.Writer) codec.Writer {
-	for refs := range slices.Chunk(q.recent, refsPerBlock) {
-		scratch = appendBlock(scratch[:0], refs)
-		s.unsaved.set(blockKey(q, refs[len(refs)-1].offset+1), scratch)
+func (u *unsaved) saveConsumerLog(q *queue) {
+	x := &q.recent
+	for i := 0; i < x.count; i += refsPerBlock {
+		u.set(blockKey(q, x.first+Offset(min(i+refsPerBlock, x.count))), x.block(i))
 	}
 	if q.min > q.savedMin {
-		s.unsaved.deleteRange(blockKey(q, 0), blockKey(q, q.min+1))
+		u.deleteRange(blockKey(q, 0), blockKey(q, q.min+1))
 	}
-	q.savedMin = q.min
-	q.recent = nil
-	return scratch
+	q.savedMin, q.recent = q.min, recentRefs{}
 }
 
 // ErrExpired means that an offset fell below its queue's min while it was being read.
@@ -87,9 +113,12 @@ var ErrExpired = errors.New("the message has expired")
 func (s *Store) readRefs(buf []ref, q *queue, from Offset, limit int) ([]ref, error) {
 	refs := buf[:0]
 	s.mu.RLock()
-	if i := len(q.recent) - int(q.next-from); i >= 0 {
+	if i := q.recent.count - int(q.next-from); i >= 0 {
 		defer s.mu.RUnlock()
-		return append(refs, q.recent[i:min(i+limit, len(q.recent))]...), nil
+		for i -= i % refsPerBlock; i < q.recent.count && len(refs) < limit; i += refsPerBlock {
+			refs, _ = decodeBlock(refs, q.recent.block(i), from, limit) // it has never left memory
+		}
+		return refs, nil
 	}
 	s.mu.RUnlock()
 

@@ -141,7 +141,7 @@ func (s *Store) enqueue(q *queue, r ref) {
 		q.bornAtBytes = s.enqueuedBytes
 	}
 	r.offset, r.storedAt, r.bytesBefore = q.next, s.clock, q.bytes
-	q.recent = append(q.recent, r)
+	q.recent.add(&r)
 	q.next++
 	q.bytes += int64(r.size)
 	s.enqueuedBytes += int64(r.size)

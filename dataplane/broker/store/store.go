@@ -50,6 +50,8 @@ type Store struct {
 	// fired is applyFiring's memory.
 	fired   []timerID
 	unsaved unsaved
+	// warmed keeps the compiler from dropping the reads of warmQueues.
+	warmed byte
 }
 
 // progress is the state that every entry moves.

@@ -57,35 +57,36 @@ type Bounds struct {
 type topicID uint32
 
 type topic struct {
-	id     topicID
-	name   string
-	spec   TopicSpec
-	queues []*queue
+	id topicID
+	// unsaved is set if any of its queues is.
+	unsaved bool
+	name    string
+	queues  []*queue
 	placement
 	origin
 	settings catalogue.TopicSettings
+	spec     TopicSpec
 }
 
+// queue begins with what a send touches, since among many queues each line of it is a cache miss.
 type queue struct {
-	topic *topic
-	index uint16
+	topic   *topic
+	index   uint16
+	unsaved bool
+	// grownAt is the last entry that added to it.
+	grownAt uint64
 
 	min, next Offset
 	// bytes is the size of all its messages ever.
-	bytes int64
+	bytes  int64
+	recent recentRefs
+	// savedMin is min as Pebble has it.
+	savedMin Offset
 	// bornAtBytes is the store's enqueuedBytes before its first message.
 	bornAtBytes int64
 	gaps        []gap
 	// revived are the dead letters above min that have been sent again, in order.
 	revived []Offset
-
-	// recent is the end of its consumer log, which is not yet in Pebble.
-	recent []ref
-	// savedMin is min as Pebble has it.
-	savedMin Offset
-	unsaved  bool
-	// grownAt is the last entry that added to it.
-	grownAt uint64
 
 	// oldest caches the ref at min, for the goroutine that expires and reclaims.
 	oldest ref

@@ -114,10 +114,9 @@ func (s *Store) dropTopic(t *topic, effects *Effects) {
 	grave := origin{since: s.nextPosition}
 	for _, q := range t.queues {
 		// A read that is under way then finds its messages expired, and not lost.
-		q.min, q.recent = q.next, nil
+		q.min, q.recent, q.unsaved = q.next, recentRefs{}, false
 		grave.floor = max(grave.floor, q.next)
 	}
-	s.unsaved.queues = slices.DeleteFunc(s.unsaved.queues, func(q *queue) bool { return q.topic == t })
 	for _, prefix := range []byte{keyTopic, keyQueue, keyGaps, keyBlock} {
 		s.unsaved.deleteRange(binary.BigEndian.AppendUint32([]byte{prefix}, uint32(t.id)), binary.BigEndian.AppendUint32([]byte{prefix}, uint32(t.id)+1))
 	}
