@@ -33,6 +33,8 @@ type instance struct {
 	servers, helpers, clients []*process.Process
 	// millrace is set if the peer is one Millrace server.
 	millrace *server.Server
+	// group is set if it is several. millrace is then the member at host.
+	group []*server.Server
 	// discard, if set, makes a server that outlives its rounds delete all messages.
 	discard func(context.Context) error
 

@@ -64,16 +64,20 @@ func overJetStream(t *turn) sink { return jetStreamSink{t} }
 type jetStreamSink struct{ *turn }
 
 func (j jetStreamSink) connect(ctx context.Context) (net.Conn, load.Wire, error) {
+	leader := j.host
 	err := j.await(ctx, func() error {
 		return j.manageStreams(func(streams nats.JetStreamManager) error {
-			_, err := streams.AddStream(&nats.StreamConfig{Name: j.topic, Storage: nats.FileStorage})
+			stream, err := streams.AddStream(&nats.StreamConfig{Name: j.topic, Storage: nats.FileStorage, Replicas: len(j.servers)})
+			if err == nil && len(j.servers) > 1 {
+				leader = stream.Cluster.Leader
+			}
 			return err
 		})
 	})
 	if err != nil {
 		return nil, nil, err
 	}
-	conn, err := net.Dial("tcp", j.host+natsPort)
+	conn, err := net.Dial("tcp", leader+natsPort)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -15,6 +15,10 @@ var rows = []row{
 	// Features and sizes.
 
 	// Scale and resources.
+	replicasRow,
+	followerRow,
+	scaleRow,
+	resourcesRow,
 
 	// Monitoring.
 
