@@ -40,6 +40,8 @@ type Verifier struct {
 	// order holds indexes of fields, sorted by key. A client's next request most often has the same.
 	order     []uint8
 	sum, text []byte
+	// joined has room for the values of a usual request, which are hashed faster together.
+	joined []byte
 }
 
 // Verify reports whether the holder of secret has signed request.
@@ -59,7 +61,7 @@ func (v *Verifier) Verify(request *remoting.Command, secret string) bool {
 
 func (v *Verifier) prepare(request *remoting.Command, secret string) {
 	if v.mac == nil || v.secret != secret {
-		v.secret, v.mac = secret, hmac.New(sha1.New, []byte(secret))
+		v.secret, v.mac, v.joined = secret, hmac.New(sha1.New, []byte(secret)), make([]byte, 0, 1024)
 	}
 	fields := request.Fields
 	if len(v.order) != len(fields) {
@@ -68,20 +70,30 @@ func (v *Verifier) prepare(request *remoting.Command, secret string) {
 			v.order = append(v.order, uint8(i))
 		}
 	}
-	slices.SortFunc(v.order, func(a, b uint8) int { return cmp.Or(bytes.Compare(fields[a].Key, fields[b].Key), cmp.Compare(a, b)) })
+	slices.SortFunc(v.order, func(a, b uint8) int { return cmp.Or(compareKeys(fields[a].Key, fields[b].Key), int(a)-int(b)) })
+}
+
+// compareKeys settles most comparisons by the first byte, without a call.
+func compareKeys(a, b []byte) int {
+	if len(a) > 0 && len(b) > 0 && a[0] != b[0] {
+		return int(a[0]) - int(b[0])
+	}
+	return bytes.Compare(a, b)
 }
 
 // signature is valid until the next call.
 func (v *Verifier) signature(request *remoting.Command, omit string) []byte {
 	v.mac.Reset()
+	joined := v.joined[:0]
 	for n, i := range v.order {
-		f := request.Fields[i]
+		f := &request.Fields[i]
 		// Java's binary header has some fields twice. The last is what is read, and so what counts.
-		repeated := n+1 < len(v.order) && bytes.Equal(f.Key, request.Fields[v.order[n+1]].Key)
+		repeated := n+1 < len(v.order) && compareKeys(f.Key, request.Fields[v.order[n+1]].Key) == 0
 		if !repeated && string(f.Key) != signatureField && string(f.Key) != omit {
-			v.mac.Write(f.Value)
+			joined = append(joined, f.Value...)
 		}
 	}
+	v.mac.Write(joined)
 	v.mac.Write(request.Body)
 	v.sum = v.mac.Sum(v.sum[:0])
 	v.text = base64.StdEncoding.AppendEncode(v.text[:0], v.sum)
