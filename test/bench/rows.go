@@ -12,7 +12,14 @@ var rows = []row{
 	// Consuming.
 	leasesRow,
 
-	// Features and sizes.
+	// Features and sizes. Transactions come last, since RocketMQ goes on checking them.
+	bodiesRow,
+	filtersRow,
+	lookupsRow,
+	clientsRow,
+	timersRow,
+	retriesRow,
+	transactionsRow,
 
 	// Scale and resources.
 	replicasRow,
