@@ -45,6 +45,11 @@ func NewReader(record []byte) Reader { return Reader{rest: record} }
 
 // Uint reads an unsigned integer.
 func (r *Reader) Uint() uint64 {
+	if len(r.rest) > 0 && r.rest[0] < 0x80 {
+		v := r.rest[0]
+		r.rest = r.rest[1:]
+		return uint64(v)
+	}
 	v, n := binary.Uvarint(r.rest)
 	if n <= 0 {
 		r.Fail()

@@ -12,3 +12,6 @@ func bypassPageCache(file vfs.File) {
 		_, _ = unix.FcntlInt(fd, unix.F_SETFL, unix.O_DIRECT)
 	}
 }
+
+// preferHugePages lets the kernel hand a write to the disk in a few pieces, not one for every 4 KiB.
+func preferHugePages(buf []byte) { _ = unix.Madvise(buf, unix.MADV_HUGEPAGE) }

@@ -5,3 +5,5 @@ package wal
 import "github.com/cockroachdb/pebble/v2/vfs"
 
 func bypassPageCache(vfs.File) {}
+
+func preferHugePages([]byte) {}

@@ -32,7 +32,9 @@ type tail struct {
 func newTail(ringBytes int64) tail {
 	buf := make([]byte, ringBytes+blockBytes)
 	start := int64(uintptr(unsafe.Pointer(&buf[0])))
-	return tail{ring: buf[alignUp(start)-start:][:ringBytes]}
+	ring := buf[alignUp(start)-start:][:ringBytes]
+	preferHugePages(ring)
+	return tail{ring: ring}
 }
 
 // attach continues s at its end, through file.

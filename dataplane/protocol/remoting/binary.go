@@ -32,10 +32,9 @@ func (c *Command) decodeBinary(header []byte) error {
 		if len(c.Fields) == MaxFields {
 			return errTooManyFields
 		}
-		var f Field
+		f := c.Fields.extend()
 		f.Key, fields, _ = cutSized(fields, 2)
 		f.Value, fields, ok = cutSized(fields, 4)
-		c.Fields = append(c.Fields, f)
 	}
 	if !ok {
 		return errBinaryHeader

@@ -62,20 +62,23 @@ func begin(dst []byte, header HeaderType, h head) Encoder {
 	return Encoder{buf: dst, frameAt: frameAt, fieldsAt: len(dst), header: header}
 }
 
-func appendField[K, V text](dst []byte, header HeaderType, key K, value V) []byte {
-	if header == Binary {
-		return appendBinaryField(dst, key, value)
+// Bytes adds a field. Its name is the protocol's, never a user's, and so is not escaped.
+func (e *Encoder) Bytes(name string, value []byte) {
+	if e.header == Binary {
+		e.buf = appendBinaryField(e.buf, name, value)
+		return
 	}
-	return appendJSONField(dst, key, value)
+	e.buf = appendQuoted(appendJSONName(e.buf, name), value)
 }
 
-// Bytes adds a field.
-func (e *Encoder) Bytes(key string, value []byte) { e.buf = appendField(e.buf, e.header, key, value) }
-
-// Int adds a field.
-func (e *Encoder) Int(key string, value int64) {
-	var digits [20]byte
-	e.buf = appendField(e.buf, e.header, key, strconv.AppendInt(digits[:0], value, 10))
+// Int is Bytes for a number.
+func (e *Encoder) Int(name string, value int64) {
+	if e.header == Binary {
+		var digits [20]byte
+		e.buf = appendBinaryField(e.buf, name, strconv.AppendInt(digits[:0], value, 10))
+		return
+	}
+	e.buf = append(strconv.AppendInt(append(appendJSONName(e.buf, name), '"'), value, 10), '"')
 }
 
 // Prepared is fields that are the same in many replies, encoded once for each type of header.
@@ -94,10 +97,14 @@ func Prepare(fields ...Field) (p Prepared) {
 // Prepared adds fields that were encoded before. They must not be the first.
 func (e *Encoder) Prepared(p *Prepared) { e.buf = append(e.buf, p[e.header]...) }
 
-// Fields adds several fields.
+// Fields adds several fields, whatever their names.
 func (e *Encoder) Fields(fields Fields) {
 	for _, f := range fields {
-		e.buf = appendField(e.buf, e.header, f.Key, f.Value)
+		if e.header == Binary {
+			e.buf = appendBinaryField(e.buf, f.Key, f.Value)
+		} else {
+			e.buf = appendQuoted(append(appendQuoted(appendComma(e.buf), f.Key), ':'), f.Value)
+		}
 	}
 }
 

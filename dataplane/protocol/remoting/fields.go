@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/buger/jsonparser"
 )
 
 // Field is one of a header's extFields. On the wire every value is text.
@@ -33,6 +31,13 @@ func (fs Fields) Get(key string) (value []byte, ok bool) {
 		}
 	}
 	return nil, false
+}
+
+// extend adds a field for the caller to fill. Appending a filled one takes twice as long,
+// since the processor stalls on copying what it has only just written.
+func (fs *Fields) extend() *Field {
+	*fs = append(*fs, Field{})
+	return &(*fs)[len(*fs)-1]
 }
 
 // Without removes every field under key, in place.
@@ -152,8 +157,17 @@ func (r *FieldReader) parseInt(key string, value []byte, bits int) int64 {
 }
 
 func parseInt(text []byte, bits int) (int64, bool) {
-	n, err := jsonparser.ParseInt(text)
-	if err != nil || n != n<<(64-bits)>>(64-bits) {
+	// A send has ten numbers. Nearly all are plain digits, too few to overflow.
+	var n int64
+	plain := len(text) > 0 && len(text) < 19
+	for _, b := range text {
+		n, plain = 10*n+int64(b-'0'), plain && b-'0' <= 9
+	}
+	if plain && n>>(bits-1) == 0 {
+		return n, true
+	}
+	n, err := strconv.ParseInt(string(text), 10, bits)
+	if err != nil {
 		return 0, false
 	}
 	return n, true

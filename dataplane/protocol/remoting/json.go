@@ -48,18 +48,13 @@ func (c *Command) decodeJSONFields(s *scanner) error {
 		}
 		return nil
 	}
-	for more := s.openObject(); more; {
-		if len(c.Fields) == MaxFields {
+	for more := s.openObject(); more; more = s.nextMember() {
+		if s.plainFields(&c.Fields); len(c.Fields) == MaxFields {
 			return errTooManyFields
 		}
-		key := s.key()
-		value, ok := s.plain(',')
-		if !ok {
-			value = s.value()
-			more = s.nextMember()
-		}
-		if value != nil {
-			c.Fields = append(c.Fields, Field{key, value})
+		if key, value := s.key(), s.value(); value != nil {
+			f := c.Fields.extend()
+			f.Key, f.Value = key, value
 		}
 	}
 	return nil
@@ -74,24 +69,31 @@ func languageNamed(name []byte) Language {
 	return languageOther
 }
 
+var versionToOpaque = fmt.Sprintf(`","version":%d,"opaque":`, Version)
+
 // appendJSONHead appends the header up to the opening of its fields.
 func appendJSONHead(dst []byte, h head) []byte {
 	dst = strconv.AppendInt(append(dst, `{"code":`...), int64(h.code), 10)
 	dst = append(append(dst, `,"language":"`...), h.language.String()...)
-	dst = strconv.AppendInt(append(dst, `","version":`...), Version, 10)
-	dst = strconv.AppendInt(append(dst, `,"opaque":`...), int64(h.opaque), 10)
-	dst = strconv.AppendInt(append(dst, `,"flag":`...), int64(h.flag), 10)
+	dst = strconv.AppendInt(append(dst, versionToOpaque...), int64(h.opaque), 10)
+	dst = append(append(dst, `,"flag":`...), '0'+byte(h.flag))
 	if h.remark != "" {
 		dst = appendQuoted(append(dst, `,"remark":`...), h.remark)
 	}
 	return append(dst, `,"extFields":{`...)
 }
 
-func appendJSONField[K, V text](dst []byte, key K, value V) []byte {
+// appendComma parts a field from the one before it.
+func appendComma(dst []byte) []byte {
 	if dst[len(dst)-1] != '{' {
-		dst = append(dst, ',')
+		return append(dst, ',')
 	}
-	return appendQuoted(append(appendQuoted(dst, key), ':'), value)
+	return dst
+}
+
+// appendJSONName starts a field whose name needs no escape.
+func appendJSONName(dst []byte, name string) []byte {
+	return append(append(append(appendComma(dst), '"'), name...), `":`...)
 }
 
 // appendQuoted is here because encoding/json cannot append without allocating.

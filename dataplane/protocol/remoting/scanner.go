@@ -61,30 +61,39 @@ func (s *scanner) nextMember() bool {
 	return false
 }
 
-// plain reads a string that starts right here, has no escapes and is followed at
-// once by a byte, which it also consumes. That is nearly every string.
-func (s *scanner) plain(followedBy byte) ([]byte, bool) {
-	rest := s.buf[s.pos:]
-	if len(rest) == 0 || rest[0] != '"' {
-		return nil, false
+// endOfPlain returns the index of the first byte from i on that would need an escape.
+// For the short strings of a header, a loop over bytes is the fastest.
+func endOfPlain(buf []byte, i int) int {
+	for uint(i) < uint(len(buf)) && !needsEscape[buf[i]] {
+		i++
 	}
-	for i := 1; i < len(rest)-1; i++ {
-		if needsEscape[rest[i]] {
-			if rest[i] != '"' || rest[i+1] != followedBy {
-				break
-			}
-			s.pos += i + 2
-			return rest[1:i:i], true
+	return i
+}
+
+// plainFields reads members for as long as they are written "key":"value", with no space
+// and no escape, and a comma follows. That is nearly all.
+func (s *scanner) plainFields(fields *Fields) {
+	buf, at := s.buf, s.pos
+	for len(*fields) < MaxFields && at < len(buf) && buf[at] == '"' {
+		keyEnd := endOfPlain(buf, at+1)
+		end := endOfPlain(buf, keyEnd+3)
+		if end+2 > len(buf) || string(buf[keyEnd:keyEnd+3]) != `":"` || string(buf[end:end+2]) != `",` {
+			break
 		}
+		f := fields.extend()
+		f.Key, f.Value = buf[at+1:keyEnd:keyEnd], buf[keyEnd+3:end:end]
+		at = end + 2
 	}
-	return nil, false
+	s.pos = at
 }
 
 func (s *scanner) key() []byte {
-	if key, ok := s.plain(':'); ok {
-		return key
-	}
 	s.expect('"')
+	buf, start := s.buf, s.pos
+	if end := endOfPlain(buf, start); end+2 <= len(buf) && string(buf[end:end+2]) == `":` {
+		s.pos = end + 2
+		return buf[start:end:end]
+	}
 	key := s.restOfString()
 	s.expect(':')
 	return key
@@ -109,11 +118,12 @@ func (s *scanner) value() []byte {
 
 func (s *scanner) int32() int32 {
 	s.peek()
-	start := s.pos
-	for s.pos < len(s.buf) && (s.buf[s.pos]-'0' <= 9 || s.buf[s.pos] == '-') {
-		s.pos++
+	rest, size := s.buf[s.pos:], 0
+	for size < len(rest) && (rest[size]-'0' <= 9 || rest[size] == '-') {
+		size++
 	}
-	n, ok := parseInt(s.buf[start:s.pos], 32)
+	s.pos += size
+	n, ok := parseInt(rest[:size], 32)
 	if !ok {
 		s.failed = true
 	}
@@ -168,6 +178,9 @@ func quotesOrEscapes(word uint64) uint64 {
 
 // unescape decodes the escape that p starts with. Its size is 0 if it is malformed.
 func unescape(p []byte) (r rune, size int) {
+	if len(p) >= 6 && string(p[:5]) == `\u000` && p[5]-'0' <= 9 { // the separators of a message's properties
+		return rune(p[5] - '0'), 6
+	}
 	if r, ok := codeUnit(p); ok {
 		if !utf16.IsSurrogate(r) {
 			return r, 6

@@ -48,11 +48,11 @@ func isTimerProperty(name string) bool {
 	return name == wire.PropertyDelaySeconds || name == wire.PropertyDelayMillis || name == wire.PropertyDeliverMillis
 }
 
-// importProperties sets m's id, tags and properties. They are views of properties and of
-// buf, which is returned longer.
-func importProperties(m *store.Message, properties wire.Properties, buf []byte) (_ []byte, d directives, err error) {
+// importProperties sets m's id, tags and properties, and fills d. All are views of properties
+// and of buf, which is returned longer.
+func importProperties(m *store.Message, d *directives, properties wire.Properties, buf []byte) ([]byte, error) {
 	if len(properties) > maxPropertiesBytes {
-		return buf, d, remoting.Errorf(wire.MessageIllegal, "the properties have %d bytes, and the limit is %d", len(properties), maxPropertiesBytes)
+		return buf, remoting.Errorf(wire.MessageIllegal, "the properties have %d bytes, and the limit is %d", len(properties), maxPropertiesBytes)
 	}
 	var tag []byte
 	start := len(buf)
@@ -88,7 +88,7 @@ func importProperties(m *store.Message, properties wire.Properties, buf []byte) 
 		buf = store.Tags(buf).Append(tag)
 	}
 	m.Tags = buf[start:len(buf):len(buf)]
-	return buf, d, nil
+	return buf, nil
 }
 
 func (d *directives) delayed() bool {

@@ -85,7 +85,7 @@ func (s *Server) sendBack(p *peer, request *remoting.Command) error {
 }
 
 // sendRetry takes the copy that a consumer sends itself when sendBack has failed.
-func (s *Server) sendRetry(p *peer, request *remoting.Command, names *sendFieldNames, group string, messages []store.Message, todo directives) error {
+func (s *Server) sendRetry(p *peer, request *remoting.Command, names *sendFieldNames, group string, messages []store.Message, todo *directives) error {
 	fields := request.Fields.Reader()
 	maxFailures := s.maxFailures(group, fields.Int32Or(names.maxFailures, -1))
 	if err := cmp.Or(fields.Err(), checkGroup(group)); err != nil {

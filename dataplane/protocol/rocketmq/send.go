@@ -29,6 +29,7 @@ var (
 // sendBuffer is the memory in which a request becomes a store.Send, which the broker copies.
 type sendBuffer struct {
 	send   store.Send
+	todo   directives
 	packed []byte
 }
 
@@ -42,10 +43,11 @@ func (s *Server) send(p *peer, request *remoting.Command) error {
 	if request.Code == wire.SendMessage {
 		names = &longNames
 	}
-	todo, err := s.readSend(p, request, names, buf)
+	err := buf.readSend(p, request, names)
 	if err != nil {
 		return err
 	}
+	todo := &buf.todo
 	p.State.submitted = true
 	if group, ok := bytes.CutPrefix(buf.send.Topic, []byte(wire.RetryPrefix)); ok {
 		return s.sendRetry(p, request, names, string(group), buf.send.Messages, todo)
@@ -70,10 +72,12 @@ func (s *Server) send(p *peer, request *remoting.Command) error {
 	return sendConfirmer{p}.refusal(s.broker.Send(&buf.send, confirmer, packTicket(request.Ticket())))
 }
 
-func (s *Server) readSend(p *peer, request *remoting.Command, names *sendFieldNames, buf *sendBuffer) (todo directives, err error) {
+// readSend fills buf. It builds everything in place, because copying these structs would cost more than reading them.
+func (buf *sendBuffer) readSend(p *peer, request *remoting.Command, names *sendFieldNames) (err error) {
 	fields := request.Fields.Reader()
+	buf.send, buf.todo = store.Send{Messages: buf.send.Messages[:0]}, directives{}
 	send := &buf.send
-	*send = store.Send{Topic: fields.Bytes(names.topic), Queue: int(fields.Int32(names.queue)), Messages: send.Messages[:0]}
+	send.Topic, send.Queue = fields.Bytes(names.topic), int(fields.Int32(names.queue))
 	send.AnyQueue, send.Producer = send.Queue < 0, fields.Optional(names.group)
 	if string(send.Topic) == wire.TraceTopic {
 		send.Create.Queues = 1
@@ -81,42 +85,39 @@ func (s *Server) readSend(p *peer, request *remoting.Command, names *sendFieldNa
 		send.Create.Queues = min(max(int(fields.Int32(names.newQueues)), 1), maxAutoQueues)
 	}
 	sysFlag := wire.SysFlag(fields.Int32(names.sysFlag))
-	message := store.Message{
-		Body:     request.Body,
-		Flag:     fields.Int32(names.flag),
-		Failures: fields.Int32Or(names.failures, 0),
-		BornAt:   fields.Int64(names.bornAt),
-		BornHost: p.RemoteAddr(),
-	}
+	m := buf.addMessage()
+	m.Body, m.BornHost = request.Body, p.RemoteAddr()
+	m.Flag, m.Failures, m.BornAt = fields.Int32(names.flag), fields.Int32Or(names.failures, 0), fields.Int64(names.bornAt)
 	batch := fields.BoolOr(names.batch, request.Code == wire.SendBatchMessage)
 	if err := fields.Err(); err != nil {
-		return todo, err
+		return err
 	}
 	if err := allowSend(p, request, send.Topic); err != nil {
-		return todo, err
+		return err
 	}
-	if message.Compression, err = compressionOf(sysFlag); err != nil {
-		return todo, err
+	if m.Compression, err = compressionOf(sysFlag); err != nil {
+		return err
 	}
-	properties := fields.Optional(names.properties)
-	if buf.packed, todo, err = importProperties(&message, properties, buf.packed[:0]); err != nil {
-		return todo, err
+	if buf.packed, err = importProperties(m, &buf.todo, fields.Optional(names.properties), buf.packed[:0]); err != nil || !batch {
+		return err
 	}
-	if batch && todo.transaction {
-		return todo, remoting.Errorf(wire.MessageIllegal, "a batch cannot be transactional")
+	if buf.todo.transaction {
+		return remoting.Errorf(wire.MessageIllegal, "a batch cannot be transactional")
 	}
-	if batch {
-		return todo, buf.readBatch(message)
-	}
-	send.Messages = append(send.Messages, message)
-	return todo, nil
+	return buf.readBatch(*m)
 }
 
-// readBatch makes a message of each item in the body of envelope.
+func (buf *sendBuffer) addMessage() *store.Message {
+	buf.send.Messages = append(buf.send.Messages, store.Message{})
+	return &buf.send.Messages[len(buf.send.Messages)-1]
+}
+
+// readBatch replaces envelope with a message for each item in its body.
 func (buf *sendBuffer) readBatch(envelope store.Message) error {
 	if envelope.Compression != store.Uncompressed {
 		return remoting.Errorf(wire.MessageIllegal, "a batch cannot be compressed as a whole")
 	}
+	buf.send.Messages = buf.send.Messages[:0]
 	for rest := envelope.Body; len(rest) > 0; {
 		if len(buf.send.Messages) == maxBatchMessages {
 			return remoting.Errorf(wire.MessageIllegal, "a batch has at most %d messages", maxBatchMessages)
@@ -127,8 +128,9 @@ func (buf *sendBuffer) readBatch(envelope store.Message) error {
 		if rest, err = item.Decode(rest); err != nil {
 			return remoting.Errorf(wire.MessageIllegal, "message %d of the batch: %v", len(buf.send.Messages)+1, err)
 		}
-		m := store.Message{Body: item.Body, Flag: item.Flag, BornAt: envelope.BornAt, BornHost: envelope.BornHost}
-		if buf.packed, todo, err = importProperties(&m, item.Properties, buf.packed); err != nil {
+		m := buf.addMessage()
+		m.Body, m.Flag, m.BornAt, m.BornHost = item.Body, item.Flag, envelope.BornAt, envelope.BornHost
+		if buf.packed, err = importProperties(m, &todo, item.Properties, buf.packed); err != nil {
 			return err
 		}
 		if string(todo.delayLevel) == "0" {
@@ -137,7 +139,6 @@ func (buf *sendBuffer) readBatch(envelope store.Message) error {
 		if todo.transaction || todo.delayed() {
 			return remoting.Errorf(wire.MessageIllegal, "a message in a batch cannot be delayed or transactional")
 		}
-		buf.send.Messages = append(buf.send.Messages, m)
 	}
 	return nil
 }

@@ -162,8 +162,10 @@ func (c *cursor) host(v6 bool) netip.AddrPort {
 func AppendOffsetID(dst []byte, storeHost netip.AddrPort, locator int64) []byte {
 	const digits = "0123456789ABCDEF"
 	var raw [16 + 4 + 8]byte
-	for _, b := range appendInt64(appendHost(raw[:0], storeHost), locator) {
-		dst = append(dst, digits[b>>4], digits[b&0xF])
+	id := appendInt64(appendHost(raw[:0], storeHost), locator)
+	var text [2 * len(raw)]byte
+	for i, b := range id {
+		text[2*i], text[2*i+1] = digits[b>>4], digits[b&0xF]
 	}
-	return dst
+	return append(dst, text[:2*len(id)]...)
 }
