@@ -73,10 +73,13 @@ func (c *conn) Queue(p []byte) {
 
 func (c *conn) Flush() {
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	var socket gnet.Conn
 	if len(c.out) > 0 {
-		c.wakeLocked()
+		socket = c.claimWake()
 	}
+	// The loop may run at once, and must not find the lock taken.
+	c.mu.Unlock()
+	c.wakeLoop(socket)
 }
 
 func (c *conn) Congested() bool {
@@ -105,14 +108,25 @@ func (c *conn) wake() {
 	c.wakeLocked()
 }
 
-// wakeLocked has the loop call send. Holding mu keeps the connection open, and so
-// keeps gnet from writing to the descriptor of a loop that has stopped.
-func (c *conn) wakeLocked() {
+// wakeLocked has the loop call send.
+func (c *conn) wakeLocked() { c.wakeLoop(c.claimWake()) }
+
+// claimWake returns the socket to pass to wakeLoop, or nil if there is no need. It needs mu.
+func (c *conn) claimWake() gnet.Conn {
 	if c.flushDue || c.socket == nil {
-		return
+		return nil
 	}
 	c.flushDue = true
-	if err := c.socket.Wake(nil); err != nil {
+	c.server.open.Add(1) // or gnet might write to the descriptor of a loop that has stopped
+	return c.socket
+}
+
+func (c *conn) wakeLoop(socket gnet.Conn) {
+	if socket == nil {
+		return
+	}
+	defer c.server.open.Done()
+	if err := socket.Wake(nil); err != nil {
 		c.server.env.Log.Error(err, "Cannot wake an event loop")
 	}
 }

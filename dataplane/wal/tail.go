@@ -7,8 +7,16 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// blockBytes is the alignment of direct I/O.
-const blockBytes = 4096
+const (
+	// blockBytes is the alignment of direct I/O.
+	blockBytes = 4096
+
+	smallCommitBytes = 48 << 10
+	zeroAheadBytes   = 256 << 10
+)
+
+// zeros is never changed.
+var zeros = alignedBuffer(zeroAheadBytes)
 
 func alignDown(n int64) int64 { return n &^ (blockBytes - 1) }
 func alignUp(n int64) int64   { return alignDown(n + blockBytes - 1) }
@@ -22,6 +30,7 @@ type tail struct {
 	ring    []byte
 	end     int64 // bytes before this offset were put
 	written int64 // bytes before this offset were handed to the file
+	zeroed  int64 // blocks before this offset were written, if only with zeros
 
 	// The writer changes these under mu, and may read them without it.
 	mu         sync.RWMutex
@@ -29,10 +38,14 @@ type tail struct {
 	cachedFrom int64
 }
 
-func newTail(ringBytes int64) tail {
-	buf := make([]byte, ringBytes+blockBytes)
+func alignedBuffer(size int64) []byte {
+	buf := make([]byte, size+blockBytes)
 	start := int64(uintptr(unsafe.Pointer(&buf[0])))
-	ring := buf[alignUp(start)-start:][:ringBytes]
+	return buf[alignUp(start)-start:][:size]
+}
+
+func newTail(ringBytes int64) tail {
+	ring := alignedBuffer(ringBytes)
 	preferHugePages(ring)
 	return tail{ring: ring}
 }
@@ -42,7 +55,7 @@ func (t *tail) attach(s *segment, file vfs.File) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.file, t.segment = file, s
-	t.end, t.written, t.cachedFrom = s.end, s.end, alignDown(s.end)
+	t.end, t.written, t.zeroed, t.cachedFrom = s.end, s.end, alignUp(s.end), alignDown(s.end)
 	if partial := t.window(t.cachedFrom, t.end); len(partial) > 0 {
 		if _, err := file.ReadAt(partial, t.cachedFrom); err != nil {
 			return err
@@ -91,7 +104,24 @@ func (t *tail) write() error {
 	return nil
 }
 
+// zeroAhead is for small commits. A sync that follows the first write to a preallocated block must
+// also save the file's map of blocks, so this makes one commit pay that for many.
+func (t *tail) zeroAhead() error {
+	from := alignUp(t.end)
+	if from <= t.zeroed || from == t.segment.fileBytes {
+		return nil
+	}
+	t.zeroed = min(from+zeroAheadBytes, t.segment.fileBytes)
+	_, err := t.file.WriteAt(zeros[:t.zeroed-from], from)
+	return err
+}
+
 func (t *tail) sync() error {
+	if t.end-t.segment.end <= smallCommitBytes {
+		if err := t.zeroAhead(); err != nil {
+			return err
+		}
+	}
 	if err := t.write(); err != nil {
 		return err
 	}
