@@ -53,7 +53,17 @@ func (j *janitor) tidy() error {
 		_, err = j.expire(horizon)
 	}
 	// Segments that cannot be freed are all the more reason for the steps after.
-	return errors.Join(err, j.makeRoom(horizon), j.findCrowding(horizon))
+	return errors.Join(err, j.makeRoom(horizon), j.findCrowding(horizon), j.mergeKeys(now))
+}
+
+// mergeKeysAfter spares a burst of sends the work, and a short retention altogether.
+const mergeKeysAfter = 10 * time.Minute
+
+func (j *janitor) mergeKeys(now int64) error {
+	if j.room.short() {
+		return nil
+	}
+	return j.store.MergeKeys(now - mergeKeysAfter.Milliseconds())
 }
 
 func (j *janitor) passInterval() time.Duration { return min(j.seenInterval(), time.Minute) }

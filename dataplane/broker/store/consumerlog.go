@@ -156,31 +156,3 @@ func (s *Store) readRef(q *queue, offset Offset) (ref, error) {
 	}
 	return refs[0], nil
 }
-
-// search returns the first offset within bounds whose ref has reached some point,
-// or bounds.Next. A ref that expires meanwhile has not reached it.
-func (s *Store) search(q *queue, bounds Bounds, reached func(ref) bool) (Offset, error) {
-	low, high := bounds.Min, bounds.Next
-	for low < high {
-		middle := low + (high-low)/2
-		switch r, err := s.readRef(q, middle); {
-		case err != nil && !errors.Is(err, ErrExpired):
-			return 0, err
-		case err == nil && reached(r):
-			high = middle
-		default:
-			low = middle + 1
-		}
-	}
-	return low, nil
-}
-
-// OffsetAt returns the first offset stored at or after a time in Unix
-// milliseconds, or the queue's next offset if there is none.
-func (s *Store) OffsetAt(name QueueName, millis int64) (Offset, error) {
-	q, bounds, err := s.find(name)
-	if err != nil {
-		return 0, err
-	}
-	return s.search(q, bounds, func(r ref) bool { return r.storedAt >= millis })
-}

@@ -25,7 +25,7 @@ const KeysProperty = "KEYS"
 // Where generations begin is each replica's own affair.
 //
 //	journal     head | entry u64...
-//	head        first | since | until | logEnd
+//	head        first | since | until | logEnd | merged
 //	bucket      (the low 7 bytes of an entry)...
 //	entry       hash << 32 | position - first
 const (
@@ -34,6 +34,7 @@ const (
 
 	generationHead   = 0
 	generationBucket = 1
+	mergedBucket     = 2
 )
 
 // generation describes consecutive messages: when they were stored, and where in the log they end.
@@ -41,18 +42,26 @@ type generation struct {
 	first        Position
 	since, until int64
 	logEnd       wal.Address
+	merged       bool
 }
 
 func (g generation) encode() codec.Writer {
-	return codec.Writer{}.Uint(uint64(g.first)).Int(g.since).Int(g.until).Uint(uint64(g.logEnd))
+	return codec.Writer{}.Uint(uint64(g.first)).Int(g.since).Int(g.until).Uint(uint64(g.logEnd)).Bool(g.merged)
 }
 
 func decodeGeneration(r *codec.Reader) generation {
-	return generation{first: Position(r.Uint()), since: r.Int(), until: r.Int(), logEnd: wal.Address(r.Uint())}
+	return generation{first: Position(r.Uint()), since: r.Int(), until: r.Int(), logEnd: wal.Address(r.Uint()), merged: r.Bool()}
 }
 
 func generationKey(part byte, first Position) []byte {
 	return binary.BigEndian.AppendUint64([]byte{keyGeneration, part}, uint64(first))
+}
+
+func (g generation) bucketKey(hash uint32) []byte {
+	if g.merged {
+		return binary.BigEndian.AppendUint16(generationKey(mergedBucket, g.first), uint16(hash>>(24-mergedBits)))
+	}
+	return append(generationKey(generationBucket, g.first), byte(hash>>24))
 }
 
 // keyIndex only appends to its slices or replaces them, so a search reads its copy without the lock.
@@ -128,7 +137,7 @@ func (s *Store) sealKeys() {
 		ends[entry>>56] += bucketEntryBytes
 	}
 	for i := range 256 {
-		s.unsaved.set(append(generationKey(generationBucket, x.open.first), byte(i)), dealt[starts[i]:ends[i]])
+		s.unsaved.set(x.open.bucketKey(uint32(i)<<24), dealt[starts[i]:ends[i]])
 	}
 	s.unsaved.set(generationKey(generationHead, x.open.first), x.open.encode())
 	s.unsaved.deleteRange([]byte{keyJournal}, []byte{keyJournal + 1})
@@ -166,6 +175,7 @@ func (s *Store) trimKeys(logStart wal.Address) error {
 	// The buckets go first, so that a crash leaves none without its head.
 	return errors.Join(
 		s.db.DeleteRange(generationKey(generationBucket, 0), generationKey(generationBucket, end), pebble.NoSync),
+		s.db.DeleteRange(generationKey(mergedBucket, 0), generationKey(mergedBucket, end), pebble.NoSync),
 		s.db.DeleteRange(generationKey(generationHead, 0), generationKey(generationHead, end), pebble.NoSync))
 }
 

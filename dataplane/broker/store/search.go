@@ -48,22 +48,22 @@ type finder struct {
 func (s *Store) Search(search Search) (_ []Found, err error) {
 	s.mu.RLock()
 	t, index, lastID := s.topics[search.Topic], s.keys, s.lastTopicID
+	// The iterator keeps the buckets of these generations, though they be merged meanwhile.
+	buckets, err := s.db.NewIter(&pebble.IterOptions{LowerBound: []byte{keyGeneration, generationBucket}, UpperBound: []byte{keyGeneration + 1}})
 	s.mu.RUnlock()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, buckets.Close()) }()
 	f := finder{Search: search, store: s, hash: hashKey(0, []byte(search.Key)), spread: min(uint32(lastID), topicBits)}
 	if t != nil {
 		f.hash, f.spread = hashKey(t.id, []byte(search.Key)), 0
 	} else if search.Topic != "" {
 		return nil, nil
 	}
-	var candidates []Position
-	for _, entry := range index.entries {
-		if uint32(entry>>32)^f.hash <= f.spread {
-			candidates = append(candidates, index.open.first+Position(uint32(entry)))
-		}
-	}
 	// The moved messages come last, since a generation may be trimmed meanwhile.
-	if err = f.examine(candidates); err == nil {
-		err = f.searchSealed(index.sealed)
+	if err = f.examine(s.keyChains.find(&index, f.hash, f.spread)); err == nil {
+		err = f.searchSealed(index.sealed, buckets)
 	}
 	if err == nil && !f.done {
 		err = f.searchMoved()
@@ -71,31 +71,39 @@ func (s *Store) Search(search Search) (_ []Found, err error) {
 	return f.found, err
 }
 
-func (f *finder) searchSealed(sealed []generation) (err error) {
-	it, err := f.store.db.NewIter(&pebble.IterOptions{LowerBound: []byte{keyGeneration, generationBucket}, UpperBound: []byte{keyGeneration + 1}})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, it.Close()) }()
+// hashRange bounds the hashes that differ from hash by spread at most.
+func hashRange(hash, spread uint32) (low, high uint32) {
+	varying := uint32(1)<<bits.Len32(spread) - 1
+	return hash &^ varying, hash | varying
+}
+
+func (f *finder) searchSealed(sealed []generation, it *pebble.Iterator) error {
+	low, high := hashRange(f.hash, f.spread)
 	for _, g := range slices.Backward(sealed) {
 		if f.done || g.until < f.From {
 			break
 		}
-		key := append(generationKey(generationBucket, g.first), byte(f.hash>>24))
-		if g.since > f.To || !it.SeekGE(key) || !bytes.Equal(it.Key(), key) {
-			if err := it.Error(); err != nil {
-				return err
-			}
+		if g.since > f.To {
 			continue
 		}
-		bucket, err := it.ValueAndErr()
 		var candidates []Position
-		for ; len(bucket) >= bucketEntryBytes; bucket = bucket[bucketEntryBytes:] {
-			if binary.LittleEndian.Uint32(bucket[3:])>>8^f.hash&topicBits <= f.spread {
-				candidates = append(candidates, g.first+Position(binary.LittleEndian.Uint32(bucket)))
+		last := g.bucketKey(high)
+		for it.SeekGE(g.bucketKey(low)); it.Valid() && bytes.Compare(it.Key(), last) <= 0; it.Next() {
+			bucket, err := it.ValueAndErr()
+			if err != nil {
+				return err
+			}
+			for ; len(bucket) >= bucketEntryBytes; bucket = bucket[bucketEntryBytes:] {
+				if binary.LittleEndian.Uint32(bucket[3:])>>8^f.hash&topicBits <= f.spread {
+					candidates = append(candidates, g.first+Position(binary.LittleEndian.Uint32(bucket)))
+				}
+			}
+			if bytes.Equal(it.Key(), last) {
+				break // a step further would read another block
 			}
 		}
-		if err := errors.Join(err, f.examine(candidates)); err != nil {
+		slices.Sort(candidates)
+		if err := errors.Join(it.Error(), f.examine(candidates)); err != nil {
 			return err
 		}
 	}
@@ -104,9 +112,9 @@ func (f *finder) searchSealed(sealed []generation) (err error) {
 
 func (f *finder) searchMoved() error {
 	var candidates []Position
-	varying := uint32(1)<<bits.Len32(f.spread) - 1
-	prefix := movedKeyPrefix(f.hash &^ varying)
-	err := kv.Scan(f.store.db, prefix, append(movedKeyPrefix(f.hash|varying), 0xff), func(key, _ []byte) error {
+	low, high := hashRange(f.hash, f.spread)
+	prefix := movedKeyPrefix(low)
+	err := kv.Scan(f.store.db, prefix, append(movedKeyPrefix(high), 0xff), func(key, _ []byte) error {
 		candidates = append(candidates, Position(binary.BigEndian.Uint64(key[len(prefix):])))
 		return nil
 	})

@@ -81,6 +81,35 @@ func TestSearchAgreesWithAScan(t *testing.T) {
 	})
 }
 
+func TestMergedGenerationsAnswerAsBefore(t *testing.T) {
+	m := newMachine(t)
+	defer m.close()
+	const count = mergedGenerations + 3
+	var common []Position
+	for i := range count {
+		m.write(int64(i), keyed("t", fmt.Sprint("id", i), "common"))
+		m.seal()
+		common = append([]Position{Position(i + 1)}, common...)
+	}
+	check := func(generations int) {
+		require.Len(t, m.keys.sealed, generations)
+		for i := range count {
+			require.Equal(t, []Position{Position(i + 1)}, m.search(Search{Key: fmt.Sprint("id", i), To: count, MaxMessages: 2}))
+		}
+		require.Equal(t, common, m.search(Search{Topic: "t", Key: "common", To: count, MaxMessages: count}))
+		require.Equal(t, []Position{21, 20}, m.search(Search{Topic: "t", Key: "common", From: 19, To: 20, MaxMessages: 5}))
+	}
+	require.NoError(t, m.MergeKeys(mergedGenerations))
+	check(count)
+	require.NoError(t, m.MergeKeys(count))
+	check(4)
+	m.reopen()
+	check(4)
+	require.Equal(t, 4+256*count, m.countKeys(keyGeneration))
+	require.NoError(t, m.trimKeys(m.log.End()))
+	require.Zero(t, m.countKeys(keyGeneration))
+}
+
 func TestTheIndexShrinksWithTheLogButKeepsWhatIsHeld(t *testing.T) {
 	m := newMachine(t)
 	defer m.close()

@@ -27,6 +27,8 @@ type Store struct {
 	checkpointing sync.Mutex
 	flushed       replica.Applied
 
+	keyChains keyChains
+
 	mu sync.RWMutex
 	progress
 	topics     map[string]*topic
