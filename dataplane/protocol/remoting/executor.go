@@ -33,6 +33,8 @@ type executor[S any] struct {
 	queues  []chan task[S]
 	seed    maphash.Seed
 	refusal error
+	// start waits for the first request, since a server gets few of the kinds that it knows.
+	start   func()
 	workers sync.WaitGroup
 	// unfinished counts the tasks that wait or run.
 	unfinished sync.WaitGroup
@@ -65,9 +67,11 @@ func startExecutor[S any](limits Executor) *executor[S] {
 	for i := range x.queues {
 		x.queues[i] = make(chan task[S], cmp.Or(limits.QueueLength, 4096)/len(x.queues))
 	}
-	for i := range workers {
-		x.workers.Go(func() { x.work(x.queues[i%len(x.queues)]) })
-	}
+	x.start = sync.OnceFunc(func() {
+		for i := range workers {
+			x.workers.Go(func() { x.work(x.queues[i%len(x.queues)]) })
+		}
+	})
 	return x
 }
 
@@ -79,6 +83,7 @@ func (x *executor[S]) submit(peer *Peer[S], p Processor[S], request *Command) bo
 	if x.closed || size > x.freeBytes || len(queue) == cap(queue) {
 		return false
 	}
+	x.start()
 	x.freeBytes -= size
 	x.unfinished.Add(1)
 	queue <- task[S]{peer, p, request.Clone()}
