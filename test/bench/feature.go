@@ -13,6 +13,8 @@ import (
 const (
 	// phaseLength bounds each timed part of a feature that has no fixed size.
 	phaseLength = 1500 * time.Millisecond
+	// backlogAge keeps a group that reads to the end from counting as live, for whose sake Millrace would pace the next.
+	backlogAge = 1100 * time.Millisecond
 	// callsInFlight is few enough for RocketMQ to refuse hardly any.
 	callsInFlight = 256
 )

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/millrace/millrace/test/bench/calls"
 )
@@ -28,12 +29,13 @@ func bodyRates(size int) (sent, pulled figure) {
 func (t *trial) bodyCount(size int) int64 { return max(t.size/int64(max(size, 2000)), 4) }
 
 func moveBodies(t *trial) error {
+	var topics []calls.Orders
 	for _, size := range bodySizes {
 		o, err := t.orders(fmt.Sprint("-", size), size)
 		if err != nil {
 			return err
 		}
-		sent, pulled := bodyRates(size)
+		sent, _ := bodyRates(size)
 		count := t.bodyCount(size)
 		if err := t.phase(sent, func() (int64, error) {
 			return count, t.conn.Finish(count, min(callsInFlight, windowBytes/size), func(n int64) { t.conn.Call(o.Send(n, 0, ""), nil) })
@@ -43,7 +45,12 @@ func moveBodies(t *trial) error {
 		if err := t.awaitCount(o, count+1); err != nil {
 			return err
 		}
-		if err := t.drain(pulled, o, count, calls.All, func(int64) bool { return true }); err != nil {
+		topics = append(topics, o)
+	}
+	time.Sleep(backlogAge)
+	for _, o := range topics {
+		_, pulled := bodyRates(o.BodyBytes)
+		if err := t.drain(pulled, o, t.bodyCount(o.BodyBytes), calls.All, func(int64) bool { return true }); err != nil {
 			return err
 		}
 	}

@@ -25,7 +25,7 @@ const (
 var (
 	filtersRow = feature{
 		name: "filters", title: "Filtering a backlog of 100,000 messages of 1 KiB", size: 100_000,
-		rates: []figure{tagRate, conditionRate, broadRate}, work: filter,
+		rates: []figure{tagRate, conditionRate, broadRate}, work: filter, overQMQ: filterQMQ,
 	}.row()
 	lookupsRow = feature{
 		name: "lookups", title: "Lookups among 200,000 messages of 128 B", size: 200_000,
@@ -49,6 +49,7 @@ func filter(t *trial) (err error) {
 		}
 		defer func() { err = errors.Join(err, allow(false)) }()
 	}
+	time.Sleep(backlogAge)
 	where := func(condition string) calls.Filter { return calls.Filter{Language: "SQL92", Expression: condition} }
 	return errors.Join(
 		t.drain(tagRate, o, t.size, calls.Filter{Language: "TAG", Expression: "tag0||tag1||tag2"}, func(n int64) bool { return calls.Tag(n) < 3 }),

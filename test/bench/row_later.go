@@ -25,11 +25,11 @@ const (
 var (
 	timersRow = feature{
 		name: "timers", title: "30,000 messages of 128 B, due at one instant", size: 30_000,
-		rates: []figure{delayedRate, firedRate}, work: fireTimers,
+		rates: []figure{delayedRate, firedRate}, work: fireTimers, overQMQ: fireTimersQMQ,
 	}.row()
 	retriesRow = feature{
 		name: "retries", title: "20,000 messages of 1 KiB, handed back by a consumer", size: 20_000,
-		rates: []figure{retryRate, deadRate}, work: handBack,
+		rates: []figure{retryRate, deadRate}, work: handBack, overQMQ: handBackQMQ,
 	}.row()
 	transactionsRow = feature{
 		name: "transactions", title: "Transactions of 1 KiB, committed at once, and after 20,000 have gathered", size: 20_000,

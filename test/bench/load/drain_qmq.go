@@ -18,6 +18,8 @@ const (
 type QMQPulls struct {
 	Group
 	Consumers int
+	// Tag, if set, is the only one wanted.
+	Tag string
 
 	// names has each consumer as requests begin with it, and last the sequence of its latest message.
 	names [][]byte
@@ -33,10 +35,14 @@ func (p *QMQPulls) Begin(d *Drain) {
 }
 
 func (p *QMQPulls) pull(d *Drain, consumer int) {
-	const noBroadcastNorFilters = "\x00\x00\x00\x00\x00"
+	const noBroadcastNorFilters, noBroadcastButOneTag = "\x00\x00\x00\x00\x00", "\x00\x00\x00\x00\x01\x00\x01\x00\x01\x01"
 	start := p.begin(d, qmqPull, consumer)
 	d.out = appendLongs(binary.BigEndian.AppendUint32(d.out, uint32(p.Batch)), -1, -1, p.last[consumer], 0)
-	p.end(d, start, noBroadcastNorFilters)
+	if p.Tag == "" {
+		p.end(d, start, noBroadcastNorFilters)
+	} else {
+		p.end(d, start, string(appendTexts([]byte(noBroadcastButOneTag), p.Tag)))
+	}
 }
 
 func (p *QMQPulls) begin(d *Drain, code uint16, consumer int) (start int) {

@@ -19,6 +19,10 @@ const (
 
 // QMQ is sends of one tagged message each, with the pairs that Java client 1.1.43 adds. The body is the pair "body".
 type QMQ struct {
+	// DueAt, if set, delays the messages. MoreTags is how many take turns with TagA: 0, 1, 3, 7 or 15.
+	DueAt    time.Time
+	MoreTags int
+
 	subject string
 	idAt    int
 }
@@ -39,15 +43,20 @@ func appendTexts(dst []byte, texts ...string) []byte {
 }
 
 // Frame implements Wire. The server refuses a body of 64 KiB or more.
-func (w *QMQ) Frame(_ int, body []byte) (frame []byte, bodyAt int) {
+func (w *QMQ) Frame(slot int, body []byte) (frame []byte, bodyAt int) {
 	const (
 		header = "LEN_\x00\x12\xde\xc1\x0a\xde\x00\x0a\x00\x09OPAQ\x00\x00\x00\x00\x00\x0a"
 		tagged = "CRC_____\x04CREATED_\x00\x00\x00\x00\x00\x00\x00\x00"
 	)
 	pairs := appendTexts(nil, "qmq_expireTime", "1798885652951", "qmq_appCode", "bench", "qmq_createTime", "1798884752951", "body", string(body))
 	frame = appendTexts([]byte(header+tagged), w.subject, "270102.101232.127.0.4.1.25083."+keyMark)
-	frame = append(binary.BigEndian.AppendUint32(appendTexts(append(frame, 1), "TagA"), uint32(len(pairs))), pairs...)
+	frame = append(binary.BigEndian.AppendUint32(appendTexts(append(frame, 1), "Tag"+string(rune('A'+slot%(w.MoreTags+1)))), uint32(len(pairs))), pairs...)
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
+	if !w.DueAt.IsZero() {
+		const delayed, dueAt = 2, qmqMessageAt + 9
+		frame[qmqMessageAt] |= delayed
+		binary.BigEndian.PutUint64(frame[dueAt:], uint64(w.DueAt.UnixMilli()))
+	}
 	return frame, len(frame) - len(body)
 }
 
