@@ -44,10 +44,12 @@ func newResult(q Query, a *analyzer.Analyzer, covered interval, sealed bool) *Re
 }
 
 func (r *Result) table(domain string) *analyzer.Table {
-	if r.tables[domain] == nil {
-		r.tables[domain] = r.analyzer.NewReport(r.query.View)
+	table := r.tables[domain]
+	if table == nil {
+		table = r.analyzer.NewReport(r.query.View)
+		r.tables[domain] = table
 	}
-	return r.tables[domain]
+	return table
 }
 
 // add merges an encoded table of a domain.
@@ -124,7 +126,11 @@ func (r *Result) Missing(shard string, cause error) {
 
 // Report renders the result's rows.
 func (r *Result) Report() api.Report {
-	report := api.Report{Analyzer: r.query.Analyzer, Domain: r.query.Domain, Rows: []api.Row{}, Coverage: api.Coverage{
+	var total int
+	for _, table := range r.tables {
+		total += table.Len()
+	}
+	report := api.Report{Analyzer: r.query.Analyzer, Domain: r.query.Domain, Rows: make([]api.Row, 0, total), Coverage: api.Coverage{
 		From: utc(r.covered.start), To: utc(r.covered.end), Sealed: r.sealed,
 		Partial: len(r.reasons) > 0, PartialReason: strings.Join(r.reasons, "; "), MissingShards: r.missing,
 	}}

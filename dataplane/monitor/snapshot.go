@@ -10,6 +10,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/millrace/millrace/dataplane/kv"
 	"github.com/millrace/millrace/dataplane/monitor/analyzer"
 )
 
@@ -53,6 +54,9 @@ func (a *analysis) snapshot(spans interval, of *analyzer.Analyzer, domain string
 	if err == nil {
 		s.ledger, err = readLedger(s.stored)
 	}
+	if err == nil {
+		spans.end, err = a.widen(s.stored, spans.end)
+	}
 	s.plan = a.state.Schedule.plan(spans, view, deleted)
 	for _, stretch := range s.plan {
 		for span, r := range a.unsaved.of(domain, stretch.interval) {
@@ -66,6 +70,23 @@ func (a *analysis) snapshot(spans interval, of *analyzer.Analyzer, domain string
 		}
 	}
 	return s, err
+}
+
+// widen needs mu. It moves the end of a range to that of its day if nothing has been counted between
+// them, so that a range that ends now can read today's rollup.
+func (a *analysis) widen(stored pebble.Reader, end int64) (int64, error) {
+	rest := interval{end, a.state.Schedule.locate(end - 1).day.end}
+	if rest.start >= rest.end {
+		return end, nil
+	}
+	for range a.unsaved.of("", rest) {
+		return end, nil
+	}
+	err := kv.Scan(stored, timeKey(spanTotals.tag, rest.start), timeKey(spanTotals.tag, rest.end), func(_, _ []byte) error {
+		rest.end = end
+		return kv.ErrStop
+	})
+	return rest.end, err
 }
 
 func (s *snapshot) close() error { return s.stored.Close() }

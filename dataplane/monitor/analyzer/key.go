@@ -67,6 +67,10 @@ func (k *Key) encodeName(dst []byte) []byte {
 
 func (k *Key) decode(encoded []byte) bool {
 	r := field.NewReader(encoded)
-	k.Type, k.Name, k.Peer, k.Detail, k.Machine = r.Bytes(), r.Bytes(), r.Bytes(), r.Bytes(), r.Bytes()
+	k.read(&r)
 	return !r.Failed()
+}
+
+func (k *Key) read(r *field.Reader) {
+	k.Type, k.Name, k.Peer, k.Detail, k.Machine = r.Bytes(), r.Bytes(), r.Bytes(), r.Bytes(), r.Bytes()
 }

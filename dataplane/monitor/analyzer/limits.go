@@ -1,5 +1,7 @@
 package analyzer
 
+import "github.com/millrace/millrace/dataplane/monitor/field"
+
 // Others stands for whatever is past a limit.
 const Others = "OTHERS"
 
@@ -22,7 +24,11 @@ const (
 // admission hands out a report's room in order of arrival. Others takes none, so
 // merging a report that is already within the limits changes nothing.
 type admission struct {
-	view                   View
+	view View
+	// The first MaxTypes keys cannot meet a limit, and most reports have no more. They are only
+	// noted in early, and the maps are made for the next.
+	early                  []byte
+	asked                  int
 	namesByType            map[string]int
 	names, machines, cells set
 	key                    []byte
@@ -39,15 +45,31 @@ func (s set) take(key []byte, limit int) bool {
 	return has
 }
 
-func newAdmission(view View) *admission {
-	return &admission{view: view, namesByType: map[string]int{}, names: set{}, machines: set{}, cells: set{}}
-}
+func newAdmission(view View) *admission { return &admission{view: view} }
 
 // admit changes a key to the one to count under, and reports whether it found room as it was.
 func (a *admission) admit(k *Key) bool {
 	a.view.project(k)
+	if a.asked++; a.asked <= MaxTypes {
+		a.early = k.encode(a.early)
+		return true
+	}
+	if a.names == nil {
+		a.admitEarly()
+	}
 	named, split := a.admitName(k), a.admitCell(k)
 	return named && split
+}
+
+func (a *admission) admitEarly() {
+	a.namesByType, a.names, a.machines, a.cells = map[string]int{}, set{}, set{}, set{}
+	var k Key
+	for r := field.NewReader(a.early); r.More(); {
+		k.read(&r)
+		a.admitName(&k)
+		a.admitCell(&k)
+	}
+	a.early = nil
 }
 
 func (a *admission) admitName(k *Key) bool {

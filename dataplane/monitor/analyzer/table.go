@@ -124,7 +124,9 @@ func (t *Table) Pieces(withMinutes bool) iter.Seq2[uint32, []byte] {
 // Its limits then come before the table's filters. Otherwise a name that found no room
 // would be shown, with only the share of its calls that has yet to be folded.
 func (t *Table) Begin(stored View) {
-	if t.view.filters() {
+	if t.source != nil {
+		*t.source = admission{view: stored, early: t.source.early[:0]}
+	} else if t.view.filters() {
 		t.source = newAdmission(stored)
 	}
 }
@@ -132,7 +134,7 @@ func (t *Table) Begin(stored View) {
 // End says that whatever else is merged has been through the table's view already.
 func (t *Table) End() {
 	v := &t.view
-	t.source, v.Type, v.Name, v.Peer, v.Detail, v.Machine = nil, "", "", "", "", ""
+	t.source, v.Type, v.Name, v.Peer, v.Detail, v.Machine, v.WithPeer = nil, "", "", "", "", "", false
 }
 
 // Merge adds an encoded table, and returns how many of its cells a limit sent to Others.
