@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"iter"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -54,7 +55,7 @@ func (w Window) PerSecond(n int64) float64 { return float64(n) / max(w.Span.Seco
 // topic has grown, and a pull pays once however many messages it gets.
 type traffic struct {
 	began  time.Time
-	meters sync.Map // Flow to *meter
+	meters [Returned + 1]sync.Map // by kind, Flow to *meter
 	flows  atomic.Int64
 
 	// mu guards the rest, and each meter's past.
@@ -90,6 +91,13 @@ func (m *meter) countAt(tier int, at time.Time) Count {
 	return Count{}
 }
 
+func (m *meter) since(tier int, tick time.Time) Count {
+	if m == nil {
+		return Count{}
+	}
+	return m.count().minus(m.countAt(tier, tick))
+}
+
 // restartTraffic leaves out all that was stored before now.
 func (b *Broker) restartTraffic() {
 	t := &traffic{began: b.env.Clock.Now(), grown: b.store.Growth()}
@@ -100,9 +108,22 @@ func (b *Broker) restartTraffic() {
 }
 
 func (t *traffic) find(flow Flow) *meter {
-	found, _ := t.meters.Load(flow)
+	found, _ := t.meters[flow.Kind].Load(flow)
 	m, _ := found.(*meter)
 	return m
+}
+
+func (t *traffic) each(kinds ...FlowKind) iter.Seq2[Flow, *meter] {
+	return func(yield func(Flow, *meter) bool) {
+		for _, kind := range kinds {
+			for key, found := range t.meters[kind].Range {
+				flow, _ := key.(Flow)
+				if m, _ := found.(*meter); !yield(flow, m) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func (t *traffic) add(flow Flow, c Count) {
@@ -112,7 +133,7 @@ func (t *traffic) add(flow Flow, c Count) {
 			if flow.Topic != "" && t.flows.Load() >= maxFlows {
 				return
 			}
-			if _, raced := t.meters.LoadOrStore(flow, new(meter)); !raced {
+			if _, raced := t.meters[flow.Kind].LoadOrStore(flow, new(meter)); !raced {
 				t.flows.Add(1)
 			}
 			if m = t.find(flow); m == nil {
@@ -159,17 +180,23 @@ func (b *Broker) countDelivery(w *store.Want, d *store.Delivery) {
 	}
 }
 
+// gain needs mu. It returns what a topic's meter has yet to count of its growth.
+func (t *traffic) gain(topic string, now store.Growth) Count {
+	before := t.grown[topic]
+	if before.Life != now.Life {
+		before = store.Growth{}
+	}
+	return Count{max(now.Messages-before.Messages, 0), now.Bytes - before.Bytes}
+}
+
 // catchUp needs mu. It brings the Stored flows of some topics, or of all, up to date.
 func (t *traffic) catchUp(s *store.Store, topics ...string) {
 	growth := s.Growth(topics...)
 	for topic, now := range growth {
-		before := t.grown[topic]
-		if before.Life != now.Life {
-			before = store.Growth{}
+		if gain := t.gain(topic, now); gain.Messages > 0 {
+			t.add(Flow{Topic: topic}, gain)
 		}
-		if t.grown[topic] = now; now.Messages > before.Messages {
-			t.add(Flow{Topic: topic}, Count{now.Messages - before.Messages, now.Bytes - before.Bytes})
-		}
+		t.grown[topic] = now
 	}
 	if len(topics) == 0 {
 		t.grown = growth
@@ -191,17 +218,15 @@ func (b *Broker) sampleTraffic() error {
 			due = append(due, i)
 		}
 	}
-	t.meters.Range(func(flow, found any) bool {
-		m, _ := found.(*meter)
+	for flow, m := range t.each(Stored, Delivered, Returned) {
 		for _, i := range due {
 			m.sample(i, t.ticks[i][0], now)
 		}
 		if last := len(tiers) - 1; m.count() == m.countAt(last, t.ticks[last][0]) && m.count() != (Count{}) {
-			t.meters.Delete(flow)
+			t.meters[flow.Kind].Delete(flow)
 			t.flows.Add(-1)
 		}
-		return true
-	})
+	}
 	return nil
 }
 
@@ -222,12 +247,9 @@ func (b *Broker) Counts() (counts map[Flow]Count, since time.Time) {
 	defer t.mu.Unlock()
 	t.catchUp(b.store)
 	counts = map[Flow]Count{}
-	t.meters.Range(func(key, found any) bool {
-		flow, _ := key.(Flow)
-		m, _ := found.(*meter)
+	for flow, m := range t.each(Stored, Delivered, Returned) {
 		counts[flow] = m.count()
-		return true
-	})
+	}
 	return counts, t.began
 }
 
@@ -246,9 +268,7 @@ func (b *Broker) Traffic(flow Flow, spans ...time.Duration) []Window {
 	m, windows := t.find(flow), make([]Window, len(spans))
 	for i, span := range spans {
 		tier, from := t.tickBefore(now, span)
-		if windows[i].Span = now.Sub(from); m != nil {
-			windows[i].Count = m.count().minus(m.countAt(tier, from))
-		}
+		windows[i] = Window{m.since(tier, from), now.Sub(from)}
 	}
 	return windows
 }
@@ -262,23 +282,31 @@ func (t *traffic) tickBefore(now time.Time, span time.Duration) (tier int, tick 
 	return tier, slices.MinFunc(t.ticks[tier], func(a, b time.Time) int { return int(miss(a) - miss(b)) })
 }
 
-// Rates gives visit the messages a second, over about the last minute, of each flow of a kind that has had any.
-// visit must be quick.
-func (b *Broker) Rates(kind FlowKind, visit func(flow Flow, perSecond float64)) {
+// SendRates returns the messages a second that have joined each of some topics, over about the last minute.
+func (b *Broker) SendRates(topics []store.TopicCount) []float64 {
 	t, now := b.traffic.Load(), b.env.Clock.Now()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if kind == Stored {
-		t.catchUp(b.store)
-	}
 	tier, from := t.tickBefore(now, time.Minute)
-	t.meters.Range(func(key, found any) bool {
-		if flow, _ := key.(Flow); flow.Kind == kind {
-			m, _ := found.(*meter)
-			if n := m.count().minus(m.countAt(tier, from)).Messages; n > 0 {
-				visit(flow, Window{Span: now.Sub(from)}.PerSecond(n))
-			}
+	rates := make([]float64, len(topics))
+	for i := range topics {
+		c := &topics[i]
+		n := t.gain(c.Name, c.Growth).Messages + t.find(Flow{Topic: c.Name}).since(tier, from).Messages
+		rates[i] = Window{Span: now.Sub(from)}.PerSecond(n)
+	}
+	return rates
+}
+
+// DeliveryRates gives visit the messages a second, over about the last minute, of each Delivered flow that has had any.
+// visit must be quick.
+func (b *Broker) DeliveryRates(visit func(flow Flow, perSecond float64)) {
+	t, now := b.traffic.Load(), b.env.Clock.Now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	tier, from := t.tickBefore(now, time.Minute)
+	for flow, m := range t.each(Delivered) {
+		if n := m.since(tier, from).Messages; n > 0 {
+			visit(flow, Window{Span: now.Sub(from)}.PerSecond(n))
 		}
-		return true
-	})
+	}
 }

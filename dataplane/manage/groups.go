@@ -106,7 +106,7 @@ func (s *Service) countGroups(site cluster.Site, only string) (groups []api.Grou
 	for name, paused := range site.Configured() {
 		enter(name).Paused = paused
 	}
-	site.Rates(broker.Delivered, func(f broker.Flow, rate float64) { known(store.GroupOf(f.Group)).DeliverRate += rate })
+	site.DeliveryRates(func(f broker.Flow, rate float64) { known(store.GroupOf(f.Group)).DeliverRate += rate })
 	for _, c := range joinClients(s.opts.Clients()) {
 		if c.Role == api.RoleConsumer {
 			known(c.Group).Clients++
@@ -156,7 +156,7 @@ func (s *Service) groupHere(ctx context.Context, site cluster.Site, group string
 func (s *Service) subscriptions(site cluster.Site, survey store.Survey) ([]api.Subscription, error) {
 	standings, err := site.Standings(survey)
 	rates := map[store.Reading]float64{}
-	site.Rates(broker.Delivered, func(f broker.Flow, rate float64) {
+	site.DeliveryRates(func(f broker.Flow, rate float64) {
 		rates[store.Reading{Topic: f.Topic, Group: store.GroupOf(f.Group)}] += rate
 	})
 	subs, now := make([]api.Subscription, len(standings)), s.env.Clock.Now().UnixMilli()
@@ -223,7 +223,7 @@ func (s *Service) changeGroup(ctx context.Context, who access.Caller, action str
 	}
 	_, reach, err := s.editGroup.home(ctx, edit)
 	if err == nil {
-		s.record(ctx, who, api.Change{Action: action, Group: edit.Group})
+		s.Record(ctx, who, api.Change{Action: action, Group: edit.Group})
 	}
 	return api.Done{Reach: reach}, err
 }

@@ -49,18 +49,13 @@ func (o order[T]) page(rows []T, q api.ListQuery, reach api.Reach) api.Page[T] {
 	if descending {
 		sign = -1
 	}
-	indexes := make([]int, len(rows))
-	for i := range indexes {
-		indexes[i] = i
-	}
-	slices.SortFunc(indexes, func(i, j int) int {
+	page := api.Page[T]{Items: []T{}, Paging: api.Paging{Total: len(rows), Page: q.Page, PerPage: q.PerPage}, Reach: reach}
+	for _, i := range api.Ranks(len(rows), (q.Page-1)*q.PerPage, q.PerPage, func(i, j int) int {
 		if c := compare(&rows[i], &rows[j]); c != 0 {
 			return sign * c
 		}
-		return cmp.Or(tie(&rows[i], &rows[j]), i-j)
-	})
-	page := api.Page[T]{Items: []T{}, Paging: api.Paging{Total: len(rows), Page: q.Page, PerPage: q.PerPage}, Reach: reach}
-	for _, i := range indexes[min((q.Page-1)*q.PerPage, len(rows)):min(q.Page*q.PerPage, len(rows))] {
+		return tie(&rows[i], &rows[j])
+	}) {
 		page.Items = append(page.Items, rows[i])
 	}
 	return page

@@ -104,15 +104,14 @@ func topicsHere(_ context.Context, site cluster.Site, q api.TopicsQuery) ([]api.
 }
 
 func countTopics(site cluster.Site, keep func(name string) bool) []api.Topic {
-	sent, delivered := map[string]float64{}, map[string]float64{}
-	site.Rates(broker.Stored, func(f broker.Flow, rate float64) { sent[f.Topic] = rate })
-	site.Rates(broker.Delivered, func(f broker.Flow, rate float64) { delivered[f.Topic] += rate })
 	counts := site.CountTopics(keep)
+	sent, delivered := site.SendRates(counts), map[string]float64{}
+	site.DeliveryRates(func(f broker.Flow, rate float64) { delivered[f.Topic] += rate })
 	topics := make([]api.Topic, len(counts))
 	for i, c := range counts {
 		topics[i] = api.Topic{
 			Name: c.Name, Queues: c.Spec.Queues, Messages: c.Messages, Groups: c.Groups, Lag: c.Lag,
-			Rates: api.Rates{SendRate: sent[c.Name], DeliverRate: delivered[c.Name]}, NoSend: c.Settings.NoSend, NoConsume: c.Settings.NoConsume,
+			Rates: api.Rates{SendRate: sent[i], DeliverRate: delivered[c.Name]}, NoSend: c.Settings.NoSend, NoConsume: c.Settings.NoConsume,
 		}
 	}
 	return topics
@@ -188,7 +187,7 @@ func (s *Service) PutTopic(ctx context.Context, who access.Caller, p api.PutTopi
 	}
 	changed, _, err := s.editTopic.home(ctx, exact[api.PutTopic]{p})
 	if changed != "" {
-		s.record(ctx, who, api.Change{Action: "set topic", Topic: p.Topic, Detail: changed})
+		s.Record(ctx, who, api.Change{Action: "set topic", Topic: p.Topic, Detail: changed})
 	}
 	if err != nil {
 		return api.TopicDetail{}, err
@@ -248,7 +247,7 @@ func (s *Service) DeleteTopic(ctx context.Context, who access.Caller, name api.T
 	}
 	_, reach, err := s.dropTopic.home(ctx, topic)
 	if err == nil {
-		s.record(ctx, who, api.Change{Action: "delete topic", Topic: topic})
+		s.Record(ctx, who, api.Change{Action: "delete topic", Topic: topic})
 	}
 	return api.Done{Reach: reach}, err
 }

@@ -17,7 +17,8 @@ import (
 
 var (
 	domains = flag.Int("domains", 2000, "domains in BenchmarkPages")
-	minutes = flag.Int("minutes", 60, "how long each of them has been reporting")
+	minutes = flag.Int("minutes", 60, "for how many minutes each of them has been reporting")
+	hours   = flag.Int("hours", 23, "for how many hours before that it has reports too")
 	topics  = flag.Int("topics", 40_000, "topics in BenchmarkPages")
 )
 
@@ -25,16 +26,30 @@ const (
 	pageBudget = 200 * time.Millisecond
 	// One domain in failing throws all the time, and one topic in consumed has a group.
 	failing, consumed = 10, 20
+	// callees is how many others each domain calls.
+	callees = 5
 )
 
-// BenchmarkPages times each page from request to last byte, and fails for one whose mean is over budget.
-// Every domain has reported once a minute, and every topic has a message.
-func BenchmarkPages(b *testing.B) {
-	s, now := start(b), time.Now()
-	for minute := range *minutes {
-		trees := make([]cat.Tree, *domains)
-		for i := range trees {
-			trees[i] = request(fmt.Sprint("app-", i), fmt.Sprint("app-", (i+1+minute%5)%*domains), minute, now.Add(time.Duration(minute+1-*minutes)*time.Minute), i%failing == 0)
+// fill has every domain report, and gives every topic a message.
+func fill(s site) {
+	now := time.Now()
+	var ages []time.Duration
+	for hour := *hours; hour > 0; hour-- {
+		ages = append(ages, time.Duration(hour)*time.Hour)
+	}
+	for minute := *minutes - 1; minute >= 0; minute-- {
+		ages = append(ages, time.Duration(minute)*time.Minute)
+	}
+	for round, age := range ages {
+		var trees []cat.Tree
+		calls := 1
+		if round < *hours {
+			calls = callees
+		}
+		for i := range *domains {
+			for callee := range calls {
+				trees = append(trees, request(fmt.Sprint("app-", i), fmt.Sprint("app-", (i+1+(round+callee)%callees)%*domains), round*callees+callee, now.Add(-age), i%failing == 0))
+			}
 		}
 		s.report(trees...)
 		s.await("/api/v1/reports/transaction?domain=app-0", `"partial":false`)
@@ -53,8 +68,13 @@ func BenchmarkPages(b *testing.B) {
 			return err
 		})
 	}
-	require.NoError(b, sending.Wait())
+	require.NoError(s.tb, sending.Wait())
+}
 
+// BenchmarkPages times each page from request to last byte, and fails for one whose mean is over budget.
+func BenchmarkPages(b *testing.B) {
+	s := start(b)
+	fill(s)
 	pages := []string{
 		"/", "/alerts", fmt.Sprintf("/trace?id=%s", traceOf(s)), "/topic?name=topic-0", "/group?name=group-0", "/group/reset?group=group-0&to=earliest",
 		"/messages?key=key-7", "/messages?topic=topic-7", "/cluster", "/topics?sort=-lag", "/topics?sort=-sendRate",
@@ -66,6 +86,10 @@ func BenchmarkPages(b *testing.B) {
 	for list := range strings.FieldsSeq("domains reports/dependency reports/top reports/storage reports/state topics groups delays dead-letters clients changes") {
 		pages = append(pages, "/"+list, "/"+list+"?offset=150", "/"+list+"?q=-12")
 	}
+	for list := range strings.FieldsSeq("domains reports/dependency reports/top reports/storage reports/state") {
+		pages = append(pages, "/"+list+"?compare=day", "/"+list+"?range=24h")
+	}
+	pages = append(pages, "/reports/dependency?domain=app-0&range=24h", "/reports/transaction?domain=app-0&range=7d")
 	for _, page := range pages {
 		b.Run(strings.TrimPrefix(page, "/"), func(b *testing.B) {
 			var slowest time.Duration

@@ -1,8 +1,8 @@
 package store
 
 import (
+	"cmp"
 	"errors"
-	"maps"
 	"slices"
 )
 
@@ -15,14 +15,12 @@ type TopicCount struct {
 	// Groups counts its subscriptions, and Lag is that of the one furthest behind.
 	Groups int
 	Lag    int64
+	Growth Growth
 }
 
 // CountTopics describes, in no order, the topics whose names keep accepts.
 func (s *Store) CountTopics(keep func(name string) bool) []TopicCount {
-	s.mu.RLock()
-	topics := slices.AppendSeq(make([]*topic, 0, len(s.topics)), maps.Values(s.topics))
-	s.mu.RUnlock()
-	topics = slices.DeleteFunc(topics, func(t *topic) bool { return !keep(t.name) })
+	topics := slices.DeleteFunc(s.topicsByAge(), func(t *topic) bool { return !keep(t.name) })
 	counts := make([]TopicCount, len(topics))
 	for i, t := range topics {
 		s.mu.RLock()
@@ -32,8 +30,28 @@ func (s *Store) CountTopics(keep func(name string) bool) []TopicCount {
 	return counts
 }
 
+// topicsByAge is about the order in which they lie in memory, which makes a pass over many several times quicker.
+func (s *Store) topicsByAge() []*topic {
+	type aged struct {
+		id topicID
+		*topic
+	}
+	s.mu.RLock()
+	all := make([]aged, 0, len(s.topicsByID))
+	for id, t := range s.topicsByID {
+		all = append(all, aged{id, t})
+	}
+	s.mu.RUnlock()
+	slices.SortFunc(all, func(a, b aged) int { return cmp.Compare(a.id, b.id) })
+	topics := make([]*topic, len(all))
+	for i := range all {
+		topics[i] = all[i].topic
+	}
+	return topics
+}
+
 func (s *Store) tallyTopic(t *topic, c *TopicCount) {
-	c.TopicInfo = t.info()
+	c.TopicInfo, c.Growth = t.info(), t.growth()
 	for _, q := range t.queues {
 		c.Messages += q.held(q.min, q.next)
 	}

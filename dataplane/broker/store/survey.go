@@ -59,6 +59,14 @@ type Growth struct {
 	Messages, Bytes int64
 }
 
+func (t *topic) growth() Growth {
+	g := Growth{Life: uint32(t.id)}
+	for _, q := range t.queues {
+		g.Messages, g.Bytes = g.Messages+int64(q.next-t.floor), g.Bytes+q.bytes
+	}
+	return g
+}
+
 // Growth is by name, for the topics that are named or else for all.
 func (s *Store) Growth(topics ...string) map[string]Growth {
 	if len(topics) == 0 {
@@ -71,11 +79,7 @@ func (s *Store) Growth(topics ...string) map[string]Growth {
 		// One at a time, so that Apply never waits for long.
 		s.mu.RLock()
 		if t := s.topics[name]; t != nil {
-			g := Growth{Life: uint32(t.id)}
-			for _, q := range t.queues {
-				g.Messages, g.Bytes = g.Messages+int64(q.next-t.floor), g.Bytes+q.bytes
-			}
-			growth[name] = g
+			growth[name] = t.growth()
 		}
 		s.mu.RUnlock()
 	}

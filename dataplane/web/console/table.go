@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/millrace/millrace/dataplane/web/api"
 )
 
 const (
@@ -130,28 +132,27 @@ func (v *visit) listing(prefix, defaultSort string) listing {
 // choose searches, sorts and pages rows that are all at hand.
 func choose[T any](l *listing, rows []T, columns []column[T]) (shown []T, total int) {
 	search := strings.ToLower(l.search)
-	// Indexes are cheaper to move than rows.
-	var order []int
-	for i, row := range rows {
+	var found []*T
+	for i := range rows {
 		if search == "" || slices.ContainsFunc(columns, func(c column[T]) bool {
-			return c.text != nil && strings.Contains(strings.ToLower(c.text(row)), search)
+			return c.text != nil && strings.Contains(strings.ToLower(c.text(rows[i])), search)
 		}) {
-			order = append(order, i)
+			found = append(found, &rows[i])
 		}
 	}
-	if by := slices.IndexFunc(columns, func(c column[T]) bool { return c.compare != nil && c.key == l.sort }); by >= 0 {
-		slices.SortFunc(order, func(i, j int) int {
-			if l.descending {
-				return cmp.Or(columns[by].compare(rows[j], rows[i]), i-j)
-			}
-			return cmp.Or(columns[by].compare(rows[i], rows[j]), i-j)
-		})
+	by := slices.IndexFunc(columns, func(c column[T]) bool { return c.compare != nil && c.key == l.sort })
+	l.offset = min(l.offset, max(len(found)-1, 0)/l.size*l.size)
+	for _, i := range api.Ranks(len(found), l.offset, l.size, func(i, j int) int {
+		if by < 0 {
+			return 0
+		} else if l.descending {
+			i, j = j, i
+		}
+		return columns[by].compare(*found[i], *found[j])
+	}) {
+		shown = append(shown, *found[i])
 	}
-	l.offset = min(l.offset, max(len(order)-1, 0)/l.size*l.size)
-	for _, i := range order[l.offset:min(l.offset+l.size, len(order))] {
-		shown = append(shown, rows[i])
-	}
-	return shown, len(order)
+	return shown, len(found)
 }
 
 // tableOf lays out rows that are all at hand.
