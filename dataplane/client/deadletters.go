@@ -52,6 +52,20 @@ func (l *DeadLetters) All(ctx context.Context) iter.Seq2[*Delivery, error] {
 	}
 }
 
+// AtMost bounds how many All would yield now. It leaves out the broker groups that fail.
+func (l *DeadLetters) AtMost(ctx context.Context) (letters int64) {
+	r, err := l.cluster.route(ctx, everywhere(l.opts.Group), false)
+	if err != nil {
+		return 0
+	}
+	for _, broker := range r.brokers() {
+		if page, next, err := l.page(ctx, broker, 0); err == nil && len(page) > 0 {
+			letters += next - page[0].Offset
+		}
+	}
+	return letters
+}
+
 // allAt reports whether the caller wants more.
 func (l *DeadLetters) allAt(ctx context.Context, broker string, yield func(*Delivery, error) bool) bool {
 	for from, end := int64(0), int64(math.MaxInt64); ; {

@@ -165,12 +165,19 @@ func newResendLetters(f *letterFlags) *cobra.Command {
 
 // resend goes on past a broker group that fails, and returns the first failure.
 func resend(cmd *cobra.Command, letters *client.DeadLetters, chosen func(*client.Delivery) bool) (moved int, failure error) {
+	var total int64
+	if isTerminal(cmd.ErrOrStderr()) {
+		total = letters.AtMost(cmd.Context())
+	}
+	bar := newProgress(cmd, cmp.Or(total, -1))
+	defer bar.Finish() //nolint:errcheck // It is only a picture.
 	var batch []client.Place
 	flush := func() {
 		n, err := letters.Resend(cmd.Context(), batch...)
 		moved, failure, batch = moved+n, cmp.Or(failure, err), batch[:0]
 	}
 	for d, err := range letters.All(cmd.Context()) {
+		_ = bar.Add(1) // more may have died since they were counted
 		if failure = cmp.Or(failure, err); err == nil && chosen(d) {
 			if batch = append(batch, d.Place()); len(batch) == resendBatch {
 				flush()

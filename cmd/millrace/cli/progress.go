@@ -12,14 +12,18 @@ import (
 
 // newProgress returns a bar on standard error, which shows only on a terminal. A total of -1 is unknown.
 func newProgress(cmd *cobra.Command, total int64, options ...progressbar.Option) *progressbar.ProgressBar {
-	file, isFile := cmd.ErrOrStderr().(*os.File)
 	return progressbar.NewOptions64(total, append(options,
 		progressbar.OptionSetWriter(cmd.ErrOrStderr()),
-		progressbar.OptionSetVisibility(isFile && term.IsTerminal(int(file.Fd()))),
+		progressbar.OptionSetVisibility(isTerminal(cmd.ErrOrStderr())),
 		progressbar.OptionThrottle(100*time.Millisecond),
 		progressbar.OptionShowCount(),
 		progressbar.OptionClearOnFinish(),
 	)...)
+}
+
+func isTerminal(w io.Writer) bool {
+	file, isFile := w.(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd()))
 }
 
 func byteProgress(cmd *cobra.Command, total int64) io.Writer {

@@ -13,7 +13,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/millrace/millrace/dataplane/client"
 )
@@ -87,11 +86,10 @@ func (c *counting) Write(p []byte) (int, error) {
 }
 
 func newPrinter(cmd *cobra.Command) *printer {
-	file, isFile := cmd.OutOrStdout().(*os.File)
 	out := &counting{Writer: cmd.OutOrStdout()}
 	return &printer{
 		Writer: bufio.NewWriterSize(out, 64<<10), out: out,
-		cmd: cmd, terminal: isFile && term.IsTerminal(int(file.Fd())), left: math.MaxUint64,
+		cmd: cmd, terminal: isTerminal(cmd.OutOrStdout()), left: math.MaxUint64,
 	}
 }
 
