@@ -2,7 +2,7 @@ package console
 
 import (
 	"fmt"
-	"slices"
+	"time"
 
 	"github.com/millrace/millrace/dataplane/monitor/analyzer"
 	"github.com/millrace/millrace/dataplane/web/api"
@@ -44,17 +44,18 @@ func endsOf(row *api.Row) (from, to party, ok bool) {
 	return from, to, false
 }
 
-// dependencies returns those of the scope's domain, with the far side of its topics, or else all.
-func (r report) dependencies() []dependency {
-	rows := r.rows(r.Name, analyzer.View{})
+// dependencies returns those of the scope's domain, with the far side of its topics, or else all, so long after its range.
+func (r report) dependencies(shift time.Duration) (_ []dependency, places map[[2]party]int, covered api.Coverage) {
+	own := r.shifted(r.Name, analyzer.View{}, shift)
+	rows := own.Rows
 	if r.domain != "" {
 		for i := range rows {
 			rows[i].Domain = r.domain
 		}
-		// Brokers report the flows through topics under a domain of their own.
+		// Brokers report the flows through topics under a domain of their own. Only flows have a peer.
 		all := scope{visit: r.visit, from: r.from, to: r.to}
 		if r.machine == "" {
-			rows = slices.Concat(rows, all.rows(r.Name, analyzer.View{Type: "Send"}), all.rows(r.Name, analyzer.View{Type: "Consume"}))
+			rows = append(rows, all.shifted(r.Name, analyzer.View{WithPeer: true}, shift).Rows...)
 		}
 	}
 	near := map[party]bool{{serviceKind, r.domain}: true}
@@ -64,7 +65,7 @@ func (r report) dependencies() []dependency {
 		}
 	}
 	var all []dependency
-	places := make(map[[2]party]int, len(rows)/2)
+	places = make(map[[2]party]int, len(rows)/2)
 	for i := range rows {
 		row := &rows[i]
 		from, to, ok := endsOf(row)
@@ -77,7 +78,7 @@ func (r report) dependencies() []dependency {
 			all[place].calls = row
 		}
 	}
-	return all
+	return all, places, own.Coverage
 }
 
 func (r report) partyLink(p party) string {
@@ -92,7 +93,8 @@ func (r report) partyLink(p party) string {
 
 // listDependencies draws the rows of its table, so that a search or a sort also chooses the graph.
 func listDependencies(r report) {
-	all := r.dependencies()
+	r.offerComparison()
+	all, _, _ := r.dependencies(0)
 	if len(all) == 0 {
 		r.nothingRecorded()
 		return
@@ -109,9 +111,18 @@ func listDependencies(r report) {
 			}
 			return d.to.kind
 		}),
-		numberColumn("Count", amount, func(d dependency) float64 { return float64(d.calls.Count) }),
+		numberColumn("Count", amount, func(d dependency) float64 { return float64(d.calls.Count) }).linked(func(d dependency) string { return r.rowLink(*d.calls) }),
 		numberColumn("Failures", amount, func(d dependency) float64 { return failuresOf(*d.calls) }).alarming(bad),
 		numberColumn("Mean", millis, func(d dependency) float64 { return meanMsOf(*d.calls) }),
+	}
+	if r.compare {
+		before, places, covered := r.dependencies(-day)
+		columns = append(columns, changesSince(r, covered, func(d dependency) (now, then *api.Row) {
+			if place, found := places[[2]party{d.from, d.to}]; found {
+				then = before[place].calls
+			}
+			return d.calls, then
+		})...)
 	}
 	shown, total := choose(&l, all, columns)
 	if len(shown) > 0 {
@@ -121,5 +132,10 @@ func listDependencies(r report) {
 		}
 		r.add(graph)
 	}
+	calls := make([]api.Row, len(shown))
+	for i, d := range shown {
+		calls[i] = *d.calls
+	}
+	r.chartRows(calls, func(i int) string { return shown[i].from.name + " → " + shown[i].to.name })
 	r.add(section{Table: pageOf(r.visit, l, shown, total, columns...)})
 }

@@ -31,7 +31,7 @@ func listProblems(r report) {
 		r.add(section{Empty: &empty{Title: "No problems in this range", Text: "Nothing threw an exception, failed or was slow."}})
 		return
 	}
-	r.add(section{Figures: r.rateCharts(func(shift time.Duration) []api.Row { return withoutDumps(r.minutes(shift)) })})
+	r.add(section{Figures: r.rateCharts(r.seriesName, func(shift time.Duration) []api.Row { return withoutDumps(r.minutes(shift)) })})
 
 	kind := textColumn(r.typ, typeOf).styled(func(row api.Row, c *cell) { *c = badge(row.Type, problemTone(row)) })
 	columns, order := []rowColumn{kind, textColumn(r.name, nameOf).linked(r.rowLink)}, "-count"
@@ -53,7 +53,7 @@ func listReadings(r report) {
 		r.nothingRecorded()
 		return
 	}
-	l, columns := r.listing("", ""), slices.Concat(r.keyColumns(), r.measureColumns())
+	l, columns := r.listing("", ""), slices.Concat(r.keyColumns(), r.measureColumns(), r.changeColumns())
 	l.size = chartsPerPage
 	shown, total := choose(&l, rows, columns)
 	r.add(section{Figures: r.readingCharts(shown, thirdChart)})
@@ -109,5 +109,8 @@ func listCosts(r report) {
 		columns = append(columns, numberColumn(cost.count, amount, func(row api.Row) float64 { return meanOf(of(row)) }),
 			numberColumn(cost.typ+" time", millis, func(row api.Row) float64 { return meanMsOf(of(row)) }))
 	}
-	r.add(section{Note: "Means for one request.", Table: tableOf(r.visit, r.listing("", "-count"), requests, slices.Concat(columns, r.changeColumns(), r.sampleColumns())...)})
+	l, columns := r.listing("", "-count"), slices.Concat(columns, r.changeColumns(), r.sampleColumns())
+	shown, total := choose(&l, requests, columns)
+	r.chartRows(shown, func(i int) string { return shown[i].Name })
+	r.add(section{Note: "Means for one request.", Table: pageOf(r.visit, l, shown, total, columns...)})
 }

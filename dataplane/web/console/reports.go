@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/millrace/millrace/dataplane/monitor/analyzer"
 	"github.com/millrace/millrace/dataplane/web/api"
@@ -145,11 +146,16 @@ func listRows(r report) {
 		r.nothingRecorded()
 		return
 	}
-	// The minutes of every domain are too many to read for one page, but exceptions are rare.
-	if r.domain != "" || r.Analyzer == analyzer.Top {
-		r.add(section{Figures: r.rateCharts(r.minutes)})
+	l, columns := r.listing("", "-count"), slices.Concat(r.keyColumns(), r.measureColumns(), r.changeColumns(), r.sampleColumns())
+	shown, total := choose(&l, rows, columns)
+	if r.domain != "" {
+		r.add(section{Figures: r.rateCharts(r.seriesName, r.minutes)})
+	} else {
+		r.chartRows(shown, func(i int) string {
+			return strings.Join(strings.Fields(shown[i].Domain+": "+shown[i].Peer+" "+shown[i].Name), " ")
+		})
 	}
-	r.add(section{Table: tableOf(r.visit, r.listing("", "-count"), rows, slices.Concat(r.keyColumns(), r.measureColumns(), r.changeColumns(), r.sampleColumns())...)})
+	r.add(section{Table: pageOf(r.visit, l, shown, total, columns...)})
 }
 
 func (r report) rowLink(row api.Row) string {
@@ -207,7 +213,7 @@ var (
 
 // counts reports whether rows have failures to tell apart from their count.
 func (r report) counts() bool {
-	return r.keeps(analyzer.Statuses|analyzer.Percentiles) || r.Analyzer == analyzer.Matrix
+	return r.keeps(analyzer.Statuses|analyzer.Percentiles) || r.Analyzer == analyzer.Matrix || r.Analyzer == analyzer.Dependency
 }
 
 func (r report) measureColumns() []rowColumn {
@@ -244,17 +250,35 @@ func (r report) changeColumns() []rowColumn {
 		return nil
 	}
 	keyOf := func(row api.Row) [4]string { return [4]string{row.Domain, row.Type, row.Name, row.Peer} }
-	before, earlier := r.shifted(r.Name, r.view, -day), map[[4]string]api.Row{}
-	for _, row := range before.Rows {
-		earlier[keyOf(row)] = row
+	before := r.shifted(r.Name, r.view, -day)
+	earlier := make(map[[4]string]*api.Row, len(before.Rows))
+	for i, row := range before.Rows {
+		earlier[keyOf(row)] = &before.Rows[i]
 	}
-	stretch := before.To.Sub(before.From).Minutes() / r.to.Sub(r.from).Minutes()
-	columns := []rowColumn{numberColumn("Rate change", change, func(row api.Row) float64 { return stretch * quotient(countOf(row), countOf(earlier[keyOf(row)])) })}
+	return changesSince(r, before.Coverage, func(row api.Row) (now, before *api.Row) { return &row, earlier[keyOf(row)] })
+}
+
+// changesSince takes the range of the day before, and for each line of a table its row of now and, or nil, of then.
+func changesSince[T any](r report, then api.Coverage, rowsOf func(T) (now, before *api.Row)) (columns []column[T]) {
+	add := func(title string, scale float64, of func(api.Row) float64) {
+		columns = append(columns, numberColumn(title, change, func(line T) float64 {
+			now, before := rowsOf(line)
+			return scale * quotient(of(*now), of(*cmp.Or(before, &noRow)))
+		}))
+	}
+	stretch := then.To.Sub(then.From).Minutes() / r.to.Sub(r.from).Minutes()
+	if r.Analyzer != analyzer.Heartbeat {
+		add("Rate change", stretch, countOf)
+	}
 	if r.keeps(analyzer.Durations) {
-		columns = append(columns, numberColumn("Mean change", change, func(row api.Row) float64 { return quotient(meanMsOf(row), meanMsOf(earlier[keyOf(row)])) }))
+		add("Mean change", 1, meanMsOf)
+	} else if r.keeps(analyzer.Values) {
+		add("Mean change", 1, meanOf)
 	}
 	return columns
 }
+
+var noRow api.Row
 
 func traceLink(id string) string { return link("/trace", "id", id) }
 

@@ -14,14 +14,34 @@ import (
 // minutes reads the page's rows by type and minute, so long after its range.
 func (r report) minutes(shift time.Duration) []api.Row {
 	view := r.view
-	view.TypesOnly, view.ByMinute = true, true
+	view.TypesOnly, view.ByMinute, view.ByDuration = true, true, true
 	return r.shifted(r.Name, view, shift).Rows
 }
 
+// chartRows gives a series to each of the first rows of a table, since the minutes of all would be too many to read.
+// name is given a row's place in the table.
+func (r report) chartRows(rows []api.Row, name func(place int) string) {
+	rows = rows[:min(len(rows), colours)]
+	figures := r.rateCharts(nameOf, func(shift time.Duration) (all []api.Row) {
+		for i, row := range rows {
+			own := scope{visit: r.visit, domain: cmp.Or(row.Domain, r.domain), machine: r.machine, from: r.from, to: r.to}
+			view := analyzer.View{Type: row.Type, Name: row.Name, Peer: row.Peer, ByMinute: true, ByDuration: true}
+			for _, found := range only(view, own.shifted(r.Name, view, shift).Rows) {
+				found.Name = name(i)
+				all = append(all, found)
+			}
+		}
+		return all
+	})
+	if len(rows) > 0 && len(figures) > 0 {
+		r.add(section{Note: "The charts have the first rows of the table. Sort or search it to see others.", Figures: figures})
+	}
+}
+
 // only drops the rows that an empty part of the selected key has let through.
-func (r report) only(rows []api.Row) []api.Row {
+func only(selected analyzer.View, rows []api.Row) []api.Row {
 	return slices.DeleteFunc(rows, func(row api.Row) bool {
-		return row.Type != r.view.Type || row.Name != r.view.Name || row.Peer != r.view.Peer
+		return row.Type != selected.Type || row.Name != selected.Name || row.Peer != selected.Peer
 	})
 }
 
@@ -30,8 +50,10 @@ func (s *scope) spikeLink(from, to time.Time) string {
 	return s.reportLink(analyzer.Problem.Name, "range", "", "from", stamp(from), "to", stamp(to), "at", stamp(from), "until", stamp(to))
 }
 
-// rateCharts draws the counts, failures and durations of the rows that read gives.
-func (r report) rateCharts(read func(shift time.Duration) []api.Row) (figures []figure) {
+func (r report) seriesName(row api.Row) string { return cmp.Or(row.Domain, row.Type, r.unit) }
+
+// rateCharts draws the counts, failures and durations of the rows that read gives, and their histograms.
+func (r report) rateCharts(name func(api.Row) string, read func(shift time.Duration) []api.Row) (figures []figure) {
 	t, ok := r.timeline()
 	if !ok {
 		return nil
@@ -49,15 +71,18 @@ func (r report) rateCharts(read func(shift time.Duration) []api.Row) (figures []
 		href   func(from, to time.Time) string
 	}
 	charts := []measured{{r.unit + " a minute", countRate, compact, true, nil}}
+	spike := r.spikeLink
+	if r.domain == "" { // problems are by domain
+		spike = nil
+	}
 	if r.counts() {
-		charts = append(charts, measured{"Failures a minute", failureRate, compact, true, r.spikeLink})
-	} else if r.domain != "" && r.keeps(analyzer.Samples) {
-		charts[0].href = r.spikeLink
+		charts = append(charts, measured{"Failures a minute", failureRate, compact, true, spike})
+	} else if r.keeps(analyzer.Samples) {
+		charts[0].href = spike
 	}
 	if r.keeps(analyzer.Durations) && r.Analyzer != analyzer.Problem {
 		charts = append(charts, measured{"Mean time", meanMillis, millis, false, nil})
 	}
-	name := func(row api.Row) string { return cmp.Or(row.Domain, row.Type, r.unit) }
 	for _, m := range charts {
 		c := r.overTime(t, m.title, []chartSize{wideChart, halfChart, thirdChart}[len(charts)-1], m.format, m.href)
 		c.series = t.split(rows, name, m.of, m.bars)
@@ -78,6 +103,9 @@ func (r report) rateCharts(read func(shift time.Duration) []api.Row) (figures []
 		}
 		figures = append(figures, r.draw(c))
 	}
+	if c := distribution(rows, name); len(c.series) > 0 {
+		figures = append(figures, r.draw(c))
+	}
 	return figures
 }
 
@@ -95,9 +123,9 @@ func (r report) showRow() {
 	}
 	split := func(by analyzer.View, shift time.Duration) []api.Row {
 		by.Type, by.Name, by.Peer = r.view.Type, r.view.Name, r.view.Peer
-		return r.only(r.shifted(r.Name, by, shift).Rows)
+		return only(r.view, r.shifted(r.Name, by, shift).Rows)
 	}
-	rows := split(analyzer.View{ByDuration: true}, 0)
+	rows := split(analyzer.View{}, 0)
 	if len(rows) == 0 {
 		r.nothingRecorded()
 		return
@@ -110,10 +138,9 @@ func (r report) showRow() {
 	if r.Analyzer == analyzer.Heartbeat || r.Analyzer == analyzer.Business {
 		top.Figures = r.readingCharts(rows, wideChart)
 	} else {
-		top.Figures = r.rateCharts(func(shift time.Duration) []api.Row { return split(analyzer.View{ByMinute: true}, shift) })
-	}
-	if row.Percentiles != nil && len(row.Histogram) > 0 {
-		top.Figures = append(top.Figures, r.draw(distribution(row.Histogram)))
+		top.Figures = r.rateCharts(r.seriesName, func(shift time.Duration) []api.Row {
+			return split(analyzer.View{ByMinute: true, ByDuration: true}, shift)
+		})
 	}
 	r.add(top)
 
@@ -165,21 +192,29 @@ func (r report) showTally(title, label string, counts map[string]uint64) {
 }
 
 // distribution charts buckets that end at powers of two, with the empty ones between and beside them.
-func distribution(buckets []api.Bucket) chart {
+func distribution(rows []api.Row, name func(api.Row) string) chart {
 	const minSlots = 12
 	power := func(b api.Bucket) int { return max(bits.Len64(b.UpToMs)-1, 0) }
-	c := chart{title: "Calls by duration", size: wideChart, format: compact}
-	counts := make([]float64, max(power(buckets[len(buckets)-1])+2, minSlots))
-	for _, b := range buckets {
-		counts[power(b)] += float64(b.Count)
+	rows = slices.DeleteFunc(slices.Clone(rows), func(row api.Row) bool { return row.Percentiles == nil || len(row.Histogram) == 0 })
+	c, slots := chart{title: "Calls by duration", size: wideChart, format: compact}, minSlots
+	for _, row := range rows {
+		slots = max(slots, power(row.Histogram[len(row.Histogram)-1])+2)
 	}
-	for i := range counts {
+	for i := range slots {
 		upTo := millis(float64(uint64(1) << i))
 		c.slots = append(c.slots, slot{name: "Up to " + upTo})
-		if len(counts) <= 2*minSlots-6 || i%2 == 0 {
+		if slots <= 2*minSlots-6 || i%2 == 0 {
 			c.slots[i].label = "≤ " + upTo
 		}
 	}
-	c.series = []series{{"Calls", colour(0), true, counts}}
+	c.series = seriesOf(rows, name, true, func(rows []api.Row) []float64 {
+		counts := make([]float64, slots)
+		for _, row := range rows {
+			for _, b := range row.Histogram {
+				counts[power(b)] += float64(b.Count)
+			}
+		}
+		return counts
+	})
 	return c
 }

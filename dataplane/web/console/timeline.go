@@ -103,14 +103,18 @@ func (t timeline) values(rows []api.Row, of measure) []float64 {
 	return values
 }
 
-// split gives each of the busiest rows a series, and the rest one together.
-func (t timeline) split(rows []api.Row, name func(api.Row) string, of measure, bars bool) (all []series) {
+func (t timeline) split(rows []api.Row, name func(api.Row) string, of measure, bars bool) []series {
+	return seriesOf(rows, name, bars, func(rows []api.Row) []float64 { return t.values(rows, of) })
+}
+
+// seriesOf gives each of the busiest rows a series, and the rest one together.
+func seriesOf(rows []api.Row, name func(api.Row) string, bars bool, values func([]api.Row) []float64) (all []series) {
 	rows = slices.SortedStableFunc(slices.Values(rows), func(a, b api.Row) int { return cmp.Compare(b.Count, a.Count) })
 	for i, row := range rows {
 		if i == colours-1 && len(rows) > colours {
-			return append(all, series{"others", "rest", bars, t.values(rows[i:], of)})
+			return append(all, series{"others", "rest", bars, values(rows[i:])})
 		}
-		all = append(all, series{name(row), colour(i), bars, t.values(rows[i:i+1], of)})
+		all = append(all, series{name(row), colour(i), bars, values(rows[i : i+1])})
 	}
 	return all
 }
