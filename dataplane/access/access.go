@@ -8,14 +8,15 @@ import (
 	"errors"
 	"net/netip"
 	"sync/atomic"
+	"time"
 
 	"github.com/millrace/millrace/dataplane/config"
 	"github.com/millrace/millrace/dataplane/glob"
 	"github.com/millrace/millrace/dataplane/names"
 )
 
-// ErrCredentials does not tell a wrong key from a wrong secret.
-var ErrCredentials = errors.New("the key is unknown or the secret is wrong: users are listed in the server's access settings")
+// ErrCredentials does not tell its causes apart, since that would show which keys exist.
+var ErrCredentials = errors.New("the key is unknown or the secret is wrong, or this address has just given too many wrong ones: users are listed in the server's access settings")
 
 // Policy is safe for concurrent use, and its copies follow Update. The zero value refuses everything.
 type Policy struct {
@@ -28,6 +29,7 @@ type Policy struct {
 type live struct {
 	rules      atomic.Pointer[rules]
 	subscribed atomic.Pointer[func(group string) []string]
+	guesses    *guesses
 }
 
 // rules is immutable.
@@ -43,7 +45,7 @@ type rules struct {
 // Only the listening address can prove that callers are local: a proxy on this
 // machine makes every caller's own address look so.
 func NewPolicy(listen netip.Addr, settings config.Access) Policy {
-	p := Policy{open: listen.IsLoopback(), live: new(live)}
+	p := Policy{open: listen.IsLoopback(), live: &live{guesses: newGuesses()}}
 	p.Update(settings)
 	return p
 }
@@ -123,12 +125,14 @@ func (p Policy) Credentials(claimed []byte) (key, secret string, known bool) {
 }
 
 // Login returns the caller who has shown a key and its secret.
-func (p Policy) Login(key, secret string, from netip.Addr) (Caller, error) {
-	_, right, known := p.Credentials([]byte(key))
-	// Digests have one length, so the time taken tells nothing of the secret's.
-	want, got := sha256.Sum256([]byte(right)), sha256.Sum256([]byte(secret))
-	if matches := subtle.ConstantTimeCompare(want[:], got[:]) == 1; !p.open && (!known || !matches) {
-		return Caller{}, ErrCredentials
+func (p Policy) Login(key, secret string, from netip.Addr, now time.Time) (Caller, error) {
+	if !p.open {
+		known, right, _ := p.Credentials([]byte(key))
+		// Digests have one length, so the time taken tells nothing of the secret's.
+		want, got := sha256.Sum256([]byte(right)), sha256.Sum256([]byte(secret))
+		if err := p.Prove(known, subtle.ConstantTimeCompare(want[:], got[:]) == 1, from, now); err != nil {
+			return Caller{}, err
+		}
 	}
 	return p.Verified(key, from), nil
 }

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -83,7 +84,7 @@ func TestAUserHasItsOwnRightsFromAnyNetwork(t *testing.T) {
 		p := access.NewPolicy(anywhere, config.Access{Users: []config.User{u}, Anonymous: config.Anonymous{
 			Topics: []string{"*"}, Networks: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")},
 		}})
-		caller, err := p.Login("u", "secret-1", outside)
+		caller, err := p.Login("u", "secret-1", outside, time.Now())
 		require.NoError(t, err)
 		require.Equal(t, want, rights(caller, "own-1"))
 		if !u.Administrator {
@@ -97,9 +98,34 @@ func TestAUserHasItsOwnRightsFromAnyNetwork(t *testing.T) {
 func TestLoginTellsNothingOfWhatWasWrong(t *testing.T) {
 	p := access.NewPolicy(anywhere, config.Access{Users: []config.User{{Key: "u", Secret: "secret-1", Administrator: true}}})
 	for _, given := range [][2]string{{"u", "secret-2"}, {"u", ""}, {"U", "secret-1"}, {"nobody", ""}, {"", ""}} {
-		caller, err := p.Login(given[0], given[1], outside)
+		caller, err := p.Login(given[0], given[1], outside, time.Now())
 		require.Equal(t, access.ErrCredentials, err)
 		require.Empty(t, rights(caller, "any"))
+	}
+}
+
+func TestWrongSecretsAreBoundedAndLockNobodyElseOut(t *testing.T) {
+	for guesser, near := range map[string]string{"192.0.2.1": "::ffff:192.0.2.1", "2001:db8::1": "2001:db8::2"} {
+		p, now := access.NewPolicy(anywhere, config.Access{Users: []config.User{{Key: "u", Secret: "secret-1"}, {Key: "v", Secret: "secret-1"}}}), time.Now()
+		admits := func(key, secret, from string) bool {
+			_, err := p.Login(key, secret, netip.MustParseAddr(from), now)
+			return err == nil
+		}
+		for range 20 {
+			require.True(t, admits("u", "secret-1", guesser), "right secrets neither use up the allowance nor renew it")
+			require.False(t, admits("u", "guess", guesser))
+		}
+		for range 100 {
+			require.False(t, admits("u", "secret-1", near), "a right guess must look like a wrong one")
+		}
+		require.True(t, admits("u", "secret-1", "192.0.2.2"))
+		require.True(t, admits("u", "secret-1", "2001:db8:1::1"))
+		require.True(t, admits("v", "secret-1", guesser))
+
+		now = now.Add(time.Second)
+		require.True(t, admits("u", "secret-1", guesser))
+		require.False(t, admits("u", "guess", guesser))
+		require.False(t, admits("u", "secret-1", guesser))
 	}
 }
 

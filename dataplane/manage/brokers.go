@@ -115,7 +115,7 @@ var changeOrder = order[api.Change]{"-time", map[string]comparison[api.Change]{
 	"group":   by(func(c *api.Change) string { return c.Group }),
 }}
 
-// Changes lists the changes to the topics and groups that the caller may administer.
+// Changes lists the changes to what the caller may administer.
 func (s *Service) Changes(ctx context.Context, who access.Caller, q api.ListQuery) (api.Page[api.Change], error) {
 	if err := cmp.Or(api.Deny(who.AnyBroker()), changeOrder.check(&q)); err != nil {
 		return api.Page[api.Change]{}, err
@@ -123,9 +123,11 @@ func (s *Service) Changes(ctx context.Context, who access.Caller, q api.ListQuer
 	parts, reach, err := s.listChanges.read(ctx, peer.None{})
 	found := searching(q.Search)
 	rows := slices.DeleteFunc(slices.Concat(parts...), func(c api.Change) bool {
-		right := who.AdministerTopic(c.Topic)
+		right := who.Administer()
 		if c.Group != "" {
 			right = who.AdministerGroup(c.Group)
+		} else if c.Topic != "" {
+			right = who.AdministerTopic(c.Topic)
 		}
 		return right != nil || !found(c.User, c.Address, c.Action, c.Topic, c.Group, c.Detail)
 	})
@@ -142,15 +144,15 @@ func changesHere(_ context.Context, site cluster.Site, _ peer.None) (changes []a
 	return changes, nil
 }
 
-// record logs a change that has been made, even if its caller has gone.
-func (s *Service) record(ctx context.Context, who access.Caller, c api.Change) {
+// Record logs a change that has been made, even if its caller has gone.
+func (s *Service) Record(ctx context.Context, who access.Caller, c api.Change) {
 	s.log(who, c, func(c api.Change) error {
 		_, _, err := s.keepChange.home(context.WithoutCancel(ctx), c)
 		return err
 	})
 }
 
-// RecordAt is record for a change that has come to the leader b by another port. It never waits for a new leader.
+// RecordAt is Record for a change that has come to the leader b by another port. It never waits for a new leader.
 func (s *Service) RecordAt(b *broker.Broker, who access.Caller, c api.Change) {
 	s.log(who, c, func(c api.Change) error { return s.keep(b, c) })
 }

@@ -121,7 +121,7 @@ func (s *Service) changeLetters(ctx context.Context, who access.Caller, action s
 		done.Messages += n
 	}
 	if done.Reach = reach; err == nil || done.Messages > 0 {
-		s.record(ctx, who, api.Change{Action: action, Group: c.Group, Topic: c.Subject, Detail: fmt.Sprintf("%d in all", done.Messages)})
+		s.Record(ctx, who, api.Change{Action: action, Group: c.Group, Topic: c.Subject, Detail: fmt.Sprintf("%d in all", done.Messages)})
 	}
 	return done, err
 }

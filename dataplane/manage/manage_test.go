@@ -243,13 +243,14 @@ func TestEachUserSeesAndChangesOnlyTheirOwn(t *testing.T) {
 	}
 	for _, line := range []string{
 		"PUT topics/%s?queues=9", "POST groups/%s/pause", "POST groups/%s/resume", "POST groups/%s/reset?to=earliest",
-		"POST groups/%s/dead-letters/resend?all=true", "POST groups/%s/dead-letters/purge?all=true", "DELETE groups/%s", "DELETE topics/%s",
+		"POST groups/%s/dead-letters/resend?all=true", "POST groups/%s/dead-letters/purge?all=true",
+		"PUT qmq/offline?subject=shop&group=%s", "DELETE qmq/offline?subject=shop&group=%s", "DELETE groups/%s", "DELETE topics/%s",
 	} {
 		member.refused(http.StatusForbidden, fmt.Sprintf(line, "shop"), "", "may not administer")
 		keeper.refused(http.StatusForbidden, fmt.Sprintf(line, "bank"), "", "may not administer")
 		keeper.do(fmt.Sprintf(line, "shop"), "")
 	}
-	require.Equal(t, 8, ask[api.Page[api.Change]](root, "GET changes?search=keeper").Total)
+	require.Equal(t, 10, ask[api.Page[api.Change]](root, "GET changes?search=keeper").Total)
 }
 
 func TestAnyMemberCoversTheClusterAndSaysWhatIsMissing(t *testing.T) {

@@ -69,7 +69,7 @@ func (s *Service) Reset(ctx context.Context, who access.Caller, r api.Reset) (ap
 	if !r.Preview {
 		to := cmp.Or(r.To, fmt.Sprintf("offset %d of queue %d", given(r.Offset, 0), given(r.Queue, 0)))
 		detail := fmt.Sprintf("to %.64s: %d skipped, %d repeated", to, plan.Skipped, plan.Repeated)
-		s.record(ctx, who, api.Change{Action: "reset group", Group: r.Group, Topic: r.Topic, Detail: detail})
+		s.Record(ctx, who, api.Change{Action: "reset group", Group: r.Group, Topic: r.Topic, Detail: detail})
 	}
 	return plan, nil
 }

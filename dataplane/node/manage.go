@@ -1,11 +1,16 @@
 package node
 
 import (
+	"cmp"
+
 	"github.com/millrace/millrace/dataplane/access"
 	"github.com/millrace/millrace/dataplane/broker"
 	"github.com/millrace/millrace/dataplane/cluster"
 	"github.com/millrace/millrace/dataplane/manage"
+	"github.com/millrace/millrace/dataplane/protocol/qmq"
+	"github.com/millrace/millrace/dataplane/web"
 	"github.com/millrace/millrace/dataplane/web/api"
+	"github.com/millrace/millrace/dataplane/web/session"
 )
 
 func (n *Node) startManaging(groups *cluster.Service) {
@@ -15,6 +20,18 @@ func (n *Node) startManaging(groups *cluster.Service) {
 		Cluster: groups, ClusterName: n.config.Broker.Cluster, Port: n.peerPort, Describe: n.describeGroup,
 		Clients: func() []api.Client { return append(n.rocketmq.Clients(), n.qmq.Clients()...) },
 	})
+	n.consumers = &web.Consumers{Parse: qmq.ParseStanding, Set: groups.SetStanding, List: groups.ListOffline, Record: n.managing.Record}
+}
+
+// sessionOptions lets servers that have the same peer key accept each other's sign-ins.
+func (n *Node) sessionOptions() session.Options {
+	if !n.config.PeerTLS.Enabled() {
+		return session.Options{}
+	}
+	return session.Options{
+		Port: n.peerPort, Peers: n.peers, Address: cmp.Or(n.config.ShardAddresses()[n.config.Name], n.group().Address),
+		PeerKey: func() ([]byte, error) { return n.env.ReadFile(n.config.PeerTLS.Key) },
+	}
 }
 
 func (n *Node) recordChange(b *broker.Broker, who access.Caller, c api.Change) {

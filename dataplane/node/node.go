@@ -88,7 +88,7 @@ func Start(e env.Env, c config.Config, version string) (*Node, error) {
 	n.policy = access.NewPolicy(n.listen, c.Access)
 	n.outside.settings.Store(&c.External)
 	n.env.Metrics = n.registry
-	n.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	n.registry.MustRegister(n.policy.Metrics(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	for _, step := range []func() error{n.lockDataDir, n.startAccess, n.openPeerPort, n.startBroker, n.startMonitor, n.startShard, n.startFlows, n.startWeb, n.startOutside, n.serveOperator} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, n.Close())
@@ -185,6 +185,7 @@ func (n *Node) startWeb() error {
 	}
 	n.addresses.HTTP = n.port(netip.MustParseAddrPort(listener.Addr().String()).Port())
 	opts := web.Options{Status: n.status, Ready: n.ready, Monitor: n.monitor, Policy: n.policy, TLS: n.offeredTLS, Metrics: n.registry, Advertise: n.config.Advertise}
+	opts.Sessions = n.sessionOptions()
 	opts.Discovery = map[string]http.Handler{}
 	if n.qmq != nil {
 		opts.Discovery[qmq.AddressPath], opts.Consumers, opts.Broker = n.qmq, n.consumers, n.managing

@@ -8,7 +8,6 @@ import (
 	"github.com/millrace/millrace/dataplane/cluster"
 	"github.com/millrace/millrace/dataplane/protocol/qmq"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq"
-	"github.com/millrace/millrace/dataplane/web"
 )
 
 func (n *Node) newQMQ(groups *cluster.Service) {
@@ -17,7 +16,6 @@ func (n *Node) newQMQ(groups *cluster.Service) {
 		Policy: n.policy, TLS: n.offeredTLS, Reserved: rocketmq.Reserved, PeerPort: n.peerPort, Peers: n.peers, Groups: groups,
 		Outside: n.outsideQMQ(),
 	})
-	n.consumers = &web.Consumers{Parse: qmq.ParseStanding, Set: groups.SetStanding, List: groups.ListOffline}
 }
 
 // together closes its members at once, since each may wait for its clients.

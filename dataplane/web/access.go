@@ -22,7 +22,7 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request, next http.
 	caller := s.opts.Policy.Anonymous(from.Addr())
 	if key, secret, given := r.BasicAuth(); given {
 		var err error
-		if caller, err = s.opts.Policy.Login(key, secret, from.Addr()); refused(w, r, err) {
+		if caller, err = s.opts.Policy.Login(key, secret, from.Addr(), s.clock.Now()); refused(w, r, err) {
 			return
 		}
 	} else if refused(w, r, s.checkAnonymousChange(r)) {
@@ -43,7 +43,7 @@ func refused(w http.ResponseWriter, r *http.Request, err error) bool {
 	case err == nil:
 		return false
 	case callerOf(r).Key() == "":
-		w.Header().Set("WWW-Authenticate", `Basic realm="Millrace", charset="UTF-8"`)
+		w.Header().Set("WWW-Authenticate", api.Challenge)
 		writeError(w, http.StatusUnauthorized, err)
 	default:
 		writeError(w, http.StatusForbidden, err)

@@ -1,6 +1,7 @@
 package web_test
 
 import (
+	"encoding/base64"
 	"io"
 	"net/http"
 	"net/netip"
@@ -67,7 +68,7 @@ func TestSignIn(t *testing.T) {
 	require.True(t, ann.cookies[0].HttpOnly)
 	cookie := ann.cookies[0].Name + "=" + ann.cookies[0].Value
 	require.Contains(t, browse(t, addr, report, nil, "Cookie", cookie).body, "type=URL")
-	for _, forged := range []string{strings.Replace(cookie, "ann", "bob", 1), strings.Replace(cookie, ":1", ":2", 1), cookie + "0"} {
+	for _, forged := range []string{strings.Replace(cookie, "=", "=A", 1), "millrace-session=ann", "millrace-session=.00.00"} {
 		require.Equal(t, 303, browse(t, addr, "/domains", nil, "Cookie", forged).code, forged)
 	}
 
@@ -79,10 +80,27 @@ func TestSignIn(t *testing.T) {
 		require.Equal(t, "/", signIn("ann", "ann's secret", elsewhere).location, elsewhere)
 	}
 	require.Negative(t, browse(t, addr, "/sign-out", url.Values{}, "Cookie", cookie).cookies[0].MaxAge)
+	require.Equal(t, 303, browse(t, addr, report, nil, "Cookie", cookie).code, "a copy of the cookie is signed out too")
 
-	users[0].Secret = "a new secret"
+	require.Equal(t, 200, browse(t, addr, "/domains", nil, "Cookie", bob.Name+"="+bob.Value).code)
+	users[1].Secret = "a new secret"
 	policy.Update(config.Access{Users: users})
-	require.Equal(t, 303, browse(t, addr, report, nil, "Cookie", cookie).code)
+	require.Equal(t, 303, browse(t, addr, "/domains", nil, "Cookie", bob.Name+"="+bob.Value).code)
+}
+
+func TestWrongCredentialsAreRefusedWhereNoneAreNeeded(t *testing.T) {
+	addr := serve(t, func(o *web.Options) {
+		o.Policy = access.NewPolicy(netip.IPv4Unspecified(), config.Access{
+			Users: []config.User{{Key: "ann", Secret: "ann's secret", Reports: []string{"*"}}}, Anonymous: config.Anonymous{Reports: []string{"*"}},
+		})
+	})
+	const report = "/reports/transaction?domain=shop"
+	require.Equal(t, 200, browse(t, addr, report, nil).code)
+	for credentials, code := range map[string]int{"ann:ann's secret": 200, "ann:guess": 401, "bob:guess": 401} {
+		got := browse(t, addr, report, nil, "Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(credentials)))
+		require.Equal(t, code, got.code, credentials)
+		require.Equal(t, code == 200, strings.Contains(got.body, "type=URL"), credentials)
+	}
 }
 
 func TestForeignPagesAreRefused(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/millrace/millrace/dataplane/access"
 	"github.com/millrace/millrace/dataplane/cluster/catalogue"
 	"github.com/millrace/millrace/dataplane/web/api"
 )
@@ -18,6 +19,8 @@ type Consumers struct {
 	Parse func(subject, group, client string) (catalogue.Standing, error)
 	Set   func(context.Context, catalogue.Standing) error
 	List  func(context.Context) ([]catalogue.Standing, error)
+	// Record logs a change.
+	Record func(context.Context, access.Caller, api.Change)
 }
 
 func (c *Consumers) serveList(w http.ResponseWriter, r *http.Request) {
@@ -58,5 +61,10 @@ func (c *Consumers) serveChange(w http.ResponseWriter, r *http.Request) {
 		writeError(w, http.StatusServiceUnavailable, err)
 		return
 	}
+	change := api.Change{Action: "bring consumers online", Topic: standing.Topic, Group: standing.Group, Detail: standing.Client}
+	if standing.Offline {
+		change.Action = "take consumers offline"
+	}
+	c.Record(r.Context(), callerOf(r), change)
 	w.WriteHeader(http.StatusNoContent)
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/millrace/millrace/dataplane/monitor"
 	"github.com/millrace/millrace/dataplane/transport"
 	"github.com/millrace/millrace/dataplane/web/api"
+	"github.com/millrace/millrace/dataplane/web/session"
 )
 
 const (
@@ -47,10 +48,11 @@ type Options struct {
 	// Report answers every query for a report. The default asks Monitor alone.
 	Report func(context.Context, monitor.Query) (api.Report, error)
 	// Alerts and Trace are needed if Monitor is set.
-	Alerts func() api.Alerts
-	Trace  func(ctx context.Context, id string, mayRead func(domain string) bool) (api.Trace, error)
-	Backup *backup.Source
-	Policy access.Policy
+	Alerts   func() api.Alerts
+	Trace    func(ctx context.Context, id string, mayRead func(domain string) bool) (api.Trace, error)
+	Backup   *backup.Source
+	Policy   access.Policy
+	Sessions session.Options
 	// Metrics is served at /metrics, if it is not nil.
 	Metrics prometheus.Gatherer
 	// Advertise is a host name that a loopback-only server answers to, beside localhost.

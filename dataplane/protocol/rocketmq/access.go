@@ -34,7 +34,14 @@ func admit(p *peer, request *remoting.Command) error {
 	}
 	key, secret, known := c.policy.Credentials(claimed)
 	// An unknown key costs the same time as a known one.
-	if c.verifier.Verify(signed, secret) && known {
+	right := c.verifier.Verify(signed, secret) && known
+	// A connection that has proved its key is not held up by others' wrong secrets, until it gives one itself.
+	if !right || key != c.proved {
+		if c.proved = ""; c.policy.Prove(key, right, p.RemoteAddr().Addr(), c.server.env.Clock.Now()) == nil {
+			c.proved = key
+		}
+	}
+	if c.proved != "" {
 		request.Signer = key
 	} else if !discovery(request.Code) { // for which clients would report "no route", and hide the cause
 		return denial(access.ErrCredentials)

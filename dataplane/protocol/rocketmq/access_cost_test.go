@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace/millrace/dataplane/access"
 	"github.com/millrace/millrace/dataplane/config"
+	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
 	"github.com/millrace/millrace/dataplane/transport/transporttest"
@@ -22,7 +23,7 @@ func checksOfASend(kind string) func() error {
 	if kind == "loopback" {
 		listen = netip.IPv6Loopback()
 	}
-	p := &peer{Conn: transporttest.NewConn(), State: client{server: new(Server), policy: access.NewPolicy(listen, config.Access{
+	p := &peer{Conn: transporttest.NewConn(), State: client{server: &Server{env: env.System()}, policy: access.NewPolicy(listen, config.Access{
 		Users: []config.User{{Key: "shop", Secret: "secret-1", Send: open}}, Anonymous: config.Anonymous{Topics: open},
 	})}}
 	request := &remoting.Command{Code: wire.SendMessageV2, Body: make([]byte, 1024)}

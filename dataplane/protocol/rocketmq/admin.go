@@ -1,6 +1,7 @@
 package rocketmq
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -129,18 +130,19 @@ func browsing(group string) bool { return group == wire.ToolsGroup }
 // keyValue serves the name server's store of values, in which the tools note ordered topics.
 func (s *Server) keyValue(c *adminCall) ([]byte, error) {
 	key := "rocketmq/kv/" + c.String("namespace") + "\x00" + c.String("key")
-	right := c.who.Administer()
+	right, change := c.who.Administer(), api.Change{Action: "set value", Detail: fmt.Sprintf("%.200s in %.200s", c.String("key"), c.String("namespace"))}
 	if c.String("namespace") == "ORDER_TOPIC_CONFIG" {
-		right = c.who.AdministerTopic(c.String("key"))
+		right, change.Topic = c.who.AdministerTopic(c.String("key")), fmt.Sprintf("%.255s", c.String("key"))
 	}
 	if err := c.check(right); err != nil {
 		return nil, err
 	}
 	switch c.request.Code {
 	case wire.PutKVConfig:
-		return nil, s.broker.PutNote(key, c.StringOr("value", ""))
+		return nil, s.recorded(c.who, change, s.broker.PutNote(key, c.StringOr("value", "")))
 	case wire.DeleteKVConfig:
-		return nil, s.broker.PutNote(key, "")
+		change.Action = "delete value"
+		return nil, s.recorded(c.who, change, s.broker.PutNote(key, ""))
 	}
 	value := s.broker.Note(key)
 	if value == "" {

@@ -12,6 +12,7 @@ import (
 	"github.com/millrace/millrace/dataplane/cluster"
 	"github.com/millrace/millrace/dataplane/protocol/remoting"
 	"github.com/millrace/millrace/dataplane/protocol/rocketmq/wire"
+	"github.com/millrace/millrace/dataplane/web/api"
 )
 
 // readOnlyNote is set while routes offer producers none of this group's queues. Sends are
@@ -78,8 +79,8 @@ func (s *Server) updateBrokerConfig(c *adminCall) ([]byte, error) {
 	if !known {
 		return nil, remoting.Errorf(wire.InvalidParameter, "%.80q is refused: only brokerPermission can be set here, to 4 (read) or 6 (read and write)", change)
 	}
-	s.env.Log.Info("Changing the broker's permission", "to", change, "user", c.request.Signer, "from", c.peer.RemoteAddr())
-	return nil, s.broker.PutNote(readOnlyNote, value)
+	logged := api.Change{Action: "set broker", Detail: change + " on " + s.opts.BrokerName}
+	return nil, s.recorded(c.who, logged, s.broker.PutNote(readOnlyNote, value))
 }
 
 // statsKinds gives the flow behind each of RocketMQ's counters. Those whose names end in SIZE count bytes.

@@ -33,12 +33,17 @@ func TestChangesByToolsAreListed(t *testing.T) {
 	c.ok(toolRequest(wire.InvokeBrokerToResetOffset, "t"))
 	c.ok(toolRequest(wire.DeleteSubscriptionGroup, "t"))
 	c.ok(toolRequest(wire.DeleteTopicInBroker, "t"))
+	c.ok(request{code: wire.UpdateBrokerConfig, body: []byte("brokerPermission=6")})
+	value := request{code: wire.PutKVConfig, fields: fields{"namespace": "ORDER_TOPIC_CONFIG", "key": "t", "value": "v"}}
+	c.ok(value)
+	c.ok(value.as(wire.GetKVConfig))
+	c.ok(value.as(wire.DeleteKVConfig))
 	var listed []string
 	for _, change := range overHTTP[api.Page[api.Change]](s, http.MethodGet, "changes").Items {
 		require.Equal(t, "127.0.0.1", change.Address)
 		listed = append(listed, change.Action+" "+change.Group+"/"+change.Topic)
 	}
-	require.ElementsMatch(t, []string{"set topic /t", "set group g/", "reset group g/t", "delete group g/", "delete topic /t"}, listed)
+	require.ElementsMatch(t, []string{"set topic /t", "set group g/", "reset group g/t", "delete group g/", "delete topic /t", "set broker /", "set value /t", "delete value /t"}, listed)
 }
 
 func TestTheAPIListsAClientAndFindsAnOffsetID(t *testing.T) {

@@ -87,8 +87,9 @@ type client struct {
 	policy access.Policy
 	// agent is as of the last heartbeat, if there has been one.
 	agent atomic.Pointer[agent]
-	// verifier belongs to the event loop.
+	// verifier belongs to the event loop, like proved: the key that the last signature was right for.
 	verifier wire.Verifier
+	proved   string
 	// storeHost is the address in message ids and records, which cannot hold a name.
 	storeHost netip.AddrPort
 	// submitted belongs to the event loop: the broker has records to flush.

@@ -1,6 +1,7 @@
 package rocketmq_test
 
 import (
+	"net/http"
 	"net/netip"
 	"strconv"
 	"testing"
@@ -82,6 +83,28 @@ func TestOneConnectionServesSeveralUsers(t *testing.T) {
 		require.Contains(t, string(neighbour.expect(wire.NoPermission, r).Remark), `user neighbour may not consume as group "g"`)
 	}
 	c.as("unknown").ok(route("t"))
+}
+
+func TestWrongSecretsDoNotStopAConnectionThatHasProvedItsKey(t *testing.T) {
+	s := newServer(t)
+	user := userOf("owner", "t", "g")
+	s.restart(withUsers(user))
+	proved := s.dial().as("owner")
+	proved.ok(send("t", "first"))
+	guess, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+loopback(s.node.Addresses().HTTP).String()+"/api/v1/topics", nil)
+	require.NoError(t, err)
+	guess.SetBasicAuth("owner", "a guess")
+	// The ports share one allowance, which grows back meanwhile.
+	for round, refused := 0, false; !refused; round++ {
+		require.Less(t, round, 20, "new connections are never refused")
+		for range 20 {
+			response, err := http.DefaultClient.Do(guess)
+			require.NoError(t, err)
+			require.NoError(t, response.Body.Close())
+		}
+		refused = s.dial().as("owner").call(send("t", "new")).Result() == wire.NoPermission
+	}
+	proved.ok(send("t", "second"))
 }
 
 func TestAnOpenTopicBringsItsTraceAndReplyTopics(t *testing.T) {

@@ -5,6 +5,9 @@ import (
 	"net/http"
 )
 
+// Challenge is the WWW-Authenticate header of a refusal with status 401.
+const Challenge = `Basic realm="Millrace", charset="UTF-8"`
+
 // failure is an error with the status that answers it.
 type failure struct {
 	error

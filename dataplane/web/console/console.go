@@ -22,6 +22,7 @@ import (
 	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/monitor"
 	"github.com/millrace/millrace/dataplane/web/api"
+	"github.com/millrace/millrace/dataplane/web/session"
 )
 
 const (
@@ -36,7 +37,8 @@ var files embed.FS
 
 // Options configures a console.
 type Options struct {
-	Policy access.Policy
+	Policy   access.Policy
+	Sessions *session.Keeper
 	// Status is asked once, for the server's name and version.
 	Status func() api.Status
 	// Encrypted reports whether a request came over TLS.

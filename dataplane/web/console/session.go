@@ -1,55 +1,39 @@
 package console
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
-	"fmt"
 	"net/http"
 	"net/netip"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/millrace/millrace/dataplane/access"
+	"github.com/millrace/millrace/dataplane/web/api"
+	"github.com/millrace/millrace/dataplane/web/session"
 )
 
-// A session is a cookie that the user's own secret has signed. So every member of a group
-// accepts it without shared state, and a change of the secret ends it.
-//
-//	key : end (Unix seconds) : HMAC-SHA256 of both, in hex
-const (
-	sessionCookie   = "millrace-session"
-	sessionDuration = 12 * time.Hour
-)
-
-func (c *console) session(key string, end int64) (token string, known bool) {
-	_, secret, known := c.Policy.Credentials([]byte(key))
-	mac := hmac.New(sha256.New, []byte(secret))
-	fmt.Fprintf(mac, "%s:%s:%d", sessionCookie, key, end)
-	return fmt.Sprintf("%s:%d:%x", key, end, mac.Sum(nil)), known
-}
+const sessionCookie = "millrace-session"
 
 func (v *visit) from() netip.Addr {
 	from, _ := netip.ParseAddrPort(v.r.RemoteAddr) // an unknown address is in no network
 	return from.Addr()
 }
 
-// identify also takes the API's Basic credentials, which a proxy in front may add.
+// identify also takes the API's Basic credentials, which a proxy in front may add. Wrong ones fail the page.
 func (v *visit) identify() access.Caller {
 	if cookie, err := v.r.Cookie(sessionCookie); err == nil {
-		key, rest, _ := strings.Cut(cookie.Value, ":")
-		rest, _, _ = strings.Cut(rest, ":")
-		end, _ := strconv.ParseInt(rest, 10, 64)
-		if token, known := v.session(key, end); known && hmac.Equal([]byte(token), []byte(cookie.Value)) && v.now.Unix() < end {
+		if key := v.Sessions.User(v.ctx, cookie.Value); key != "" {
 			return v.Policy.Verified(key, v.from())
 		}
 	}
-	if key, secret, given := v.r.BasicAuth(); given {
-		if caller, err := v.Policy.Login(key, secret, v.from()); err == nil {
-			return caller
-		}
+	key, secret, given := v.r.BasicAuth()
+	if !given {
+		return v.Policy.Anonymous(v.from())
 	}
-	return v.Policy.Anonymous(v.from())
+	caller, err := v.Policy.Login(key, secret, v.from(), v.now)
+	if !v.ok(api.Fail(http.StatusUnauthorized, err)) {
+		v.w.Header().Set("WWW-Authenticate", api.Challenge)
+	}
+	return caller
 }
 
 // setCookie removes the cookie if the value is empty.
@@ -82,19 +66,25 @@ func signInForm(v *visit) {
 
 func signIn(v *visit) {
 	signInForm(v)
-	key := strings.TrimSpace(v.SignIn.Key)
-	if _, err := v.Policy.Login(key, v.r.PostForm.Get("secret"), v.from()); err != nil {
-		v.status, v.SignIn.Problem = http.StatusForbidden, "The key is unknown or the secret is wrong."
+	key, secret := strings.TrimSpace(v.SignIn.Key), v.r.PostForm.Get("secret")
+	if _, err := v.Policy.Login(key, secret, v.from(), v.now); err != nil {
+		v.status, v.SignIn.Problem = http.StatusForbidden, "The key is unknown or the secret is wrong. After many wrong secrets, wait a moment."
 		return
 	}
-	if token, known := v.session(key, v.now.Add(sessionDuration).Unix()); known {
-		v.setCookie(sessionCookie, token, sessionDuration)
+	if !v.Policy.Open() {
+		v.setCookie(sessionCookie, v.Sessions.Begin(key, secret), session.Duration)
 	}
 	v.redirect = v.SignIn.Next
 }
 
 func signOut(v *visit) {
 	v.setCookie(sessionCookie, "", 0)
+	if cookie, err := v.r.Cookie(sessionCookie); err == nil {
+		if err := v.Sessions.End(v.ctx, cookie.Value); err != nil {
+			v.fail(http.StatusServiceUnavailable, "this browser is signed out, but the server that keeps its session could not be told: %w", err)
+			return
+		}
+	}
 	v.redirect = "/sign-in"
 }
 
