@@ -29,6 +29,10 @@ var rows = []row{
 
 	// Monitoring.
 
+	// Other interfaces.
+	httpRow,
+	commandsRow,
+
 	// Promises.
 	isolationRow,
 	delaysRow,
