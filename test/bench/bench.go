@@ -13,14 +13,6 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-const (
-	// briefWarmUp comes before every run. A new server opens its files and grows its buffers,
-	// and a thawed one does what fell due meanwhile.
-	briefWarmUp = time.Second
-	// rewarmShare is the part of its first warm-up that a JVM gets for each further row.
-	rewarmShare = 4
-)
-
 // bench runs rows, one server at a time.
 type bench struct {
 	options
@@ -160,8 +152,8 @@ func (b *bench) play(ctx context.Context, s *seat, last bool) (measured sample, 
 	if err == nil {
 		measured, err = b.warmAndRun(ctx, s)
 	}
-	if err == nil && s.server.discard != nil && (s.prepare == nil || last) {
-		err = s.server.discard(ctx)
+	if err == nil {
+		err = s.discard(ctx, last)
 	}
 	if err == nil && (s.peer.jvm || s.prepare != nil) {
 		if err = s.server.freeze(); err == nil {
@@ -185,37 +177,26 @@ func (b *bench) warmAndRun(ctx context.Context, s *seat) (sample, error) {
 		}
 	}
 	if !s.cold {
-		length := briefWarmUp
+		var err error
 		if first && s.peer.jvm {
-			if length = b.jvmWarmUp; s.server.warmed {
-				length /= rewarmShare
-			}
+			err = b.warmJVM(ctx, s)
+		} else {
+			err = b.warm(ctx, s, briefWarmUp)
 		}
-		if err := b.warm(ctx, s, length); err != nil {
+		if err != nil {
 			return sample{}, fmt.Errorf("warm up: %w", err)
 		}
-		s.server.warmed = true
 	}
 	syscall.Sync()
 	return s.run(ctx, b.newTurn(s.server, b.limit))
 }
 
-// warm repeats the work until the time is nearly up.
-func (b *bench) warm(ctx context.Context, s *seat, length time.Duration) error {
-	for end, left := time.Now().Add(length), length; left >= briefWarmUp/2; left = time.Until(end) {
-		volume := min(b.limit.volumeBytes, int64(left/briefWarmUp+1)*b.limit.volumeBytes/10)
-		t := b.newTurn(s.server, limit{duration: left, volumeBytes: volume})
-		t.warmUp = true
-		if _, err := s.run(ctx, t); err != nil || length == briefWarmUp {
-			return err
-		}
-		if s.server.discard != nil && s.prepare == nil {
-			if err := s.server.discard(ctx); err != nil {
-				return err
-			}
-		}
+// discard deletes the server's messages, unless they are a backlog that further rounds read.
+func (s *seat) discard(ctx context.Context, last bool) error {
+	if s.server.discard == nil || s.prepare != nil && !last {
+		return nil
 	}
-	return nil
+	return s.server.discard(ctx)
 }
 
 func (b *bench) newTurn(server *instance, l limit) *turn {

@@ -63,7 +63,7 @@ func parseFlags(args []string) (options, error) {
 	volume := flags.String("volume", humanize.Bytes(fullVolumeBytes), "a run ends once it has moved this much, or at -duration")
 	flags.DurationVar(&o.limit.duration, "duration", 20*time.Second, "a run ends after this long, or at -volume")
 	flags.IntVar(&o.rounds, "rounds", 5, "runs of each contender, interleaved")
-	flags.DurationVar(&o.jvmWarmUp, "jvm-warm-up", 40*time.Second, "unmeasured load for a JVM that has just started")
+	flags.DurationVar(&o.jvmWarmUp, "jvm-warm-up", 40*time.Second, "the most unmeasured load for a JVM that has just started")
 	flags.StringVar(&o.out, "out", "", "JSON file that takes the results as they come")
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "directory on the disk to measure")
 	flags.IntVar(&o.serverCPU, "server-cpu", 0, "core for the server")

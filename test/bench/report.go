@@ -18,7 +18,7 @@ import (
 const saturated = 90
 
 // usualFigures are the first columns. A row's own follow, by name.
-var usualFigures = []figure{rate, serverCPU, serverBusy, loadBusy, p50, p99, p999, peakMemory}
+var usualFigures = []figure{rate, serverCPU, serverBusy, compilerBusy, loadBusy, p50, p99, p999, peakMemory}
 
 func reportFiles(args []string) error {
 	flags := flag.NewFlagSet("bench report", flag.ExitOnError)

@@ -76,10 +76,12 @@ const (
 	rate       figure = "Messages a second"
 	serverCPU  figure = "Server CPU for each, µs"
 	serverBusy figure = "Server's core, %"
-	loadBusy   figure = "Load's core, %"
-	p50        figure = "p50, ms"
-	p99        figure = "p99, ms"
-	p999       figure = "p99.9, ms"
+	// compilerBusy is the part of serverBusy that shows whether a JVM was warm.
+	compilerBusy figure = "Compiling, %"
+	loadBusy     figure = "Load's core, %"
+	p50          figure = "p50, ms"
+	p99          figure = "p99, ms"
+	p999         figure = "p99.9, ms"
 	// peakMemory is reported as the highest of all runs, and the others as medians.
 	peakMemory figure = "Peak memory, MiB"
 )
@@ -112,7 +114,11 @@ func (t *turn) timed(work func() (messages int64, err error)) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
-	began := time.Now()
+	jit, err := compilersOf(t.servers...)
+	if err != nil {
+		return sample{}, err
+	}
+	compiled, began := jit.cpu(), time.Now()
 	messages, err := work()
 	seconds := time.Since(began).Seconds()
 	if err != nil {
@@ -122,13 +128,17 @@ func (t *turn) timed(work func() (messages int64, err error)) (sample, error) {
 		return sample{}, errors.New("no message was handled")
 	}
 	server, load, err := both()
-	return sample{Figures: map[figure]float64{
+	s := sample{Figures: map[figure]float64{
 		rate:       float64(messages) / seconds,
 		serverCPU:  float64((server.cpu - serverBefore.cpu).Microseconds()) / float64(messages),
 		serverBusy: 100 * (server.cpu - serverBefore.cpu).Seconds() / seconds,
 		loadBusy:   100 * (load.cpu - loadBefore.cpu).Seconds() / seconds,
 		peakMemory: mebibytes(server.peakRSSBytes),
-	}}, err
+	}}
+	if len(jit) > 0 {
+		s.Figures[compilerBusy] = 100 * (jit.cpu() - compiled).Seconds() / seconds
+	}
+	return s, err
 }
 
 func mebibytes(bytes uint64) float64 { return float64(bytes) / (1 << 20) }

@@ -44,13 +44,24 @@ type javaClient struct {
 }
 
 func (c *javaClient) run(ctx context.Context, t *turn) (sample, error) {
-	duration, count := t.duration, t.messages(javaBodyBytes)
-	if c.process == nil {
-		if err := c.start(t.bench); err != nil {
-			return sample{}, err
-		}
-		duration, count = max(duration, t.jvmWarmUp/2), load.MaxSends // The first turn is a warm-up.
+	if c.process != nil {
+		return c.measure(ctx, t, t.messages(javaBodyBytes), t.duration)
 	}
+	// The first turn is a warm-up, which the client needs too.
+	if err := c.start(t.bench); err != nil {
+		return sample{}, err
+	}
+	jit, err := compilersOf(c.process)
+	if err != nil {
+		return sample{}, err
+	}
+	return sample{}, jit.borrow(t.serverCPU, t.loadCPU, func() error {
+		_, err := c.measure(ctx, t, load.MaxSends, t.jvmWarmUp/2)
+		return err
+	})
+}
+
+func (c *javaClient) measure(ctx context.Context, t *turn, count int64, duration time.Duration) (sample, error) {
 	defer context.AfterFunc(ctx, c.process.Kill)()
 	route, err := t.createTopic(ctx, t.topic)
 	if err != nil {
@@ -102,9 +113,11 @@ func (c *javaClient) start(b *bench) error {
 		return err
 	}
 	c.output = bufio.NewReader(output)
-	if c.process, err = process.Start(cmd, filepath.Join(home, "senders.log")); err == nil {
-		b.afterRow = append(b.afterRow, c.process.Kill, func() { c.process = nil })
+	if c.process, err = process.Start(cmd, filepath.Join(home, "senders.log")); err != nil {
+		return err
 	}
+	b.afterRow = append(b.afterRow, c.process.Kill, func() { c.process = nil })
+	_, err = c.output.ReadString('\n')
 	return err
 }
 

@@ -12,7 +12,7 @@ import org.apache.rocketmq.client.producer.SendStatus;
 import org.apache.rocketmq.common.message.Message;
 
 /**
- * Threads that share a producer and send synchronously. Each line of input gets a line of output:
+ * Threads that share a producer and send synchronously. After "ready", each line of input gets a line of output:
  *
  * <pre>
  * open NAME_SERVER TOPIC                    ok
@@ -29,6 +29,7 @@ public class Senders {
     public static void main(String[] args) throws Exception {
         Senders senders = new Senders();
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
+        System.out.println("ready");
         try {
             for (String line; (line = input.readLine()) != null; ) {
                 System.out.println(senders.obey(line.split(" ")));
