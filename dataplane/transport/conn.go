@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/panjf2000/gnet/v2"
@@ -17,6 +18,9 @@ const (
 	minRecheck  = time.Millisecond
 	maxRecheck  = 64 * time.Millisecond
 )
+
+// directBytes is the size from which a frame gains nothing by sharing a write with others.
+const directBytes = 16 << 10
 
 var lastConnID atomic.Uint64
 
@@ -51,8 +55,10 @@ type conn struct {
 	backlog int       // bytes passed to gnet and unsent when last measured
 	// flushDue is true while the loop is sure to call send again.
 	flushDue bool
-	reason   Reason
-	closeBy  time.Time
+	// plain is set once it is known that output needs no sealing.
+	plain   bool
+	reason  Reason
+	closeBy time.Time
 }
 
 func (c *conn) ID() uint64                 { return c.id }
@@ -66,8 +72,24 @@ func (c *conn) Queue(p []byte) {
 	case c.closing.Load():
 	case len(c.out)+len(p) > c.server.opts.hardOutputBytes():
 		c.closeLocked(ReasonOverflow)
+	case len(p) >= directBytes && c.plain && c.socket != nil && len(c.out)+c.backlog == 0:
+		c.writeDirectly(p)
 	default:
 		c.out = appendPooled(c.out, p)
+	}
+}
+
+// writeDirectly spares a large frame its copy and the loop its wake-up. It needs mu, which keeps the
+// descriptor open. What the socket does not take is left to the loop, and so is a failure.
+func (c *conn) writeDirectly(p []byte) {
+	if n, _ := syscall.Write(c.socket.Fd(), p); n > 0 {
+		c.server.metrics.sentBytes.Add(float64(n))
+		c.lastWrite.Store(c.server.now())
+		p = p[n:]
+	}
+	if len(p) > 0 {
+		c.out = appendPooled(c.out, p)
+		c.wakeLocked()
 	}
 }
 
@@ -163,7 +185,7 @@ func (c *conn) send(socket gnet.Conn) gnet.Action {
 	defer c.mu.Unlock()
 	backlog := socket.OutboundBuffered()
 	moved := backlog != c.backlog || len(out) > 0
-	c.backlog = backlog
+	c.backlog, c.plain = backlog, c.sniffed && c.cipher == nil
 	if backlog > c.server.opts.hardOutputBytes() {
 		c.closeLocked(ReasonOverflow)
 	}
