@@ -109,11 +109,11 @@ func (e *Encoder) Fields(fields Fields) {
 }
 
 // End adds the body, and returns the buffer with the whole frame appended.
-func (e *Encoder) End(body []byte) []byte {
+func (e *Encoder) End(body []byte) []byte { return e.EndBody(append(e.BeginBody(), body...)) }
+
+// BeginBody ends the fields, and returns the buffer for the caller to append a body to.
+func (e *Encoder) BeginBody() []byte {
 	buf := e.buf
-	if e.discard {
-		return buf[:e.frameAt]
-	}
 	if e.header == Binary {
 		binary.BigEndian.PutUint32(buf[e.fieldsAt-4:], uint32(len(buf)-e.fieldsAt))
 	} else {
@@ -121,7 +121,14 @@ func (e *Encoder) End(body []byte) []byte {
 	}
 	payloadAt := e.frameAt + transport.PrefixBytes
 	binary.BigEndian.PutUint32(buf[payloadAt:], uint32(e.header)<<24|uint32(len(buf)-payloadAt-4))
-	buf = append(buf, body...)
-	binary.BigEndian.PutUint32(buf[e.frameAt:], uint32(len(buf)-payloadAt))
+	return buf
+}
+
+// EndBody is End for a body that is in place.
+func (e *Encoder) EndBody(buf []byte) []byte {
+	if e.discard {
+		return buf[:e.frameAt]
+	}
+	binary.BigEndian.PutUint32(buf[e.frameAt:], uint32(len(buf)-e.frameAt-transport.PrefixBytes))
 	return buf
 }

@@ -2,8 +2,8 @@ package rocketmq_test
 
 import (
 	"encoding/json"
-	"strings"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 

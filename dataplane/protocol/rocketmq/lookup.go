@@ -72,15 +72,12 @@ func (s *Server) findUnnamed(search store.Search) ([]store.Found, error) {
 
 func (s *Server) replyFound(p *peer, request *remoting.Command, found []store.Found, fields ...remoting.Field) error {
 	var x exporter
-	var records []byte
 	for _, m := range found {
-		record, err := x.export([]store.Stored{m.Stored}, m.Queue, p.State.storeHost, s.opts.Cluster)
-		if err != nil {
+		if _, err := x.export([]store.Stored{m.Stored}, m.Queue, p.State.storeHost, s.opts.Cluster); err != nil {
 			return err
 		}
-		records = append(records, record...)
 	}
-	p.Reply(request.Ticket(), records, fields...)
+	p.Reply(request.Ticket(), x.records, fields...)
 	return nil
 }
 

@@ -134,8 +134,8 @@ type exporter struct {
 	wanted store.Filter
 }
 
+// export appends to records, and returns them.
 func (x *exporter) export(messages []store.Stored, from store.QueueName, host netip.AddrPort, cluster string) ([]byte, error) {
-	x.records = x.records[:0]
 	topic := []byte(from.Topic)
 	for i := range messages {
 		if err := x.add(&messages[i], topic, from.Queue, host, cluster); err != nil {

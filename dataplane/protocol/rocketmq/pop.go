@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -151,30 +152,30 @@ func (r *popReceiver) Receive(delivery *store.Delivery, err error) {
 }
 
 func (r *popReceiver) reply(delivery *store.Delivery) error {
-	buf, _ := pullBuffers.Get().(*pullBuffer)
-	defer pullBuffers.Put(buf)
-	buf.records, buf.wanted = buf.records[:0], r.wanted
-	topic := []byte(r.topic)
-	for i := range delivery.Messages {
-		m := &delivery.Messages[i]
-		if isRetryTopic(r.topic) && r.who.Copy(&m.Message) != nil {
-			continue // its lease runs out, and a member that may read it gets it
-		}
-		if err := buf.add(&m.Stored, topic, m.Queue, r.State.storeHost, r.State.server.opts.Cluster); err != nil {
-			return err
-		}
+	x, _ := exporters.Get().(*exporter)
+	defer exporters.Put(x)
+	messages := delivery.Messages
+	if isRetryTopic(r.topic) {
+		// The lease on one that is left out runs out, and a member that may read it gets it.
+		messages = slices.DeleteFunc(messages, func(m store.Leased) bool { return r.who.Copy(&m.Message) != nil })
 	}
 	result := remoting.Success
-	if len(buf.records) == 0 {
+	if len(messages) == 0 {
 		result = wire.PollingTimeout
 	}
-	reply := remoting.BeginReply(buf.frame[:0], r.ticket, result, "")
+	reply := remoting.BeginReply(x.records[:0], r.ticket, result, "")
 	reply.Int("popTime", delivery.LeasedAt)
 	reply.Int("invisibleTime", r.holdMillis)
 	reply.Int("reviveQid", 0)
 	reply.Int("restNum", 0)
-	buf.frame = reply.End(buf.records)
-	r.Queue(buf.frame)
+	x.records, x.wanted = reply.BeginBody(), r.wanted
+	topic := []byte(r.topic)
+	for i := range messages {
+		if err := x.add(&messages[i].Stored, topic, messages[i].Queue, r.State.storeHost, r.State.server.opts.Cluster); err != nil {
+			return err
+		}
+	}
+	r.Queue(reply.EndBody(x.records))
 	r.Flush()
 	return nil
 }

@@ -94,12 +94,8 @@ type pullReceiver struct {
 	wanted store.Filter
 }
 
-type pullBuffer struct {
-	exporter
-	frame []byte
-}
-
-var pullBuffers = sync.Pool{New: func() any { return new(pullBuffer) }}
+// exporters write each reply's records straight into its frame.
+var exporters = sync.Pool{New: func() any { return new(exporter) }}
 
 func (r *pullReceiver) Receive(page *store.Page, err error) {
 	if err = refusal(err); err == nil {
@@ -111,8 +107,8 @@ func (r *pullReceiver) Receive(page *store.Page, err error) {
 }
 
 func (r *pullReceiver) reply(page *store.Page) error {
-	buf, _ := pullBuffers.Get().(*pullBuffer)
-	defer pullBuffers.Put(buf)
+	x, _ := exporters.Get().(*exporter)
+	defer exporters.Put(x)
 	s := r.State.server
 	if err := r.who.Read(r.from.Topic); err != nil { // the right may have gone while the pull waited
 		return err
@@ -124,18 +120,17 @@ func (r *pullReceiver) reply(page *store.Page) error {
 			}
 		}
 	}
-	buf.wanted = r.wanted
-	records, err := buf.export(page.Messages, r.from, r.State.storeHost, s.opts.Cluster)
-	if err != nil {
-		return err
-	}
-	reply := remoting.BeginReply(buf.frame[:0], r.ticket, r.result(page), "")
+	reply := remoting.BeginReply(x.records[:0], r.ticket, r.result(page), "")
 	reply.Int("nextBeginOffset", int64(page.Next))
 	reply.Int("minOffset", int64(page.Bounds.Min))
 	reply.Int("maxOffset", int64(page.Bounds.Next))
 	reply.Int("suggestWhichBrokerId", wire.MasterID)
-	buf.frame = reply.End(records)
-	r.Queue(buf.frame)
+	x.records, x.wanted = reply.BeginBody(), r.wanted
+	frame, err := x.export(page.Messages, r.from, r.State.storeHost, s.opts.Cluster)
+	if err != nil {
+		return err
+	}
+	r.Queue(reply.EndBody(frame))
 	r.Flush()
 	return nil
 }

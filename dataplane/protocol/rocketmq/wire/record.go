@@ -138,12 +138,14 @@ func (r *Record) Decode(p []byte) (rest []byte, err error) {
 
 // appendHost writes the zero AddrPort as 0.0.0.0:0.
 func appendHost(dst []byte, host netip.AddrPort) []byte {
-	addr := host.Addr().Unmap()
-	octets := addr.As16()
-	if addr.Is6() {
+	switch addr := host.Addr().Unmap(); {
+	case addr.Is4():
+		octets := addr.As4()
 		dst = append(dst, octets[:]...)
-	} else {
-		dst = append(dst, octets[12:]...)
+	case addr.Is6():
+		dst = append(dst, addr.AsSlice()...)
+	default:
+		dst = appendInt32(dst, 0)
 	}
 	return appendInt32(dst, int32(host.Port()))
 }
