@@ -43,7 +43,7 @@ type book struct {
 	consumers map[string]*consumer
 	leases    leaseTable
 	// loose has the leases that no consumer holds, by when they are free.
-	loose  leaseHeap
+	loose  minHeap[*lease]
 	queues []queueLeases
 
 	unsavedConsumers []*consumer
@@ -59,7 +59,7 @@ func decodeVersion(r *codec.Reader) version { return version{upsets: r.Uint(), s
 
 type queueLeases struct {
 	// logged has those whose message is still read from the queue, by offset.
-	logged  leaseHeap
+	logged  leasesByOffset
 	shelved int
 }
 
@@ -75,9 +75,9 @@ type lease struct {
 	// shelved is set once the message has a copy that outlives its queue's.
 	shelved bool
 
-	ended bool
-	block *leaseBlock
-	slots [heapOrders]int32
+	ended     bool
+	block     *leaseBlock
+	looseSlot int32
 	// unwanted has a bit for each lane whose filter is known to reject it. It only saves reads.
 	unwanted atomic.Uint64
 }
@@ -111,7 +111,7 @@ func (l *lane) setNext(queue int, next Offset) {
 
 func (s *Store) openBook(sub *subscription) *book {
 	if sub.book == nil {
-		sub.book = &book{sub: sub, consumers: map[string]*consumer{}, leases: leaseTable{blocks: map[Place]*leaseBlock{}}, loose: leaseHeap{order: byFreeAt}}
+		sub.book = &book{sub: sub, consumers: map[string]*consumer{}, leases: leaseTable{blocks: map[Place]*leaseBlock{}}}
 		// Above any version of an earlier book of that name, since an entry makes fewer upsets than this.
 		sub.book.version.upsets = s.applied.Index << 20
 		s.books[sub.book] = struct{}{}
@@ -129,7 +129,7 @@ func (s *Store) book(topic, group string) *book {
 
 func (b *book) queue(index int) *queueLeases {
 	for len(b.queues) <= index {
-		b.queues = append(b.queues, queueLeases{logged: leaseHeap{order: byOffset}})
+		b.queues = append(b.queues, queueLeases{})
 	}
 	return &b.queues[index]
 }

@@ -122,8 +122,16 @@ func (s *Store) readRefs(buf []ref, q *queue, from Offset, limit int) ([]ref, er
 	}
 	s.mu.RUnlock()
 
+	if refs = s.decoded.get(refs, q, from, limit); len(refs) > 0 {
+		return refs, nil
+	}
+	// A single ref is for a search, which goes on elsewhere.
+	ahead := 1
+	if limit > 1 {
+		ahead = int(windowEnd(from) - from)
+	}
 	err := kv.Scan(s.db, blockKey(q, from+1), blockKey(q, math.MaxInt64), func(_, block []byte) (err error) {
-		if refs, err = decodeBlock(refs, block, from, limit); err == nil && len(refs) == limit {
+		if refs, err = decodeBlock(refs, block, from, ahead); err == nil && len(refs) == ahead {
 			return kv.ErrStop
 		}
 		return err
@@ -131,7 +139,10 @@ func (s *Store) readRefs(buf []ref, q *queue, from Offset, limit int) ([]ref, er
 	if err == nil && (len(refs) == 0 || refs[0].offset != from) {
 		err = s.missing(q, from, "its index entry")
 	}
-	return refs, err
+	if err == nil && limit > 1 {
+		s.decoded.put(q, refs)
+	}
+	return refs[:min(limit, len(refs))], err
 }
 
 // missing explains why something that belongs to an offset was not found.

@@ -17,6 +17,9 @@ type leaseBlock struct {
 	leases         [leasesPerBlock]*lease
 	count          int
 	saved, unsaved bool
+	// logged has a bit for each lease that is among its queue's logged ones.
+	logged     uint32
+	loggedSlot int32
 }
 
 func (p Place) blockStart() Place {

@@ -90,11 +90,10 @@ func (s *Store) stragglers(sp span, leasedBefore int64) iter.Seq2[*book, []Place
 			s.mu.RLock()
 			b := s.book(sp.queue.topic.name, group)
 			if b != nil && int(sp.queue.index) < len(b.queues) {
-				b.queues[sp.queue.index].logged.walk(0, func(l *lease) bool {
-					if l.Offset < sp.Next && l.leasedAt < leasedBefore {
+				b.queues[sp.queue.index].logged.below(sp.Next, func(l *lease) {
+					if l.leasedAt < leasedBefore {
 						old = append(old, l)
 					}
-					return l.Offset < sp.Next
 				})
 			}
 			s.mu.RUnlock()

@@ -20,8 +20,9 @@ import (
 
 // Store is an open state machine.
 type Store struct {
-	log *wal.Log
-	db  *pebble.DB
+	log     *wal.Log
+	db      *pebble.DB
+	decoded refCache
 
 	// checkpointing orders checkpoints, and guards flushed.
 	checkpointing sync.Mutex
