@@ -10,7 +10,9 @@ var rows = []row{
 	latencyRow,
 
 	// Consuming.
+	drainRow,
 	leasesRow,
+	qmqRow,
 
 	// Features and sizes. Transactions come last, since RocketMQ goes on checking them.
 	bodiesRow,

@@ -21,8 +21,9 @@ type Source interface {
 
 // Drain consumes a backlog, and checks that each body was sent and arrives once.
 type Drain struct {
-	// Messages is how many it stops asking at.
+	// It stops asking at so many Messages, or after Duration unless that is 0.
 	Messages int64
+	Duration time.Duration
 	// Number returns which send a body is, byte for byte.
 	Number func(body []byte) (seq int64, sent bool)
 
@@ -32,6 +33,7 @@ type Drain struct {
 
 	received int64
 	seen     []uint64
+	overdue  bool
 }
 
 // Run returns once the messages have arrived and every request has its answer.
@@ -52,6 +54,7 @@ func (d *Drain) Run(ctx context.Context, conn net.Conn, source Source) (received
 		if err != nil || d.awaited == 0 {
 			break
 		}
+		d.overdue = d.Duration > 0 && time.Since(start) > d.Duration
 		kept, err = d.read(conn, source, buffer, kept)
 	}
 	if err == nil && d.wanting() {
@@ -80,7 +83,7 @@ func (d *Drain) read(conn net.Conn, source Source, buffer []byte, kept int) (int
 	return copy(buffer, input), err
 }
 
-func (d *Drain) wanting() bool { return d.received < d.Messages }
+func (d *Drain) wanting() bool { return d.received < d.Messages && !d.overdue }
 
 // receive passes over the short message that has created the topic.
 func (d *Drain) receive(body []byte) error {

@@ -20,7 +20,7 @@ type Fetches struct {
 // Begin implements Source.
 func (f Fetches) Begin(d *Drain) {
 	batch := min(f.Window, d.Messages-d.received) - d.awaited
-	if batch > 0 && d.awaited <= f.Window/2 {
+	if batch > 0 && d.wanting() && d.awaited <= f.Window/2 {
 		request := fmt.Sprintf(`{"batch":%d}`, batch)
 		d.out = fmt.Appendf(d.out, "PUB $JS.API.CONSUMER.MSG.NEXT.%s.%s %sfetch %d\r\n%s\r\n", f.Stream, f.Consumer, inbox, len(request), request)
 		d.awaited += batch
