@@ -39,7 +39,7 @@ func (r *replica) writeFounders() error {
 		entries = append(entries, toRaft(peer.Entry{Point: peer.Point{Term: 1, Index: uint64(i + 1)}, Type: raftpb.EntryConfChange, Data: data}))
 	}
 	// A crash may have left the first few.
-	if err := r.saveEntries(entries[r.storage.last().Index:], uint64(len(entries))); err != nil {
+	if err := r.saveEntries(entries[r.storage.last().Index:], uint64(len(entries)), 0); err != nil {
 		return err
 	}
 	if err := r.applyThrough(uint64(len(entries))); err != nil {

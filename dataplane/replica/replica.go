@@ -31,8 +31,6 @@ type replica struct {
 	// What Raft has been given since the last advance.
 	unsavedBytes int
 	proposed     uint64
-	// lent are entries that Raft has without their data, which is still the machine's.
-	lent []peer.Entry
 	// failure is from an advance inside Propose.
 	failure error
 
@@ -98,16 +96,18 @@ func (r *replica) startRaft() (err error) {
 
 // Propose implements Proposer.
 func (r *replica) Propose(data []byte) (peer.Point, error) {
-	if len(r.storage.applied.Members) > 1 || r.changing() {
+	if !r.alone() {
 		return r.propose(len(data), func() error { return r.node.Propose(data) })
 	}
 	// Raft copies what it is given. With nobody to send it to, it need only number the entry.
 	at, err := r.propose(len(data), func() error { return r.node.Propose(nil) })
 	if err == nil {
-		r.lent = append(r.lent, peer.Entry{Point: at, Data: data})
+		r.storage.lent = append(r.storage.lent, peer.Entry{Point: at, Data: data})
 	}
 	return at, err
 }
+
+func (r *replica) alone() bool { return len(r.storage.applied.Members) == 1 && !r.changing() }
 
 func (r *replica) propose(size int, propose func() error) (peer.Point, error) {
 	if err := r.reserve(size + maxRecordOverhead); err != nil {
@@ -178,65 +178,6 @@ func (r *replica) full(size int) bool {
 	}
 	volume, err := r.seat.env.FS.GetDiskUsage(r.seat.dir)
 	return err == nil && int64(volume.AvailBytes) < max(r.seat.config.Log.SegmentBytes, int64(size))+keepFreeBytes
-}
-
-// advance does all that Raft asks for: it saves, sends and applies.
-func (r *replica) advance() error {
-	r.unsavedBytes, r.proposed = 0, 0
-	for r.failure == nil && r.node.HasReady() {
-		ready := r.node.Ready()
-		if err := r.saveVote(ready.HardState); err != nil {
-			return err
-		}
-		// A leader's messages promise nothing about its own disk, so all disks write at once.
-		leading := ready.SoftState == nil && r.node.BasicStatus().RaftState == raft.StateLeader
-		if leading {
-			r.send(ready.Messages)
-		}
-		if err := r.saveEntries(ready.Entries, r.node.BasicStatus().GetCommit()); err != nil {
-			return err
-		}
-		if !leading {
-			r.send(ready.Messages)
-		}
-		if n := len(ready.CommittedEntries); n > 0 {
-			if err := r.applyThrough(ready.CommittedEntries[n-1].GetIndex()); err != nil {
-				return err
-			}
-		}
-		r.node.Advance(ready)
-	}
-	if len(r.storage.applied.Members) > 1 && len(r.lent) == 0 {
-		r.storage.shrink(r.seat.config.WindowBytes)
-	} else {
-		r.storage.shrink(0)
-	}
-	clear(r.lent)
-	r.lent = r.lent[:0]
-	r.lead.follow(r.node.BasicStatus())
-	r.led = max(r.led, r.lead.term)
-	return r.failure
-}
-
-func (r *replica) saveVote(state *raftpb.HardState) error {
-	term, vote := state.GetTerm(), peer.ID(state.GetVote())
-	if raft.IsEmptyHardState(state) || term == r.seat.identity.Term && vote == r.seat.identity.Vote {
-		return nil
-	}
-	if vote != 0 {
-		r.election.restart(r.seat.random)
-	}
-	return r.seat.updateIdentity(func(id *identity) { id.Term, id.Vote = term, vote })
-}
-
-func (r *replica) saveEntries(entries []*raftpb.Entry, commit uint64) error {
-	if len(entries) == 0 {
-		return nil
-	}
-	if err := r.storage.append(entries, r.lent, commit); err != nil || r.seat.identity.Written {
-		return err
-	}
-	return r.seat.updateIdentity(func(id *identity) { id.Written = true })
 }
 
 func (r *replica) send(messages []*raftpb.Message) {

@@ -146,8 +146,8 @@ func (r *replica) turn(envelopes []peer.Envelope, gone []peer.ID, tick bool) err
 			return err
 		}
 	}
-	if r.serving() {
-		r.machine.Propose(r)
+	if err := r.gather(); err != nil {
+		return err
 	}
 	if err := r.advance(); err != nil {
 		return err

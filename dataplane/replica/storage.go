@@ -27,6 +27,11 @@ type storage struct {
 	// appliedBytes is the size of the applied ones.
 	appliedBytes int
 
+	// lent are unsaved entries that Raft has without their data, which is still the machine's.
+	lent []peer.Entry
+	// borrowed is set while entries holds such data, which must not stay in the window.
+	borrowed bool
+
 	head codec.Writer
 }
 
@@ -39,12 +44,13 @@ func (s *storage) last() peer.Point {
 
 func (s *storage) at(index uint64) *record { return &s.entries[index-s.base.Index-1] }
 
-// append writes entries, which may replace some, and makes them durable. lent has the data of some, in order.
-func (s *storage) append(entries []*raftpb.Entry, lent []peer.Entry, commit uint64) (err error) {
+// append writes entries, which may replace some. They are durable after the log's next Sync.
+func (s *storage) append(entries []*raftpb.Entry, commit uint64) (err error) {
+	lent := s.lent
 	for _, e := range entries {
 		rec := record{Entry: fromRaft(e), commit: commit}
 		if len(lent) > 0 && lent[0].Point == rec.Point {
-			rec.Data, lent = lent[0].Data, lent[1:]
+			rec.Data, lent, s.borrowed = lent[0].Data, lent[1:], true
 		}
 		s.head = rec.appendHead(s.head[:0])
 		if rec.at, err = s.log.Append(s.head, rec.Data); err != nil {
@@ -53,7 +59,17 @@ func (s *storage) append(entries []*raftpb.Entry, lent []peer.Entry, commit uint
 		rec.dataAt = rec.at.Payload() + wal.Address(len(s.head))
 		s.entries = append(s.entries[:rec.Index-s.base.Index-1], rec)
 	}
-	return s.log.Sync()
+	clear(s.lent)
+	s.lent = s.lent[:0]
+	return nil
+}
+
+// unappliedBytes is the size of the entries up to index that wait to be applied.
+func (s *storage) unappliedBytes(index uint64) (size int) {
+	for ; index > s.applied.Index; index-- {
+		size += len(s.at(index).Data)
+	}
+	return size
 }
 
 // shrink forgets applied entries until at most windowBytes of them are left.
