@@ -9,14 +9,14 @@ import (
 	"github.com/go-analyze/charts"
 )
 
-// drawChart has a bar for each target that is set against another product: how many times better Millrace did.
+// drawChart has a bar for each target that asks for more than another product achieves: how many times better Millrace did.
 func drawChart(results []result) ([]byte, error) {
 	var labels []string
 	var times []float64
 	for _, r := range slices.Backward(results) { // The library draws upward.
 		for _, t := range slices.Backward(r.Targets) {
 			ratio, measured := r.achieved(t)
-			if !measured || t.Against == "" || r.entry(t.Against).Product == r.entry(t.subject()).Product {
+			if !measured || t.Against == "" || max(t.AtLeast, t.AtMost) == 1 || r.entry(t.Against).Product == r.entry(t.subject()).Product {
 				continue
 			}
 			if t.AtLeast == 0 {
@@ -26,7 +26,7 @@ func drawChart(results []result) ([]byte, error) {
 			if t.Figure == rate {
 				what = "Rate"
 			}
-			labels, times = append(labels, fmt.Sprintf("%s. %s, against %s", r.Title, what, t.Against)), append(times, ratio)
+			labels, times = append(labels, fmt.Sprintf("%s. %s against %s", r.Title, what, t.Against)), append(times, ratio)
 		}
 	}
 	if len(times) == 0 {

@@ -17,20 +17,23 @@ func runsOf(f figure, values ...float64) (runs []sample) {
 
 func TestFaults(t *testing.T) {
 	other := entry{Name: "other", Runs: runsOf(rate, 100, 500, 90)}
-	targets := []target{{Figure: rate, Against: "other", AtLeast: 2}, {Figure: peakMemory, AtMost: 256}, {Figure: rate, Against: "absent", AtLeast: 9}}
+	twice, small := target{Figure: rate, Against: "other", AtLeast: 2}, target{Figure: peakMemory, AtMost: 256}
 	for name, test := range map[string]struct {
-		entry
-		fault string
+		target target
+		entry  entry
+		fault  string
 	}{
-		"at the ratio":       {entry: entry{Runs: runsOf(rate, 200, 10, 210)}},
-		"at the bound":       {entry: entry{Runs: runsOf(peakMemory, 256, 50)}},
-		"one fast run":       {entry{Runs: runsOf(rate, 199, 900, 150)}, "missed with 1.99"},
-		"one run over limit": {entry{Runs: runsOf(peakMemory, 50, 257, 50)}, "missed with 257"},
-		"a failure":          {entry{Error: "round 1: no room"}, "millrace failed in round 1: no room"},
+		"at the ratio":       {twice, entry{Runs: runsOf(rate, 200, 10, 210)}, ""},
+		"at the bound":       {small, entry{Runs: runsOf(peakMemory, 256, 50)}, ""},
+		"a peer left out":    {target{Figure: rate, Against: "absent", AtLeast: 9}, entry{Runs: runsOf(rate, 1)}, ""},
+		"one fast run":       {twice, entry{Runs: runsOf(rate, 199, 900, 150)}, "missed with 1.99"},
+		"one run over limit": {small, entry{Runs: runsOf(peakMemory, 50, 257, 50)}, "missed with 257"},
+		"a missing figure":   {small, entry{Runs: runsOf(rate, 1)}, "no run gave the figure"},
+		"a failure":          {twice, entry{Error: "round 1: no room"}, "millrace failed in round 1: no room"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			test.Name = millraceName
-			err := faults([]result{{Targets: targets, Entries: []entry{other, test.entry}}})
+			test.entry.Name = millraceName
+			err := faults([]result{{Targets: []target{test.target}, Entries: []entry{other, test.entry}}})
 			if test.fault == "" {
 				require.NoError(t, err)
 			} else {

@@ -108,8 +108,11 @@ func faults(results []result) (err error) {
 			}
 		}
 		for _, t := range r.Targets {
+			ran := len(r.entry(t.subject()).Runs) > 0 && (t.Against == "" || len(r.entry(t.Against).Runs) > 0)
 			if value, measured := r.achieved(t); measured && !t.holds(value) {
 				err = errors.Join(err, fmt.Errorf("%s: missed with %s: %s", r.Row, number(value), t))
+			} else if ran && !measured {
+				err = errors.Join(err, fmt.Errorf("%s: no run gave the figure for %s", r.Row, t))
 			}
 		}
 	}
