@@ -59,7 +59,7 @@ func checkVersion(e env.Env, dir string, version int) (err error) {
 }
 
 func options(e env.Env) *pebble.Options {
-	return &pebble.Options{
+	opts := &pebble.Options{
 		// On a full disk Pebble would try its flush again without a pause.
 		FS:         vfs.OnDiskFull(e.FS, func() { time.Sleep(250 * time.Millisecond) }),
 		DisableWAL: true,
@@ -81,6 +81,8 @@ func options(e env.Env) *pebble.Options {
 			},
 		},
 	}
+	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
+	return opts
 }
 
 // Get returns a copy of the value of key, or nil if there is none.

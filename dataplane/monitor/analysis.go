@@ -14,11 +14,10 @@ import (
 )
 
 const (
-	// replayFactor times the budget, in frames, brings a save forward. At the least budget,
-	// replaying them is about a second's work.
-	replayFactor = 4
-	// maxJobs are decoded before the tasks take them.
-	maxJobs = 512
+	// jobsPerTask are decoded before the tasks take them: few enough to stay in the cache. Several
+	// tasks get more, up to maxJobs, to be worth their start.
+	jobsPerTask = 32
+	maxJobs     = 512
 	// maxKeptNodes is the room of a tree that is kept for the next.
 	maxKeptNodes = 128
 )
@@ -41,7 +40,6 @@ type analysis struct {
 	reconfigured bool // since the last save
 	failed       bool
 	unsaved      *unsaved
-	replayBytes  int
 	jobs         []job
 	tasks        []*task
 	place        place            // of the latest tree
@@ -76,21 +74,24 @@ func (a *analysis) addBlock(b *block, next wal.Address) error {
 			err = a.refuse(j, reason)
 		}
 	}
-	if err := errors.Join(err, a.runJobs()); err != nil {
+	err = errors.Join(err, a.runJobs())
+	for _, t := range a.tasks {
+		t.release()
+	}
+	if err != nil {
 		a.unsaved.reset()
 		a.failed = true
 		return err
 	}
 	a.state.Position = next
 	a.publish()
-	a.replayBytes += len(b.entries)
 	return nil
 }
 
 func (a *analysis) saveIsDue() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return int64(a.replayBytes) >= replayFactor*a.unsaved.budget.bytes || a.unsaved.isFull()
+	return a.unsaved.isFull()
 }
 
 // nextJob returns a job with an empty tree, which queue must be given next.
@@ -165,17 +166,23 @@ func (a *analysis) logRefusal(j *job, reason Reason, cause error) {
 
 // queue gives a job to the task of its domain.
 func (a *analysis) queue(j *job, span interval, domain []byte, as standing) (err error) {
-	if j.reports, err = a.unsaved.reportsFor(span.start, domain, as); err != nil {
+	var latest *reports
+	if len(a.jobs) > 0 {
+		latest = a.jobs[len(a.jobs)-1].reports
+	}
+	if j.reports, err = a.unsaved.reportsFor(latest, span.start, domain, as); err != nil {
 		return err
 	}
 	j.span, j.thresholds = span, j.reports.thresholdsUnder(a.settings)
-	t := a.tasks[j.reports.hash%uint64(len(a.tasks))]
+	t := a.taskFor(j.reports)
 	t.jobs = append(t.jobs, j)
-	if a.jobs = a.jobs[:len(a.jobs)+1]; len(a.jobs) == maxJobs {
+	if a.jobs = a.jobs[:len(a.jobs)+1]; len(a.jobs) == min(jobsPerTask*len(a.tasks)*len(a.tasks), maxJobs) {
 		return a.runJobs()
 	}
 	return nil
 }
+
+func (a *analysis) taskFor(r *reports) *task { return a.tasks[r.hash%uint64(len(a.tasks))] }
 
 // runJobs returns once the tasks have analyzed all that was queued.
 func (a *analysis) runJobs() (err error) {
@@ -195,6 +202,7 @@ func (a *analysis) runJobs() (err error) {
 	}
 	running.Wait()
 	for _, t := range a.tasks {
+		a.unsaved.flush(&t.mirrored)
 		a.state.Horizon, a.state.RefusalHorizon = max(a.state.Horizon, t.horizon), max(a.state.RefusalHorizon, t.refusalHorizon)
 		err = errors.Join(err, t.err)
 	}
@@ -217,13 +225,16 @@ func (a *analysis) save() (position wal.Address, reconfigured bool, err error) {
 		return a.savedAt, false, nil
 	}
 	if err := a.m.store.save(a.state, a.unsaved.all()); err != nil {
+		// The store may hold some of the parts, so nothing may read it or add to it.
+		a.failed = true
+		a.m.fail(err)
 		return a.savedAt, false, err
 	}
 	if a.unsaved.isFull() {
 		a.unsaved.budget.adapt(a.unsaved.all())
 	}
 	reconfigured = a.reconfigured
-	a.savedAt, a.replayBytes, a.reconfigured = a.state.Position, 0, false
+	a.savedAt, a.reconfigured = a.state.Position, false
 	a.unsaved.reset()
 	return a.savedAt, reconfigured, nil
 }

@@ -42,8 +42,8 @@ func (b *budget) adapt(full iter.Seq2[int64, *reports]) {
 	}
 	var rows, repeated int
 	for _, r := range full {
-		for _, t := range r.tables {
-			table := r.hash ^ xxhash.Sum64String(t.analyzer.Name)
+		for a, t := range r.each {
+			table := r.hash ^ xxhash.Sum64String(a.Name)
 			for key := range t.Keys() {
 				hash := table ^ xxhash.Sum64String(key)
 				if hash%sampleEvery != 0 {

@@ -13,11 +13,14 @@ import (
 func (b *budget) fill(domains, first, names int) int64 {
 	b.adapt(func(yield func(int64, *reports) bool) {
 		for domain := range domains {
-			t := table{analyzer.Event, analyzer.Event.NewTable()}
+			r, t := newReports(0, fmt.Sprint(domain)), analyzer.Event.NewTable()
+			r.tables[analyzer.Event.Number()].Store(t)
+			var batch analyzer.Batch
 			for n := range names {
-				t.Add(&analyzer.Entry{Key: analyzer.Key{Name: fmt.Append(nil, first+n)}, Value: 1}, false)
+				batch.Add(t, &analyzer.Entry{Key: analyzer.Key{Name: fmt.Append(nil, first+n)}, Measure: analyzer.Measure{Value: 1}})
 			}
-			yield(0, &reports{hash: uint64(domain) * 0x9e3779b97f4a7c15, tables: []table{t}})
+			batch.Flush(mostBudget)
+			yield(0, r)
 		}
 	})
 	return b.bytes / leastBudget

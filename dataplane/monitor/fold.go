@@ -1,16 +1,21 @@
 package monitor
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/millrace/millrace/dataplane/wal"
 )
 
-// Fewer parts than foldParts, with less than foldBytes, are quicker read than folded.
+// Fewer parts than foldParts, with less than foldBytes, are cheaper read by a query now and then than folded.
 const (
 	foldParts = 8
-	foldBytes = 64 << 10
+	foldBytes = 4 << 20
 )
 
 // growth describes a report's folded part, and the parts added since.
@@ -53,43 +58,75 @@ func (s *store) takeFoldable(sealed func(interval) bool) map[reportID]interval {
 
 // foldAll merges the parts of each report that is due into one. That changes no
 // total, so a crash may leave it undone.
-func (s *store) foldAll(ctx context.Context, sealed func(interval) bool) error {
-	l, err := readLedger(s.db)
+func (s *store) foldAll(ctx context.Context, sealed func(interval) bool) (err error) {
+	f := folding{store: s, due: s.takeFoldable(sealed), upTo: wal.Address(s.savedAt.Load())}
+	if f.ledger, err = readLedger(s.db); err != nil {
+		return err
+	}
+	// In the order of their keys, many small reports share a read of the disk.
+	byPrefix := map[string]reportID{}
+	for id := range f.due {
+		byPrefix[string(id.prefix())] = id
+	}
+	for _, prefix := range slices.Sorted(maps.Keys(byPrefix)) {
+		f.queue = append(f.queue, byPrefix[prefix])
+	}
+	for len(f.queue) > 0 && err == nil {
+		err = errors.Join(f.foldBatch(), ctx.Err())
+	}
+	return err
+}
+
+// folding is one call of foldAll.
+type folding struct {
+	*store
+	due   map[reportID]interval
+	queue []reportID
+	// Parts past upTo may be of a save that has yet to finish.
+	upTo    wal.Address
+	ledger  ledger
+	encoded []byte
+}
+
+// foldBatch folds reports from the queue until they fill a batch.
+func (f *folding) foldBatch() (err error) {
+	it, err := f.db.NewIter(nil)
 	if err != nil {
 		return err
 	}
-	for id, sealedWith := range s.takeFoldable(sealed) {
-		if err := errors.Join(s.fold(id, sealedWith, l), ctx.Err()); err != nil {
+	batch := f.db.NewBatch()
+	defer func() { err = errors.Join(err, it.Close(), batch.Close()) }()
+	for ; len(f.queue) > 0 && batch.Len() < batchBytes; f.queue = f.queue[1:] {
+		if err := f.fold(f.queue[0], it, batch); err != nil {
+			return f.queue[0].failure(err)
+		}
+	}
+	return batch.Commit(pebble.NoSync)
+}
+
+func (f *folding) fold(id reportID, it *pebble.Iterator, batch *pebble.Batch) error {
+	report, prefix := id.analyzer.NewReport(id.layer.view), id.prefix()
+	var newest []byte
+	for it.SeekGE(prefix); it.Valid() && bytes.HasPrefix(it.Key(), prefix); it.Next() {
+		key := it.Key()
+		if f.ledger.hides(key) || positionOfKey(key) > f.upTo {
+			continue
+		}
+		newest = append(newest[:0], partOfKey(key)...)
+		overflowed, err := report.Merge(it.Value())
+		if id.layer == spanMinutes { // the other layers would count them again
+			f.overflows.Add(float64(overflowed))
+		}
+		if err := errors.Join(err, it.Error(), batch.Delete(key, nil)); err != nil {
 			return err
 		}
 	}
-	return nil
-}
-
-func (s *store) fold(id reportID, sealedWith interval, l ledger) error {
-	batch := s.db.NewBatch()
-	defer batch.Close()
-	report := id.analyzer.NewReport(id.layer.view)
-	var newest []byte
-	err := id.scan(s.db, func(key, piece []byte) error {
-		if l.hides(key) {
-			return nil
-		}
-		newest = append(newest[:0], partOfKey(key)...)
-		overflowed, err := report.Merge(piece)
-		if id.layer == spanMinutes { // the other layers would count them again
-			s.overflows.Add(float64(overflowed))
-		}
-		return errors.Join(err, batch.Delete(key, nil))
-	})
-	if err != nil || newest == nil {
-		return err
+	if it.Error() != nil || newest == nil {
+		return it.Error()
 	}
 	// As the newest part, it stays ahead of any that was saved meanwhile.
-	size, err := id.write(batch, newest, report)
-	if err != nil {
-		return err
-	}
-	s.noteParts(map[reportID]growth{id: {foldedBytes: size, sealedWith: sealedWith}})
-	return batch.Commit(pebble.NoSync)
+	f.encoded = report.Encode(f.encoded[:0], id.layer.view.ByMinute)
+	size, err := id.write(batch, newest, f.encoded)
+	f.noteParts(map[reportID]growth{id: {foldedBytes: size, sealedWith: f.due[id]}})
+	return err
 }

@@ -8,8 +8,13 @@ import (
 	"github.com/jonboulle/clockwork"
 )
 
-// saveEvery bounds the replay after a crash. The log is what makes a tree durable.
-const saveEvery = 15 * time.Second
+// The log is what makes a tree durable, and a save only bounds the replay after a crash. A save costs as
+// much as counting each of its rows 50 times, so it waits saveEvery for each saveStepBytes of counts.
+const (
+	saveEvery     = 15 * time.Second
+	saveStepBytes = 32 << 20
+	maxSaveSteps  = 16
+)
 
 // expiryStepMillis is how far each round takes expiry on the server's clock alone.
 const expiryStepMillis = 10 * minuteMillis
@@ -17,14 +22,17 @@ const expiryStepMillis = 10 * minuteMillis
 // keep looks after the store until the monitor stops.
 func (m *Monitor) keep(ticker clockwork.Ticker) error {
 	defer ticker.Stop()
-	for {
+	for steps := int64(0); ; {
 		select {
 		case <-ticker.Chan():
+			if steps++; steps < min(m.analysis.unsaved.bytes.Load()/saveStepBytes+1, maxSaveSteps) {
+				continue
+			}
 		case <-m.hurry:
 		case <-m.ctx.Done():
 			return nil
 		}
-		if m.room.starved() {
+		if steps = 0; m.room.starved() {
 			continue
 		}
 		if err := m.keepOnce(); err != nil && !errors.Is(err, context.Canceled) {

@@ -27,7 +27,7 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 		factory:        f,
 		pushBacks:      f.NewCounter(counter("push_backs_total", "Times that ingest waited for the disk.")),
 		earlyDeletions: f.NewCounter(counter("early_deleted_segments_total", "Segments of traces deleted before their retention, for lack of room.")),
-		earlySaves:     f.NewCounter(counter("early_saves_total", "Saves of reports that memory or the length of a replay brought forward.")),
+		earlySaves:     f.NewCounter(counter("early_saves_total", "Saves of reports that a lack of memory brought forward.")),
 		overflows:      f.NewCounterVec(counter("overflows_total", "Entries that a limit sent to OTHERS."), []string{"limit"}),
 		syncSeconds: f.NewHistogram(prometheus.HistogramOpts{
 			Name: metricPrefix + "fsync_duration_seconds", Help: "Time to write and sync the log of trees.", Buckets: prometheus.ExponentialBuckets(0.000125, 2, 16),

@@ -141,6 +141,9 @@ func (m *Monitor) resume(o Options) error {
 	if err != nil {
 		return err
 	}
+	if err := m.store.dropUnfinished(saved.Position); err != nil {
+		return err
+	}
 	saved.Position = cmp.Or(saved.Position, m.log.Start())
 	if saved.Position < m.log.Start() || saved.Position > m.log.End() {
 		return fmt.Errorf("the reports continue in segment %08x of the log, at a place that it does not hold", saved.Position.Segment())
@@ -161,14 +164,18 @@ func (m *Monitor) resume(o Options) error {
 func (m *Monitor) start(work func() error) {
 	m.workers.Go(func() {
 		if err := work(); err != nil {
-			m.intake.close(err)
-			m.stop(err)
-			select {
-			case m.failed <- err:
-			default:
-			}
+			m.fail(err)
 		}
 	})
+}
+
+func (m *Monitor) fail(err error) {
+	m.intake.close(err)
+	m.stop(err)
+	select {
+	case m.failed <- err:
+	default:
+	}
 }
 
 // Append logs one frame with the time of its arrival, and keeps no reference to it.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/prometheus/client_golang/prometheus"
@@ -28,6 +29,7 @@ import (
 //	i     | share (8 bytes)                                                an entry of the ledger
 //	layer | start | analyzer | domain | position | span | piece (4 bytes)  a piece of a part of a report
 //	s                                                                      the state, as JSON
+//	u                                                                      while a save is unfinished, the start of its first day
 //	x                                                                      the start before which reports have been deleted
 //
 // Each save adds a part under its log position, and a report is the merge of its parts.
@@ -35,10 +37,11 @@ import (
 const (
 	storeVersion = 1
 
-	domainTag  = 'd'
-	shareTag   = 'i'
-	stateTag   = 's'
-	expiredTag = 'x'
+	domainTag     = 'd'
+	shareTag      = 'i'
+	stateTag      = 's'
+	unfinishedTag = 'u'
+	expiredTag    = 'x'
 )
 
 // layer is one of the grains at which reports are kept. Each save adds to all of them at
@@ -58,7 +61,7 @@ var (
 	layers = []*layer{spanMinutes, spanTotals, dayMachines, dayTotals}
 )
 
-// state is saved in the same batch as the counts that it describes.
+// state is saved last, and makes the parts up to its position count.
 type state struct {
 	// Position is where in the log the reports stop.
 	Position wal.Address `json:"position"`
@@ -96,6 +99,10 @@ func (id reportID) prefix() []byte {
 
 func partOfKey(key []byte) []byte { return key[:len(key)-4] }
 
+func positionOfKey(key []byte) wal.Address {
+	return wal.Address(binary.BigEndian.Uint64(key[len(key)-20:]))
+}
+
 func namesOfKey(key []byte) (of, domain []byte) {
 	r := field.NewReader(key[1+8:])
 	return r.Bytes(), r.Bytes()
@@ -117,6 +124,8 @@ func (id reportID) failure(err error) error {
 type store struct {
 	db        *pebble.DB
 	overflows prometheus.Counter
+	// savedAt is the position of the latest save that has finished.
+	savedAt atomic.Uint64
 
 	mu      sync.Mutex
 	growing map[reportID]growth // reports with parts to fold, or that are not yet sealed

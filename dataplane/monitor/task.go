@@ -1,9 +1,15 @@
 package monitor
 
 import (
+	"runtime"
+
 	"github.com/millrace/millrace/dataplane/monitor/analyzer"
 	"github.com/millrace/millrace/dataplane/monitor/tree"
 )
+
+// flushesPerTurn take about 50 µs. Go lets a busy goroutine run for 10 ms, which each step of
+// a message would have to wait where the broker shares the core, so the monitor's give way far sooner.
+const flushesPerTurn = 4
 
 // job is a frame that has been judged, on its way to the analyzers.
 type job struct {
@@ -24,6 +30,11 @@ type task struct {
 	job   *job  // being analyzed
 	place place // of the latest entry outside its job's span
 
+	// own has entries for this task's domains. Those for the others' wait until no task runs.
+	own, mirrored analyzer.Batch
+	flushes       int
+	latest        *reports // of an entry for another span or domain
+
 	horizon, refusalHorizon int64
 	err                     error
 }
@@ -39,14 +50,25 @@ func (t *task) run() {
 		t.input.Tree, t.input.Outcome, t.input.Thresholds = &t.job.tree, t.job.outcome, t.job.thresholds
 		t.input.Run(t.a.settings.analyzers)
 	}
+	t.a.unsaved.flush(&t.own)
 	t.jobs = t.jobs[:0]
 }
 
+// release lets go of the tables, which a save may drop.
+func (t *task) release() {
+	t.own.Release()
+	t.mirrored.Release()
+	t.latest = nil
+}
+
 func (t *task) count(a *analyzer.Analyzer, e *analyzer.Entry) {
-	reports := t.job.reports
+	reports, batch := t.job.reports, &t.own
 	if e.Domain != nil || !t.job.span.holds(e.UnixMilli) {
 		if reports = t.elsewhere(e); reports == nil {
 			return
+		}
+		if t.a.taskFor(reports) != t {
+			batch = &t.mirrored
 		}
 	}
 	horizon := &t.horizon
@@ -56,7 +78,12 @@ func (t *task) count(a *analyzer.Analyzer, e *analyzer.Entry) {
 	if e.UnixMilli >= *horizon {
 		*horizon = minuteAfter(e.UnixMilli)
 	}
-	t.a.unsaved.add(reports, a, e)
+	if batch.Add(t.a.unsaved.tableFor(reports, a), e); t.own.Len() == analyzer.BatchEntries {
+		t.a.unsaved.flush(&t.own)
+		if t.flushes++; t.flushes%flushesPerTurn == 0 {
+			runtime.Gosched()
+		}
+	}
 }
 
 // elsewhere returns the reports for an entry of another span or domain, or nil if that
@@ -83,8 +110,8 @@ func (t *task) elsewhere(e *analyzer.Entry) *reports {
 	} else if t.a.unsaved.excludes(domain, s.ExcludeDomains) {
 		return nil
 	}
-	reports, err := t.a.unsaved.reportsFor(span.start, domain, as)
-	if err != nil {
+	reports, err := t.a.unsaved.reportsFor(t.latest, span.start, domain, as)
+	if t.latest = reports; err != nil {
 		t.err = err
 	}
 	return reports

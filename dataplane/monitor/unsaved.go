@@ -30,13 +30,13 @@ const (
 const (
 	// What a remembered name, a domain's reports and an empty table take of memory.
 	nameBytes   = 64 + analyzer.MaxLabelBytes
-	domainBytes = 256
-	tableBytes  = 640
+	domainBytes = 320
+	tableBytes  = 512
 )
 
 // unsaved holds the counts since the last save. Its lookups are by the bytes that a
 // client sent, so that a known domain costs no allocation. Tasks may call excludes,
-// reportsFor and add; the rest is for when none runs.
+// reportsFor, tableFor and flush; the rest is for when none runs.
 type unsaved struct {
 	store     *store
 	overflows prometheus.Counter
@@ -55,6 +55,7 @@ type unsavedSpan struct {
 
 // reports are one domain's counts in one span.
 type reports struct {
+	span   int64
 	domain string
 	hash   uint64
 
@@ -62,14 +63,12 @@ type reports struct {
 	thresholds   *analyzer.Thresholds
 	thresholdsOf *settings
 
-	// mu is seldom contended: another task adds here only what it mirrors.
-	mu     sync.Mutex
-	tables []table
+	// tables has a place for each analyzer. Any task may make one, but only the domain's fills it.
+	tables []atomic.Pointer[analyzer.Table]
 }
 
-type table struct {
-	analyzer *analyzer.Analyzer
-	*analyzer.Table
+func newReports(span int64, domain string) *reports {
+	return &reports{span: span, domain: domain, hash: xxhash.Sum64String(domain), tables: make([]atomic.Pointer[analyzer.Table], len(analyzer.All))}
 }
 
 func newUnsaved(s *store, overflows prometheus.Counter) *unsaved {
@@ -101,8 +100,11 @@ func (u *unsaved) excludes(sent []byte, patterns glob.Set) bool {
 	return excluded
 }
 
-// reportsFor returns the reports in which a domain is counted.
-func (u *unsaved) reportsFor(spanStart int64, sent []byte, as standing) (*reports, error) {
+// reportsFor returns the reports in which a domain is counted. They are often the latest that the caller got since a reset.
+func (u *unsaved) reportsFor(latest *reports, spanStart int64, sent []byte, as standing) (*reports, error) {
+	if latest != nil && latest.span == spanStart && latest.domain == string(sent) {
+		return latest, nil
+	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	span, err := u.span(spanStart)
@@ -121,7 +123,7 @@ func (u *unsaved) reportsFor(spanStart int64, sent []byte, as standing) (*report
 	}
 	r := span.byDomain[domain]
 	if r == nil {
-		r = &reports{domain: domain, hash: xxhash.Sum64String(domain)}
+		r = newReports(spanStart, domain)
 		span.byDomain[domain] = r
 		u.bytes.Add(domainBytes)
 	}
@@ -144,29 +146,29 @@ func (u *unsaved) span(start int64) (*unsavedSpan, error) {
 	})
 }
 
-func (u *unsaved) add(r *reports, a *analyzer.Analyzer, e *analyzer.Entry) {
-	r.mu.Lock()
-	var grown int
-	t := r.table(a)
-	if t == nil {
-		t, grown = a.NewTable(), tableBytes
-		r.tables = append(r.tables, table{a, t})
+// tableFor returns the table in which an analyzer counts for some reports.
+func (u *unsaved) tableFor(r *reports, a *analyzer.Analyzer) *analyzer.Table {
+	if r.table(a) == nil && r.tables[a.Number()].CompareAndSwap(nil, a.NewTable()) {
+		u.bytes.Add(tableBytes)
 	}
-	// Only a huge tree of distinct names goes so far past the budget, before a save can come.
-	grown += t.Add(e, u.bytes.Load() >= u.budget.bytes+leastBudget)
-	r.mu.Unlock()
-	if grown != 0 {
-		u.bytes.Add(int64(grown))
-	}
+	return r.table(a)
 }
 
-func (r *reports) table(a *analyzer.Analyzer) *analyzer.Table {
-	for _, t := range r.tables {
-		if t.analyzer == a {
-			return t.Table
+// flush counts a batch, whose tables no other goroutine may be filling.
+func (u *unsaved) flush(b *analyzer.Batch) {
+	// Only a huge tree of distinct names goes so far past the budget, before a save can come.
+	u.bytes.Add(b.Flush(u.budget.bytes + leastBudget - u.bytes.Load()))
+}
+
+func (r *reports) table(a *analyzer.Analyzer) *analyzer.Table { return r.tables[a.Number()].Load() }
+
+// each yields the tables that there are.
+func (r *reports) each(yield func(*analyzer.Analyzer, *analyzer.Table) bool) {
+	for _, a := range analyzer.All {
+		if t := r.table(a); t != nil && !yield(a, t) {
+			return
 		}
 	}
-	return nil
 }
 
 func (r *reports) thresholdsUnder(s *settings) *analyzer.Thresholds {

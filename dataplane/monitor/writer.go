@@ -3,6 +3,7 @@ package monitor
 import (
 	"context"
 	"errors"
+	"runtime"
 	"syscall"
 	"time"
 )
@@ -116,6 +117,7 @@ func (w *writer) write(blocks []*block) error {
 			w.m.intake.addRefused(DiskFull, b.frames)
 		}
 		w.m.intake.release(b)
+		runtime.Gosched() // see flushesPerTurn
 	}
 	return nil
 }

@@ -13,6 +13,15 @@ import (
 // All lists the analyzers, as config.Analyzers names them.
 var All = []*Analyzer{Transaction, Event, Problem, Heartbeat, Business, Cross, Dependency, Matrix, Storage, Top, State}
 
+func init() {
+	for i, a := range All {
+		a.number = i
+	}
+}
+
+// Number returns its place in All.
+func (a *Analyzer) Number() int { return a.number }
+
 // Named returns the analyzer of that name, or nil.
 func Named(name string) *Analyzer {
 	if i := slices.IndexFunc(All, func(a *Analyzer) bool { return a.Name == name }); i >= 0 {
@@ -33,6 +42,8 @@ type Analyzer struct {
 	Global bool
 	// Analyze calls in.Count for each thing that it finds, and keeps nothing.
 	Analyze func(in *Input)
+
+	number int
 }
 
 // Keeps is a set of the optional parts of a row.
@@ -57,7 +68,12 @@ type Key struct{ Type, Name, Peer, Detail, Machine []byte }
 type Entry struct {
 	Key
 	// Domain, if not nil, sends the entry to another domain's report.
-	Domain    []byte
+	Domain []byte
+	Measure
+}
+
+// Measure is what an entry adds to its row.
+type Measure struct {
 	UnixMilli int64
 	tree.Calls
 	// Untimed is set if the calls have no known duration.
@@ -66,7 +82,7 @@ type Entry struct {
 	Slow uint64
 	// Value is the total of whatever the analyzer keeps as Values.
 	Value float64
-	// Label is tallied, Labelled times.
+	// Label is tallied, Labelled times. It must last as long as the tree.
 	Label    []byte
 	Labelled uint64
 

@@ -16,12 +16,13 @@ import (
 
 // analyze returns an analyzer's encoded table of some trees.
 func analyze(a *Analyzer, trees ...tree.Tree) []byte {
-	table := a.NewTable()
-	in := Input{Thresholds: ThresholdsFor("", nil), Sink: func(_ *Analyzer, e *Entry) { table.Add(e, false) }}
+	table, batch := a.NewTable(), Batch{}
+	in := Input{Thresholds: ThresholdsFor("", nil), Sink: func(_ *Analyzer, e *Entry) { batch.Add(table, e) }}
 	for _, t := range trees {
 		in.Tree = &t
 		in.Run([]*Analyzer{a})
 	}
+	batch.Flush(math.MaxInt64)
 	return table.Encode(nil, true)
 }
 
@@ -128,10 +129,11 @@ func TestSumsDoNotDependOnOrder(t *testing.T) {
 }
 
 func TestACrowdedTableKeepsTotalsInFewCells(t *testing.T) {
-	table := Event.NewTable()
+	table, batch := Event.NewTable(), Batch{}
 	for n := range 1000 {
-		table.Add(&Entry{Key: Key{Type: []byte("T"), Name: fmt.Append(nil, n%500)}, Calls: tree.Calls{Count: 1}}, n > 0)
+		batch.Add(table, &Entry{Key: Key{Type: []byte("T"), Name: fmt.Append(nil, n%500)}, Measure: Measure{Calls: tree.Calls{Count: 1}}})
 	}
+	batch.Flush(1)
 	require.Equal(t, []api.Row{{Type: "T", Name: "0", Count: 2}, {Type: "T", Name: Others, Count: 998}}, rowsOf(t, Event, table.Encode(nil, true)))
 }
 

@@ -27,6 +27,9 @@ const (
 func isAmount(v float64) bool { return math.Abs(v) <= math.MaxFloat64 }
 
 func amountOf(v float64) (a amount) {
+	if whole := int32(v); float64(whole) == v {
+		return amount{whole: int64(whole)}
+	}
 	v = min(max(v, -maxWhole), maxWhole)
 	whole := math.Floor(v)
 	a.add(amount{whole: int64(whole), nanos: uint64(math.Round((v - whole) * nanosPerWhole))})
@@ -138,25 +141,33 @@ func (s *series) merge(encoded []byte, scratch *[]minute) int {
 	return len(s.encoded) - before
 }
 
-// tidy leaves each minute once and in order, and returns them in scratch.
-func (s *series) tidy(scratch *[]minute) []minute {
-	minutes := (*scratch)[:0]
-	for r := field.NewReader(s.encoded); r.More(); {
-		m := readMinute(&r)
-		i, found := len(minutes), false
-		if i > 0 && minutes[i-1].number >= m.number {
-			i, found = slices.BinarySearchFunc(minutes, m.number, func(m minute, number int64) int { return cmp.Compare(m.number, number) })
-		}
-		if found {
-			minutes[i].add(&m.counts)
-		} else {
-			minutes = slices.Insert(minutes, i, m)
-		}
-	}
+// tidy leaves each minute once and in order.
+func (s *series) tidy(scratch *[]minute) {
+	minutes := s.sorted((*scratch)[:0])
 	s.encoded = s.encoded[:0]
 	for i := range minutes {
 		s.encoded = minutes[i].encode(s.encoded)
 	}
 	s.tidyBytes, *scratch = len(s.encoded), minutes
+}
+
+// sorted adds the series to some minutes that are in order.
+func (s *series) sorted(minutes []minute) []minute {
+	for r := field.NewReader(s.encoded); r.More(); {
+		m := readMinute(&r)
+		minutes = addMinute(minutes, &m)
+	}
+	return minutes
+}
+
+func addMinute(minutes []minute, m *minute) []minute {
+	if len(minutes) == 0 || minutes[len(minutes)-1].number < m.number {
+		return append(minutes, *m)
+	}
+	i, found := slices.BinarySearchFunc(minutes, m.number, func(m minute, number int64) int { return cmp.Compare(m.number, number) })
+	if !found {
+		return slices.Insert(minutes, i, *m)
+	}
+	minutes[i].add(&m.counts)
 	return minutes
 }

@@ -1,6 +1,10 @@
 package analyzer
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/millrace/millrace/dataplane/monitor/field"
+)
 
 // Cross counts the calls between applications. The type is "Call" for those that the
 // domain made, "Service" for those that it served, and "Caller" for those made to it,
@@ -33,10 +37,10 @@ var callType, serviceType, callerType = []byte("Call"), []byte("Service"), []byt
 
 // hostOf returns an address without its port.
 func hostOf(address []byte) []byte {
-	if host, _, found := bytes.Cut(address, []byte("]")); found {
+	if host, _ := field.Cut(address, ']'); len(host) < len(address) {
 		return bytes.TrimPrefix(host, []byte("["))
 	}
-	if host, port, _ := bytes.Cut(address, []byte(":")); !bytes.Contains(port, []byte(":")) {
+	if host, port := field.Cut(address, ':'); bytes.IndexByte(port, ':') < 0 {
 		return host
 	}
 	return address

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/millrace/millrace/dataplane/monitor/field"
 	"github.com/millrace/millrace/dataplane/monitor/tree"
 )
 
@@ -98,7 +99,9 @@ func (in *Input) prepare() (holds Class) {
 	}
 	for i := range t.Nodes {
 		n := &in.nodes[i]
-		*n = Node{Node: &t.Nodes[i], Class: classOf(&t.Nodes[i]), Name: t.Nodes[i].Name, Calls: t.Calls(i), end: int32(i + 1)}
+		n.Node = &t.Nodes[i]
+		n.Class, n.Name, n.end = classOf(n.Node), n.Node.Name, int32(i+1)
+		n.Calls.Read(t, i)
 		if n.Class&URL != 0 {
 			from := len(in.names)
 			in.names = appendPath(in.names, Clip(n.Name, 4*MaxNameBytes))
@@ -108,8 +111,8 @@ func (in *Input) prepare() (holds Class) {
 		}
 		holds |= n.Class
 	}
-	for _, n := range slices.Backward(in.nodes) {
-		if n.Parent != tree.NoParent {
+	for i := len(in.nodes) - 1; i > 0; i-- {
+		if n := &in.nodes[i]; n.Parent != tree.NoParent {
 			in.nodes[n.Parent].end = max(in.nodes[n.Parent].end, n.end)
 		}
 	}
@@ -165,7 +168,9 @@ func transactionClass(typ []byte) Class {
 func appendPath(dst, path []byte) []byte {
 	for more := true; more; {
 		var segment []byte
-		segment, path, more = bytes.Cut(path, []byte("/"))
+		before := len(path)
+		segment, path = field.Cut(path, '/')
+		more = len(segment) < before
 		isText := func(c byte) bool { return (c < '0' || c > '9') && c != '.' && c != '-' && c != ',' }
 		if len(segment) > 0 && !slices.ContainsFunc(segment, isText) {
 			dst = append(dst, "{num}"...)
@@ -204,7 +209,8 @@ func (in *Input) Note(i int, suffix string) []byte {
 // the next call, and may be changed and counted any number of times.
 func (in *Input) Entry(n *Node, typ, name []byte) *Entry {
 	e := in.Blank(n.UnixMilli, typ, name)
-	e.Calls, e.Untimed = n.Calls, n.Class&Transactions == 0
+	e.Calls = n.Calls
+	e.Untimed = n.Class&Transactions == 0
 	if !n.Calls.Batch {
 		e.id = in.id
 	}

@@ -1,6 +1,7 @@
 package analyzer
 
 import (
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -35,22 +36,6 @@ func (k *Key) each(change func(text []byte, maxBytes int) []byte) Key {
 	}
 }
 
-func (k *Key) clipped() Key {
-	if len(k.Type)+len(k.Name)+len(k.Peer)+len(k.Detail)+len(k.Machine) <= MaxLabelBytes {
-		return *k
-	}
-	return k.each(Clip)
-}
-
-func (k *Key) isClean() bool {
-	clean := true
-	k.each(func(text []byte, maxBytes int) []byte {
-		clean = clean && len(text) <= maxBytes && utf8.Valid(text)
-		return nil
-	})
-	return clean
-}
-
 func (k *Key) cleaned() *Key {
 	clean := k.each(func(text []byte, maxBytes int) []byte { return []byte(Clean(text, maxBytes)) })
 	return &clean
@@ -59,6 +44,41 @@ func (k *Key) cleaned() *Key {
 // encode appends type, name, peer, detail and machine, each led by its length.
 func (k *Key) encode(dst []byte) []byte {
 	return field.AppendBytes(field.AppendBytes(k.encodeName(dst), k.Detail), k.Machine)
+}
+
+// encodeClipped is encode, for as much of the key as can affect cleaned. Every entry comes through it.
+func (k *Key) encodeClipped(dst []byte) []byte {
+	size := len(k.Type) + len(k.Name) + len(k.Peer) + len(k.Detail) + len(k.Machine)
+	if size >= 0x80 {
+		clipped := k.each(Clip)
+		return clipped.encode(dst)
+	}
+	at := len(dst)
+	dst = slices.Grow(dst, size+5)[:at+size+5]
+	put := func(text []byte) {
+		if dst[at], at = byte(len(text)), at+1; len(text) > 0 {
+			at += copy(dst[at:], text)
+		}
+	}
+	put(k.Type)
+	put(k.Name)
+	put(k.Peer)
+	put(k.Detail)
+	put(k.Machine)
+	return dst
+}
+
+// appendCleanKey appends a cell's key, led by its length. A cell is found by what the client
+// sent, and stored under what that means.
+func (t *Table) appendCleanKey(dst []byte, key string) []byte {
+	// The lengths in a short key are ASCII, so it is valid just if its parts are.
+	if t.isReport() || len(key) <= MaxLabelBytes && utf8.ValidString(key) {
+		return field.AppendBytes(dst, key)
+	}
+	var k Key
+	k.decode([]byte(key))
+	t.key = k.cleaned().encode(t.key[:0])
+	return field.AppendBytes(dst, t.key)
 }
 
 func (k *Key) encodeName(dst []byte) []byte {

@@ -60,6 +60,9 @@ func findProblems(in *Input) {
 }
 
 func (k *slowKind) count(in *Input, n *Node, threshold time.Duration) {
+	if n.Calls.Count == 1 && n.Calls.Micros/1000 < uint64(threshold.Milliseconds()) {
+		return
+	}
 	for micros, count := range n.Calls.Durations() {
 		step := uint64(threshold.Milliseconds())
 		if micros/1000 < step {

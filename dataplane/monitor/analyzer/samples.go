@@ -22,88 +22,119 @@ const (
 	slow
 )
 
-var rankingSizes = [...]int{slowest: 1, succeeded: 1, failed: MaxSamples, slow: MaxSamples}
-
+// sample is a tree's place in a ranking. Ids break ties, so the outcome is the same in any order.
 type sample struct {
 	rank uint64
 	id   string
 }
 
-// samples keeps the highest of each ranking, from the top. Ids break ties, so the outcome
-// is the same in any order.
-type samples [len(rankingSizes)][]sample
+func (s sample) outranks(other sample) bool {
+	return s.rank > other.rank || s.rank == other.rank && s.id > other.id
+}
+
+// offer keeps the higher of the two.
+func (s *sample) offer(other sample) {
+	if other.outranks(*s) {
+		*s = other
+	}
+}
+
+// encode appends: ranking (1 byte) | rank | id.
+func (s sample) encode(dst []byte, ranking byte) []byte {
+	if s.id == "" {
+		return dst
+	}
+	return field.AppendBytes(binary.AppendUvarint(append(dst, ranking), s.rank), s.id)
+}
+
+// samples are the highest MaxSamples of a ranking, from the top.
+type samples []sample
 
 // offer returns by how many bytes the samples have grown.
-func offer[T string | []byte](s *samples, ranking int, rank uint64, id T) (grown int) {
-	list := s[ranking]
-	outranks := func(other sample) bool { return rank > other.rank || rank == other.rank && string(id) > other.id }
-	if len(list) == rankingSizes[ranking] && !outranks(list[len(list)-1]) {
+func (s *samples) offer(offered sample) (grown int) {
+	list := *s
+	if len(list) == MaxSamples && !offered.outranks(list[len(list)-1]) {
 		return 0
 	}
-	out := slices.IndexFunc(list, func(other sample) bool { return other.id == string(id) })
+	out := slices.IndexFunc(list, func(other sample) bool { return other.id == offered.id })
 	switch {
-	case out >= 0 && !outranks(list[out]):
+	case out >= 0 && !offered.outranks(list[out]):
 		return 0
 	case out >= 0:
-	case len(list) < rankingSizes[ranking]:
-		list, out, grown = append(list, sample{}), len(list), sampleIDBytes+len(id)
-		s[ranking] = list
+	case len(list) < MaxSamples:
+		list, out, grown = append(list, sample{}), len(list), sampleIDBytes+len(offered.id)
+		*s = list
 	default:
 		out = len(list) - 1
 	}
-	for ; out > 0 && outranks(list[out-1]); out-- {
+	for ; out > 0 && offered.outranks(list[out-1]); out-- {
 		list[out] = list[out-1]
 	}
-	list[out] = sample{rank, string(id)}
+	list[out] = offered
 	return grown
 }
 
-func (s *samples) add(e *Entry, timed bool) (grown int) {
-	if timed {
-		grown += offer(s, slowest, e.Micros, e.id)
+func (s samples) ids() (ids []string) {
+	for _, sample := range s {
+		ids = append(ids, sample.id)
 	}
-	if e.Slow > 0 {
-		grown += offer(s, slow, uint64(e.UnixMilli), e.id)
-	}
-	if e.Failures > 0 {
-		return grown + offer(s, failed, uint64(e.UnixMilli), e.id)
-	}
-	return grown + offer(s, succeeded, uint64(e.UnixMilli), e.id)
+	return ids
 }
 
-// encode appends for each sample: its ranking (1 byte) | rank | id.
-func (s *samples) encode(dst []byte) []byte {
-	for ranking, list := range s {
-		for _, sample := range list {
-			dst = field.AppendBytes(binary.AppendUvarint(append(dst, byte(ranking)), sample.rank), sample.id)
-		}
+func (c *cell) addSamples(m *Measure, timed bool) (grown int) {
+	if timed {
+		c.slowest.offer(sample{m.Micros, m.id})
+	}
+	latest := sample{uint64(m.UnixMilli), m.id}
+	if m.Slow > 0 {
+		grown += c.extend()
+		grown += c.rare.slow.offer(latest)
+	}
+	if m.Failures > 0 {
+		grown += c.extend()
+		return grown + c.rare.failed.offer(latest)
+	}
+	c.succeeded.offer(latest)
+	return grown
+}
+
+func (c *cell) encodeSamples(dst []byte) []byte {
+	dst = c.succeeded.encode(c.slowest.encode(dst, slowest), succeeded)
+	for _, s := range c.rare.failed {
+		dst = s.encode(dst, failed)
+	}
+	for _, s := range c.rare.slow {
+		dst = s.encode(dst, slow)
 	}
 	return dst
 }
 
-func (s *samples) merge(encoded []byte) bool {
-	r := field.NewReader(encoded)
+func (c *cell) mergeSamples(encoded []byte) bool {
+	r, text := field.NewReader(encoded), string(encoded) // one copy serves all the ids
 	for r.More() {
-		ranking, rank, id := int(r.Byte()), r.Uvarint(), r.Bytes()
-		if ranking >= len(s) {
+		ranking, rank, id := r.Byte(), r.Uvarint(), r.Bytes()
+		offered := sample{rank, text[r.Offset()-len(id) : r.Offset()]}
+		switch ranking {
+		case slowest:
+			c.slowest.offer(offered)
+		case succeeded:
+			c.succeeded.offer(offered)
+		case failed:
+			c.extend()
+			c.rare.failed.offer(offered)
+		case slow:
+			c.extend()
+			c.rare.slow.offer(offered)
+		default:
 			return false
 		}
-		offer(s, ranking, rank, id)
 	}
 	return !r.Failed()
 }
 
-func (s *samples) row() *api.Samples {
-	var ids [len(s)][]string
-	var total int
-	for ranking, list := range s {
-		for _, sample := range list {
-			ids[ranking], total = append(ids[ranking], sample.id), total+1
-		}
-	}
-	if total == 0 {
+func (c *cell) sampleIDs() *api.Samples {
+	if c.slowest.id == "" && c.succeeded.id == "" && len(c.rare.failed)+len(c.rare.slow) == 0 {
 		return nil
 	}
-	first := func(ids []string) string { return append(ids, "")[0] }
-	return &api.Samples{Slowest: first(ids[slowest]), Succeeded: first(ids[succeeded]), Failed: ids[failed], Slow: ids[slow]}
+	return &api.Samples{Slowest: c.slowest.id, Succeeded: c.succeeded.id, Failed: c.rare.failed.ids(), Slow: c.rare.slow.ids()}
 }

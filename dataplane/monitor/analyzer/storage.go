@@ -31,19 +31,19 @@ func findStorage(in *Input) {
 			e.Name = selectOperation
 		}
 		e.Detail, e.Peer = in.database(in.Note(i, "SQL.Database"))
-		e.Slow = countSlow(n.Calls, in.Thresholds.StorageSQL)
+		e.Slow = countSlow(&n.Calls, in.Thresholds.StorageSQL)
 		in.Count(e)
 	})
 	in.Each(Cache|Squirrel, func(i int, n *Node) {
 		e := in.Entry(n, cacheType, n.Name[bytes.LastIndexByte(n.Name, ':')+1:])
 		_, e.Peer = field.Cut(n.Type, '.')
-		e.Detail, e.Slow = hostOf(in.Note(i, ".server")), countSlow(n.Calls, in.Thresholds.StorageCache)
+		e.Detail, e.Slow = hostOf(in.Note(i, ".server")), countSlow(&n.Calls, in.Thresholds.StorageCache)
 		in.Count(e)
 	})
 	in.Each(Call, func(i int, n *Node) {
 		e := in.Entry(n, rpcType, callOperation)
 		e.Peer, e.Detail = in.Note(i, "Call.app"), hostOf(in.Note(i, "Call.server"))
-		e.Slow = countSlow(n.Calls, in.Thresholds.StorageRPC)
+		e.Slow = countSlow(&n.Calls, in.Thresholds.StorageRPC)
 		in.Count(e)
 	})
 }

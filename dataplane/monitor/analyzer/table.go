@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,8 +12,8 @@ import (
 )
 
 const (
-	// cellBytes is what an empty cell takes of memory, with its place in the table.
-	cellBytes = 480
+	// cellBytes is what a new cell takes of memory, with its place in the table and a sample's id.
+	cellBytes = 340
 	// shownCellBytes allows for a usual sketch and samples, and shownMinuteFactor for what
 	// encoded minutes grow to as rows.
 	shownCellBytes    = 1200
@@ -26,14 +25,13 @@ const (
 // ErrEncoding is returned by Merge for bytes that Encode did not write.
 var ErrEncoding = errors.New("a report's encoding is damaged")
 
-// Table is one analyzer's counts. It is filled either by Add or by Merge, and is for
+// Table is one analyzer's counts. It is filled either through a Batch or by Merge, and is for
 // one goroutine at a time.
 type Table struct {
 	analyzer *Analyzer
 	view     View
 
-	cells  []*cell // in order of first appearance, which decides who gets room
-	byKey  map[string]*cell
+	index
 	room   *admission
 	source *admission // of the stored report that is being filtered
 	labels int
@@ -41,59 +39,41 @@ type Table struct {
 
 	key, part []byte
 	minutes   []minute
+	bins      bins
 }
 
-// NewTable returns an empty table to Add to. It has no limits: its owner watches its size.
-func (a *Analyzer) NewTable() *Table { return &Table{analyzer: a, byKey: map[string]*cell{}} }
+// NewTable returns an empty table for a Batch to fill. It has no limits: its owner watches its size.
+func (a *Analyzer) NewTable() *Table { return &Table{analyzer: a} }
 
 // NewReport returns an empty table that keeps within the limits as it merges. Room goes
 // to whatever came first, so the outcome does not depend on how a stream of trees was
 // cut into tables.
 func (a *Analyzer) NewReport(view View) *Table {
-	return &Table{analyzer: a, view: view, byKey: map[string]*cell{}, room: newAdmission(view)}
+	return &Table{analyzer: a, view: view, room: newAdmission(view)}
 }
 
-func (t *Table) find(k *Key) *cell {
-	t.key = k.encode(t.key[:0])
-	return t.byKey[string(t.key)]
-}
+func (t *Table) isReport() bool { return t.room != nil }
 
-// insert makes the cell that the latest find missed.
-func (t *Table) insert() *cell {
-	c := newCell(string(t.key))
-	t.cells, t.byKey[c.key] = append(t.cells, c), c
-	return c
-}
-
-// Add counts an entry in full detail, and returns by how many bytes the table may have
-// grown. If memory is crowded, an entry that needs a new cell counts under Others.
-func (t *Table) Add(e *Entry, crowded bool) (grown int) {
-	if e.Count == 0 && e.Value == 0 {
-		return 0
-	}
-	k := e.clipped()
-	c := t.find(&k)
-	if c == nil && crowded {
-		if k = (Key{Type: k.Type, Name: others, Machine: others}); len(t.cells) >= MaxCells {
-			k.Type = others
-		}
-		c = t.find(&k)
-	}
-	if c == nil {
-		// It is found by what the client sent, and stored under what that means.
-		c, grown = t.insert(), cellBytes+len(t.key)
-		if !k.isClean() {
-			c.key, grown = string(k.cleaned().encode(nil)), grown+len(t.key)
-		}
-	}
-	return grown + c.add(e, t.analyzer.Keeps)
+// lookUp returns the cell of a key, or nil and the hash to insert t.key with.
+func (t *Table) lookUp(k *Key) (*cell, uint64) {
+	t.key = k.encodeClipped(t.key[:0])
+	hash := hashOf(t.key)
+	return t.find(hash, t.key), hash
 }
 
 // Len returns how many rows the table has.
 func (t *Table) Len() int { return len(t.cells) }
 
 // Keys yields what tells each row from the others.
-func (t *Table) Keys() iter.Seq[string] { return maps.Keys(t.byKey) }
+func (t *Table) Keys() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, c := range t.cells {
+			if !yield(c.key) {
+				return
+			}
+		}
+	}
+}
 
 // Encode appends the cells in order. Tables that follow each other read as one.
 func (t *Table) Encode(dst []byte, withMinutes bool) []byte {
@@ -103,14 +83,21 @@ func (t *Table) Encode(dst []byte, withMinutes bool) []byte {
 	return dst
 }
 
-// Pieces yields what Encode would append, cut between cells, with each piece's number.
+// Pieces cuts what Encode has written between cells, and yields each piece with its number.
 // A piece is valid until the next.
-func (t *Table) Pieces(withMinutes bool) iter.Seq2[uint32, []byte] {
+func Pieces(encoded []byte, withMinutes bool) iter.Seq2[uint32, []byte] {
 	return func(yield func(uint32, []byte) bool) {
 		var number uint32
-		var piece []byte
-		for i, c := range t.cells {
-			if piece = c.encode(piece, t, withMinutes); len(piece) >= pieceBytes || i == len(t.cells)-1 {
+		var c encodedCell
+		piece := make([]byte, 0, min(len(encoded), 2*pieceBytes))
+		for r := field.NewReader(encoded); r.More(); {
+			from := r.Offset()
+			if c.read(&r); withMinutes {
+				piece = append(piece, encoded[from:r.Offset()]...)
+			} else {
+				piece = append(append(piece, encoded[from:c.minutesAt]...), 0)
+			}
+			if len(piece) >= pieceBytes || !r.More() {
 				if !yield(number, piece) {
 					return
 				}
@@ -152,12 +139,13 @@ func (t *Table) Merge(encoded []byte) (overflowed int, err error) {
 			continue
 		}
 		t.view.project(k)
-		c := t.find(k)
+		c, hash := t.lookUp(k)
 		if c == nil && !t.room.admit(k) {
-			c, overflowed = t.find(k), overflowed+1
+			c, hash = t.lookUp(k)
+			overflowed++
 		}
 		if c == nil {
-			c = t.insert()
+			c = t.insert(hash, t.key)
 			t.size += shownCellBytes + len(t.key)
 		}
 		if !c.merge(&from, t) {
@@ -165,16 +153,6 @@ func (t *Table) Merge(encoded []byte) (overflowed int, err error) {
 		}
 	}
 	return overflowed, nil
-}
-
-// MergeIfFits merges a table without its minutes, and gives up midway if that meets a limit.
-func (t *Table) MergeIfFits(other *Table) (fits bool, err error) {
-	for _, piece := range other.Pieces(false) {
-		if overflowed, err := t.Merge(piece); overflowed > 0 || err != nil {
-			return false, err
-		}
-	}
-	return true, nil
 }
 
 // Reserve gives an encoded table's cells their room, and counts nothing of them.

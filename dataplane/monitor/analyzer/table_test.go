@@ -2,6 +2,7 @@ package analyzer
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -21,13 +22,14 @@ type call struct {
 }
 
 func encode(calls ...call) []byte {
-	table := Transaction.NewTable()
+	table, batch := Transaction.NewTable(), Batch{}
 	for _, c := range calls {
-		table.Add(&Entry{
-			Key:       Key{Type: []byte(c.typ), Name: []byte(c.name), Machine: []byte(c.machine)},
-			UnixMilli: c.minute * 60_000, Calls: tree.Calls{Count: 1, Micros: uint64(c.micros)},
-		}, false)
+		batch.Add(table, &Entry{
+			Key:     Key{Type: []byte(c.typ), Name: []byte(c.name), Machine: []byte(c.machine)},
+			Measure: Measure{UnixMilli: c.minute * 60_000, Calls: tree.Calls{Count: 1, Micros: uint64(c.micros)}},
+		})
 	}
+	batch.Flush(math.MaxInt64)
 	return table.Encode(nil, true)
 }
 

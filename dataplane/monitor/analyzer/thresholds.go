@@ -38,7 +38,10 @@ func (t *Thresholds) fill(from config.Thresholds) {
 }
 
 // countSlow returns how many of the calls reached a threshold.
-func countSlow(calls tree.Calls, threshold time.Duration) (slow uint64) {
+func countSlow(calls *tree.Calls, threshold time.Duration) (slow uint64) {
+	if calls.Count == 1 && calls.Micros < uint64(threshold.Microseconds()) {
+		return 0
+	}
 	for micros, count := range calls.Durations() {
 		if micros >= uint64(threshold.Microseconds()) {
 			slow += count

@@ -11,8 +11,10 @@ import (
 
 // Cut splits text at the first separator. Without one, after is empty.
 func Cut(text []byte, separator byte) (before, after []byte) {
-	before, after, _ = bytes.Cut(text, []byte{separator})
-	return before, after
+	if i := bytes.IndexByte(text, separator); i >= 0 {
+		return text[:i], text[i+1:]
+	}
+	return text, nil
 }
 
 // AppendBytes appends b, led by its length.
@@ -39,6 +41,9 @@ func NewReader(buf []byte) Reader { return Reader{buf: buf} }
 
 // More reports whether bytes are left.
 func (r *Reader) More() bool { return r.next < len(r.buf) }
+
+// Offset returns how many bytes have been read.
+func (r *Reader) Offset() int { return r.next }
 
 // Failed reports whether a field was cut short or overlong.
 func (r *Reader) Failed() bool { return r.failed }
@@ -82,13 +87,13 @@ func (r *Reader) Float() float64 { return math.Float64frombits(bits.ReverseBytes
 
 // Bytes reads a length and that many bytes.
 func (r *Reader) Bytes() []byte {
-	var n uint64
-	if r.More() && r.buf[r.next] < 0x80 {
-		n = uint64(r.buf[r.next])
-		r.next++
-	} else {
-		n = r.Uvarint()
+	if buf, at := r.buf, r.next; uint(at) < uint(len(buf)) && buf[at] < 0x80 {
+		if end := at + 1 + int(buf[at]); end <= len(buf) {
+			r.next = end
+			return buf[at+1 : end : end]
+		}
 	}
+	n := r.Uvarint()
 	if n > uint64(len(r.buf)-r.next) {
 		r.fail()
 		return nil

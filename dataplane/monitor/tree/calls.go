@@ -26,28 +26,33 @@ type Calls struct {
 	histogram []byte
 }
 
-// Calls returns what node i adds to a report, which may be nothing.
-func (t *Tree) Calls(i int) Calls {
+// Read is Tree.Calls without the copy.
+func (c *Calls) Read(t *Tree, i int) {
 	n := &t.Nodes[i]
-	if n.Continued {
-		return Calls{}
+	if *c = (Calls{}); n.Continued {
+		return
 	}
 	if len(n.Data) > 0 && n.Data[0] == '@' {
 		if batch, ok := parseBatch(n.Kind, n.Data[1:]); ok {
-			return batch
+			*c = batch
+			return
 		}
 	}
-	calls := Calls{Count: 1, Micros: n.BelievedMicros()}
-	if n.Failed() {
-		calls.Failures = 1
+	if c.Count, c.Micros = 1, n.BelievedMicros(); n.Failed() {
+		c.Failures = 1
 	}
 	// Some clients restart the root's clock in each part of a tree, and end the last with the total.
 	if last := &t.Nodes[len(t.Nodes)-1]; i == 0 && last.Parent == 0 && last.Is(Event, "TruncatedTransaction", "TotalDuration") {
 		if total, ok := parseCount(last.Data); ok {
-			calls.Micros = min(total, MaxMicros)
+			c.Micros = min(total, MaxMicros)
 		}
 	}
-	return calls
+}
+
+// Calls returns what node i adds to a report, which may be nothing.
+func (t *Tree) Calls(i int) (c Calls) {
+	c.Read(t, i)
+	return c
 }
 
 // parseBatch reads what follows the "@" in a batch's data:
@@ -77,7 +82,7 @@ func parseBatch(kind Kind, data []byte) (Calls, bool) {
 // Durations yields durations in microseconds, each with how many calls took that
 // long; the numbers add up to Count. A batch knows only its client's buckets, and
 // calls that its histogram leaves out are taken to have lasted the mean.
-func (c Calls) Durations() iter.Seq2[uint64, uint64] {
+func (c *Calls) Durations() iter.Seq2[uint64, uint64] {
 	return func(yield func(micros, count uint64) bool) {
 		left := c.Count
 		// The sum of a single call says more than its bucket.
@@ -101,7 +106,7 @@ func (c Calls) Durations() iter.Seq2[uint64, uint64] {
 }
 
 // Lasting returns those of the calls that Durations has yielded together.
-func (c Calls) Lasting(micros, count uint64) Calls {
+func (c *Calls) Lasting(micros, count uint64) Calls {
 	if high, total := bits.Mul64(micros, count); high == 0 {
 		return Calls{Count: count, Micros: total, Batch: c.Batch}
 	}
@@ -109,19 +114,25 @@ func (c Calls) Lasting(micros, count uint64) Calls {
 }
 
 // Extremes returns the shortest and the longest duration. Count must not be zero.
-func (c Calls) Extremes() (shortest, longest uint64) {
+func (c *Calls) Extremes() (shortest, longest uint64) {
+	if c.Count == 1 {
+		shortest = min(c.Micros, MaxMicros)
+		return shortest, shortest
+	}
+	return c.batchExtremes()
+}
+
+func (c *Calls) batchExtremes() (shortest, longest uint64) {
 	// A batch's buckets are rounded, but its mean lies between the true extremes.
 	shortest, longest = c.MeanMicros(), c.MeanMicros()
-	if c.Count > 1 {
-		for micros := range c.Durations() {
-			shortest, longest = min(shortest, micros), max(longest, micros)
-		}
+	for micros := range c.Durations() {
+		shortest, longest = min(shortest, micros), max(longest, micros)
 	}
 	return shortest, longest
 }
 
 // MeanMicros returns the mean duration. Count must not be zero.
-func (c Calls) MeanMicros() uint64 {
+func (c *Calls) MeanMicros() uint64 {
 	if c.Count == 1 {
 		return min(c.Micros, MaxMicros) // spares the usual case a division
 	}

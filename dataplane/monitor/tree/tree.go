@@ -4,6 +4,7 @@ package tree
 
 import (
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -96,7 +97,8 @@ type Tree struct {
 
 // Reset empties the tree and keeps its memory.
 func (t *Tree) Reset() {
-	*t = Tree{Nodes: t.Nodes[:0], Metrics: t.Metrics[:0], HeaderOnly: t.HeaderOnly}
+	t.Header = Header{}
+	t.Nodes, t.Metrics, t.open = t.Nodes[:0], t.Metrics[:0], 0
 }
 
 // Append adds a node under the innermost open transaction, for the caller to fill
@@ -105,11 +107,13 @@ func (t *Tree) Append(kind Kind) (*Node, error) {
 	if len(t.Nodes) == MaxNodes {
 		return nil, ErrTooManyNodes
 	}
-	t.Nodes = append(t.Nodes, Node{Kind: kind, Parent: t.open - 1})
-	if kind == Transaction {
+	t.Nodes = slices.Grow(t.Nodes, 1)[:len(t.Nodes)+1]
+	n := &t.Nodes[len(t.Nodes)-1]
+	*n = Node{}
+	if n.Kind, n.Parent = kind, t.open-1; kind == Transaction {
 		t.open = int32(len(t.Nodes))
 	}
-	return &t.Nodes[len(t.Nodes)-1], nil
+	return n, nil
 }
 
 // Close ends the innermost open transaction and returns it, or nil if none is open.

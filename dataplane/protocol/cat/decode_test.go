@@ -140,8 +140,10 @@ func fuzzFormat(f *testing.F, magic string) {
 		}
 		for _, a := range analyzer.All {
 			counted, merged := a.NewTable(), a.NewReport(analyzer.View{ByMinute: true, ByDuration: true})
-			in := analyzer.Input{Tree: &tr, Thresholds: analyzer.ThresholdsFor("", nil), Sink: func(_ *analyzer.Analyzer, e *analyzer.Entry) { counted.Add(e, false) }}
+			var batch analyzer.Batch
+			in := analyzer.Input{Tree: &tr, Thresholds: analyzer.ThresholdsFor("", nil), Sink: func(_ *analyzer.Analyzer, e *analyzer.Entry) { batch.Add(counted, e) }}
 			in.Run([]*analyzer.Analyzer{a})
+			batch.Flush(1 << 40)
 			_, err := merged.Merge(counted.Encode(nil, true))
 			require.NoError(t, err)
 			_, err = json.Marshal(merged.Rows())

@@ -3,6 +3,7 @@ package cat
 import (
 	"fmt"
 	"net/netip"
+	"runtime"
 
 	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/monitor"
@@ -37,7 +38,8 @@ func (in ingest) Frame(payload []byte) error {
 	return nil
 }
 
-func (ingest) Drained() {}
+// Drained gives way to the broker, since a flooded loop never waits.
+func (ingest) Drained() { runtime.Gosched() }
 
 func (ingest) Closed(transport.Reason) {}
 

@@ -12,6 +12,8 @@ import (
 // timeShape has a zero wherever a PT1 time has a digit.
 const timeShape = "0000-00-00 00:00:00.000"
 
+const secondBytes = len(timeShape) - len(".000")
+
 var (
 	errHeader   = malformed("the header does not have ten fields")
 	errLine     = malformed("a line does not begin with a tag and a time, or does not end")
@@ -41,12 +43,20 @@ func decodePT1(t *tree.Tree, body []byte, arrival time.Time, zones tree.Zones) e
 	t.ThreadGroup, t.ThreadID, t.ThreadName = next(), next(), next()
 	t.ID, t.ParentID, t.RootID, t.SessionToken = next(), next(), next(), next()
 
-	for len(body) > 0 && !t.HeaderOnly {
+	if t.HeaderOnly || len(body) == 0 {
+		return nil
+	} else if !beginsLine(body, nil) {
+		return errLine
+	}
+	// The C library and its wrappers escape nothing, so C:\temp must stay as it is.
+	escaped := (string(t.ThreadGroup) != "cat" || string(t.ThreadName) != "cat") && bytes.IndexByte(body, '\\') >= 0
+	var clock wallClock
+	for len(body) > 0 {
 		line, rest, ok := cutLine(body)
 		if !ok {
 			return errLine
 		}
-		if err := decodeLine(t, line); err != nil {
+		if err := decodeLine(t, line, &clock); err != nil {
 			return err
 		}
 		body = rest
@@ -56,8 +66,6 @@ func decodePT1(t *tree.Tree, body []byte, arrival time.Time, zones tree.Zones) e
 	}
 
 	offset := zoneOffset(t, arrival, zones).Milliseconds()
-	// The C library and its wrappers escape nothing, so C:\temp must stay as it is.
-	escaped := string(t.ThreadGroup) != "cat" || string(t.ThreadName) != "cat"
 	for i := range t.Nodes {
 		n := &t.Nodes[i]
 		n.UnixMilli -= offset
@@ -71,26 +79,30 @@ func decodePT1(t *tree.Tree, body []byte, arrival time.Time, zones tree.Zones) e
 // cutLine splits off the first line. Unescaped data may itself hold a tab and a
 // line feed, so they end a line only before another line or the end of the frame.
 func cutLine(body []byte) (line, rest []byte, ok bool) {
-	if !beginsLine(body) {
-		return nil, nil, false
-	}
-	for end := len(timeShape) + 2; ; end++ {
-		i := bytes.Index(body[end:], []byte("\t\n"))
+	for end := len(timeShape) + 3; end < len(body); end++ {
+		i := bytes.IndexByte(body[end:], '\n')
 		if i < 0 {
-			return nil, nil, false
+			break
 		}
 		end += i
-		if rest = body[end+2:]; len(rest) == 0 || beginsLine(rest) {
-			return body[:end], rest, true
+		if rest = body[end+1:]; body[end-1] == '\t' && (len(rest) == 0 || beginsLine(rest, body)) {
+			return body[:end-1], rest, true
 		}
 	}
+	return nil, nil, false
 }
 
-func beginsLine(b []byte) bool {
+// beginsLine may be given a line that is known to begin well, whose second b most likely shares.
+func beginsLine(b, known []byte) bool {
 	if len(b) < len(timeShape)+2 || b[len(timeShape)+1] != '\t' {
 		return false
 	}
-	for i, c := range b[1 : 1+len(timeShape)] {
+	from := 0
+	if known != nil && string(b[1:1+secondBytes]) == string(known[1:1+secondBytes]) {
+		from = secondBytes
+	}
+	for i := from; i < len(timeShape); i++ {
+		c := b[1+i]
 		if c >= '0' && c <= '9' {
 			c = '0'
 		}
@@ -101,7 +113,7 @@ func beginsLine(b []byte) bool {
 	return true
 }
 
-func decodeLine(t *tree.Tree, line []byte) error {
+func decodeLine(t *tree.Tree, line []byte, clock *wallClock) error {
 	tag, stamp, fields := line[0], line[1:], line[len(timeShape)+2:]
 	typ, fields := field.Cut(fields, '\t')
 	if tag == 'T' {
@@ -116,7 +128,7 @@ func decodeLine(t *tree.Tree, line []byte) error {
 	if err != nil {
 		return err
 	}
-	n.UnixMilli, n.Type = wallClockMilli(stamp), typ
+	n.UnixMilli, n.Type = clock.milli(stamp), typ
 	switch {
 	case atomic:
 		n.Name, err = endTransaction(t, fields)
@@ -152,16 +164,24 @@ func endTransaction(t *tree.Tree, fields []byte) (name []byte, err error) {
 	return nil, errDuration
 }
 
-// wallClockMilli reads a time of timeShape as if it were UTC.
-func wallClockMilli(stamp []byte) int64 {
+// wallClock reads times of timeShape as if they were UTC, and remembers the latest second.
+type wallClock struct {
+	second      []byte
+	secondMilli int64
+}
+
+func (c *wallClock) milli(stamp []byte) int64 {
 	number := func(from, to int) (n int) {
 		for _, digit := range stamp[from:to] {
 			n = n*10 + int(digit-'0')
 		}
 		return n
 	}
-	return time.Date(number(0, 4), time.Month(number(5, 7)), number(8, 10),
-		number(11, 13), number(14, 16), number(17, 19), number(20, 23)*1e6, time.UTC).UnixMilli()
+	if string(stamp[:secondBytes]) != string(c.second) {
+		c.second = stamp[:secondBytes]
+		c.secondMilli = time.Date(number(0, 4), time.Month(number(5, 7)), number(8, 10), number(11, 13), number(14, 16), number(17, 19), 0, time.UTC).UnixMilli()
+	}
+	return c.secondMilli + int64(number(20, 23))
 }
 
 func orEmpty(text []byte) []byte {
