@@ -30,6 +30,9 @@ var rows = []row{
 	resourcesRow,
 
 	// Monitoring.
+	catRow,
+	catWideRow,
+	floodRow,
 
 	// Other interfaces.
 	httpRow,
