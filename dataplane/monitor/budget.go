@@ -3,17 +3,22 @@ package monitor
 import (
 	"iter"
 	"math"
+	"os"
 	"runtime/debug"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/millrace/millrace/dataplane/monitor/analyzer"
+	"github.com/millrace/millrace/dataplane/way"
 )
 
 const (
 	leastBudget = 32 << 20
 	// mostBudget applies under any GOMEMLIMIT, and half of it without one.
-	mostBudget = 1 << 30
+	mostBudget = 2 << 30
+	// largeGCPercent applies once counts are most of the heap. They make little garbage, so
+	// letting the heap double would buy little.
+	largeGCPercent = 40
 	// One row in sampleEvery is remembered, and maxSampled of those at most.
 	sampleEvery = 64
 	maxSampled  = 1 << 16
@@ -30,7 +35,7 @@ type budget struct {
 func newBudget() *budget {
 	b := &budget{bytes: leastBudget, most: mostBudget / 2, sampled: map[uint64]bool{}}
 	if limit := debug.SetMemoryLimit(-1); limit != math.MaxInt64 {
-		b.most = min(max(limit/4, leastBudget), mostBudget)
+		b.most = min(max(limit/3, leastBudget), mostBudget)
 	}
 	return b
 }
@@ -43,6 +48,7 @@ func (b *budget) adapt(full iter.Seq2[int64, *reports]) {
 	var rows, repeated int
 	for _, r := range full {
 		for a, t := range r.each {
+			way.Give()
 			table := r.hash ^ xxhash.Sum64String(a.Name)
 			for key := range t.Keys() {
 				hash := table ^ xxhash.Sum64String(key)
@@ -59,8 +65,11 @@ func (b *budget) adapt(full iter.Seq2[int64, *reports]) {
 	}
 	switch {
 	case repeated*3 > rows:
-		b.bytes = min(b.bytes*2, b.most)
+		b.bytes = min(b.bytes*4, b.most)
 	case repeated*10 < rows:
 		b.bytes = max(b.bytes/2, leastBudget)
+	}
+	if b.bytes > leastBudget && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(largeGCPercent)
 	}
 }

@@ -28,11 +28,11 @@ func (b *budget) fill(domains, first, names int) int64 {
 
 func TestOnlyRowsThatComeBackGetMoreMemory(t *testing.T) {
 	b := newBudget()
-	b.most = 4 * leastBudget
-	for _, want := range []int64{1, 2, 4, 4} {
+	b.most = 8 * leastBudget
+	for _, want := range []int64{1, 4, 8, 8} {
 		require.Equal(t, want, b.fill(50, 0, 100), "a large site")
 	}
-	for i, want := range []int64{2, 1, 1} {
+	for i, want := range []int64{4, 2, 1} {
 		require.Equal(t, want, b.fill(50, 100+100*i, 100), "a flood of new names")
 	}
 	for range 2 {

@@ -12,10 +12,12 @@ import (
 	"github.com/millrace/millrace/dataplane/wal"
 )
 
-// Fewer parts than foldParts, with less than foldBytes, are cheaper read by a query now and then than folded.
+// Fewer parts than foldParts, with less than foldBytes, are quicker read than folded. The layers
+// with machines are the larger and the less read, so they wait for more.
 const (
-	foldParts = 8
-	foldBytes = 4 << 20
+	foldParts        = 8
+	foldBytes        = 64 << 10
+	foldMachineBytes = 4 << 20
 )
 
 // growth describes a report's folded part, and the parts added since.
@@ -45,7 +47,11 @@ func (s *store) takeFoldable(sealed func(interval) bool) map[reportID]interval {
 	due := map[reportID]interval{}
 	for id, g := range s.growing {
 		isSealed := sealed(g.sealedWith)
-		doubled := g.addedBytes >= g.foldedBytes && (g.addedParts >= foldParts || g.addedBytes >= foldBytes)
+		enough := foldBytes
+		if id.layer.view.ByMachine {
+			enough = foldMachineBytes
+		}
+		doubled := g.addedBytes >= g.foldedBytes && (g.addedParts >= foldParts || g.addedParts > 1 && g.addedBytes >= enough)
 		if g.addedParts > 0 && (isSealed || doubled) {
 			due[id] = g.sealedWith
 		}

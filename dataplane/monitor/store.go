@@ -19,6 +19,7 @@ import (
 	"github.com/millrace/millrace/dataplane/monitor/field"
 	"github.com/millrace/millrace/dataplane/monitor/tree"
 	"github.com/millrace/millrace/dataplane/wal"
+	"github.com/millrace/millrace/dataplane/way"
 	"github.com/millrace/millrace/dataplane/web/api"
 )
 
@@ -132,6 +133,7 @@ type store struct {
 }
 
 func openStore(e env.Env, dir string, overflows prometheus.Counter) (*store, error) {
+	e.FS = way.Writing(e.FS)
 	db, err := kv.Open(e, dir, storeVersion)
 	return &store{db: db, overflows: overflows, growing: map[reportID]growth{}}, err
 }

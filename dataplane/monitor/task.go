@@ -1,15 +1,9 @@
 package monitor
 
 import (
-	"runtime"
-
 	"github.com/millrace/millrace/dataplane/monitor/analyzer"
 	"github.com/millrace/millrace/dataplane/monitor/tree"
 )
-
-// flushesPerTurn take about 50 µs. Go lets a busy goroutine run for 10 ms, which each step of
-// a message would have to wait where the broker shares the core, so the monitor's give way far sooner.
-const flushesPerTurn = 4
 
 // job is a frame that has been judged, on its way to the analyzers.
 type job struct {
@@ -32,7 +26,6 @@ type task struct {
 
 	// own has entries for this task's domains. Those for the others' wait until no task runs.
 	own, mirrored analyzer.Batch
-	flushes       int
 	latest        *reports // of an entry for another span or domain
 
 	horizon, refusalHorizon int64
@@ -80,9 +73,6 @@ func (t *task) count(a *analyzer.Analyzer, e *analyzer.Entry) {
 	}
 	if batch.Add(t.a.unsaved.tableFor(reports, a), e); t.own.Len() == analyzer.BatchEntries {
 		t.a.unsaved.flush(&t.own)
-		if t.flushes++; t.flushes%flushesPerTurn == 0 {
-			runtime.Gosched()
-		}
 	}
 }
 

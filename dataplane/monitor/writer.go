@@ -3,9 +3,10 @@ package monitor
 import (
 	"context"
 	"errors"
-	"runtime"
 	"syscall"
 	"time"
+
+	"github.com/millrace/millrace/dataplane/way"
 )
 
 const (
@@ -117,7 +118,7 @@ func (w *writer) write(blocks []*block) error {
 			w.m.intake.addRefused(DiskFull, b.frames)
 		}
 		w.m.intake.release(b)
-		runtime.Gosched() // see flushesPerTurn
+		way.Give()
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/millrace/millrace/dataplane/monitor/tree"
+	"github.com/millrace/millrace/dataplane/way"
 )
 
 // BatchEntries are enough for their waits for memory to overlap, and few enough to stay in the cache.
@@ -51,6 +52,7 @@ func (b *Batch) Add(t *Table, e *Entry) {
 // have grown. Once that is more than roomBytes, an entry that needs a new cell counts under Others.
 func (b *Batch) Flush(roomBytes int64) (grown int64) {
 	for entries := range slices.Chunk(b.entries, BatchEntries) {
+		way.Give()
 		b.fetch(entries)
 		for i := range entries {
 			p := &entries[i]
@@ -93,8 +95,12 @@ func (b *Batch) fetch(entries []pending) {
 			want(&wanted, c)
 			want(&wanted, &c.maxMicros)
 			want(&wanted, &c.succeeded.id)
-			want(&wanted, &c.spread.squares)
-			want(&wanted, &c.spread.sketch.first)
+			if keeps := p.table.analyzer.Keeps; keeps&Percentiles != 0 {
+				want(&wanted, &c.spread.squares)
+				want(&wanted, &c.spread.sketch.first)
+			} else if keeps&Values != 0 {
+				want(&wanted, &c.maxValue)
+			}
 		}
 	}
 	wanted.load()
@@ -106,6 +112,9 @@ func (b *Batch) fetch(entries []pending) {
 		key, s := p.cell.key, &p.cell.spread.sketch
 		want(&wanted, unsafe.StringData(key))
 		want(&wanted, unsafe.StringData(key[len(key)-1:]))
+		if p.table.analyzer.Keeps&Percentiles == 0 {
+			continue
+		}
 		if window := s.window; window != nil {
 			want(&wanted, &window[min(uint(p.bucket-s.first), windowBuckets-1)])
 		} else if n := len(s.bins); n > 0 {

@@ -6,6 +6,8 @@ import (
 	"io"
 	"strconv"
 	"strings"
+
+	"github.com/millrace/millrace/dataplane/way"
 )
 
 // Heartbeat keeps the readings that each client sends once a minute. The type is the
@@ -27,6 +29,7 @@ var Heartbeat = &Analyzer{
 //
 //	<status> <extension id=""> <extensionDetail id="" value=""/> ...
 func readStatus(in *Input, n *Node) {
+	way.Give()
 	decoder := xml.NewDecoder(bytes.NewReader(n.Data))
 	decoder.Strict = false
 	// Clients write UTF-8, whatever they declare.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/millrace/millrace/dataplane/monitor/field"
+	"github.com/millrace/millrace/dataplane/way"
 	"github.com/millrace/millrace/dataplane/web/api"
 )
 
@@ -20,6 +21,8 @@ const (
 	shownMinuteFactor = 8
 	// pieceBytes fill a piece. A store holds a whole value in memory for each file that it reads.
 	pieceBytes = 32 << 10
+	// giveWayCells are encoded or merged between calls of way.Give.
+	giveWayCells = 32
 )
 
 // ErrEncoding is returned by Merge for bytes that Encode did not write.
@@ -77,8 +80,10 @@ func (t *Table) Keys() iter.Seq[string] {
 
 // Encode appends the cells in order. Tables that follow each other read as one.
 func (t *Table) Encode(dst []byte, withMinutes bool) []byte {
-	for _, c := range t.cells {
-		dst = c.encode(dst, t, withMinutes)
+	for i, c := range t.cells {
+		if dst = c.encode(dst, t, withMinutes); i%giveWayCells == 0 {
+			way.Give()
+		}
 	}
 	return dst
 }
@@ -98,7 +103,7 @@ func Pieces(encoded []byte, withMinutes bool) iter.Seq2[uint32, []byte] {
 				piece = append(append(piece, encoded[from:c.minutesAt]...), 0)
 			}
 			if len(piece) >= pieceBytes || !r.More() {
-				if !yield(number, piece) {
+				if way.Give(); !yield(number, piece) {
 					return
 				}
 				number, piece = number+1, piece[:0]
@@ -127,9 +132,13 @@ func (t *Table) End() {
 // Merge adds an encoded table, and returns how many of its cells a limit sent to Others.
 func (t *Table) Merge(encoded []byte) (overflowed int, err error) {
 	var from encodedCell
-	for r := field.NewReader(encoded); r.More(); {
+	r := field.NewReader(encoded)
+	for i := 0; r.More(); i++ {
 		if !from.read(&r) {
 			return overflowed, ErrEncoding
+		}
+		if i%giveWayCells == 0 {
+			way.Give()
 		}
 		k := &from.key
 		if t.source != nil {

@@ -3,11 +3,11 @@ package cat
 import (
 	"fmt"
 	"net/netip"
-	"runtime"
 
 	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/monitor"
 	"github.com/millrace/millrace/dataplane/transport"
+	"github.com/millrace/millrace/dataplane/way"
 )
 
 // Listen takes CAT frames on addr and logs them in m. Close the server before m.
@@ -39,7 +39,7 @@ func (in ingest) Frame(payload []byte) error {
 }
 
 // Drained gives way to the broker, since a flooded loop never waits.
-func (ingest) Drained() { runtime.Gosched() }
+func (ingest) Drained() { way.Give() }
 
 func (ingest) Closed(transport.Reason) {}
 
