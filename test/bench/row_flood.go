@@ -12,7 +12,10 @@ import (
 	"github.com/millrace/millrace/test/internal/process"
 )
 
-const countedRate figure = "Trees counted a second"
+const (
+	sentRate    figure = "Trees sent a second"
+	countedRate figure = "Trees counted a second"
+)
 
 var floodRow = row{
 	name: "cat-flood", title: "Send to receipt, while CAT clients send all that the same server will take",
@@ -21,9 +24,8 @@ var floodRow = row{
 }
 
 func measureFlood(ctx context.Context, t *turn) (sample, error) {
-	length := t.duration / 3
-	probe := []string{"--topic", "live", "--group", "live", "--size", "1024", "--rate", "1000", "--duration", length.String()}
-	quiet, err := t.runTraffic(ctx, probe...)
+	length := t.duration / 2
+	quiet, err := t.runTraffic(ctx, probe(length/2)...)
 	if err != nil {
 		return sample{}, err
 	}
@@ -31,7 +33,7 @@ func measureFlood(ctx context.Context, t *turn) (sample, error) {
 	if err := work.connect(ctx, t.instance); err != nil {
 		return sample{}, err
 	}
-	probing, err := t.startTraffic(ctx, nil, probe...)
+	probing, err := t.startTraffic(ctx, nil, probe(length)...)
 	if err != nil {
 		return sample{}, err
 	}
@@ -43,7 +45,7 @@ func measureFlood(ctx context.Context, t *turn) (sample, error) {
 	alone, beside := quiet.Received.Latency, busy.Received.Latency
 	return sample{Figures: map[figure]float64{
 		p50: beside.P50Ms, p99: beside.P99Ms, quietP99: alone.P99Ms, slowdown: beside.P99Ms / alone.P99Ms,
-		countedRate: float64(work.sender.Frames-behind) / length.Seconds(),
+		sentRate: float64(work.sender.Frames) / length.Seconds(), countedRate: float64(work.sender.Frames-behind) / length.Seconds(),
 	}}, errors.Join(err, statusErr)
 }
 

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"time"
 )
@@ -26,9 +25,6 @@ func measureIsolation(ctx context.Context, t *turn) (sample, error) {
 	if _, err := t.fill(ctx, t.topic, count, bodyBytes); err != nil {
 		return sample{}, err
 	}
-	probe := func(length time.Duration) []string {
-		return []string{"--topic", "live", "--group", "live", "--size", fmt.Sprint(bodyBytes), "--rate", "1000", "--duration", length.String()}
-	}
 	quiet, err := t.runTraffic(ctx, probe(t.duration)...)
 	if err != nil {
 		return sample{}, err
@@ -38,6 +34,11 @@ func measureIsolation(ctx context.Context, t *turn) (sample, error) {
 	return sample{Figures: map[figure]float64{
 		p50: beside.P50Ms, p99: beside.P99Ms, quietP99: alone.P99Ms, slowdown: beside.P99Ms / alone.P99Ms, replayRate: replayed.Received.PerSecond,
 	}}, err
+}
+
+// probe is the arguments with which a group times 1,000 messages a second from send to receipt.
+func probe(length time.Duration) []string {
+	return []string{"--topic", "live", "--group", "live", "--size", "1024", "--rate", "1000", "--duration", length.String()}
 }
 
 // during runs probe for as long as load takes. The load gives way on the core that the two share,
