@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/way"
 )
 
 // MaxHold bounds a timed lease, and so a back-off.
@@ -37,6 +38,7 @@ type Lease struct {
 // Lease starts a pull by lease and never blocks. Unless it returns an error, the receiver gets one
 // answer, once its leases are durable. The topic need not exist yet.
 func (b *Broker) Lease(l Lease) (err error) {
+	way.Claim()
 	if l.MaxMessages = min(max(l.MaxMessages, 1), MaxPullMessages); l.OnlySubscribe {
 		l.MaxMessages, l.Wait = 0, 0
 	}

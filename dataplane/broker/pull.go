@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/way"
 )
 
 // Receiver takes the answer to a pull.
@@ -29,6 +30,7 @@ type Pull struct {
 
 // Pull starts a pull and never blocks. Unless it returns an error, the receiver gets one answer.
 func (b *Broker) Pull(p Pull) (err error) {
+	way.Claim()
 	p.MaxMessages = min(max(p.MaxMessages, 1), MaxPullMessages)
 	p.Wait = min(p.Wait, MaxPullWait)
 	a := b.actors

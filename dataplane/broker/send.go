@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/way"
 )
 
 // Limits on one send.
@@ -39,6 +40,7 @@ func (b *Broker) submit(send *store.Send, admit func(topic []byte, size int64) e
 
 // submitAs takes a record that carries send.
 func (b *Broker) submitAs(record store.Record, send *store.Send, admit func(topic []byte, size int64) error, w waiter) error {
+	way.Claim()
 	size, err := b.check(send)
 	if err == nil {
 		err = admit(send.Topic, size)

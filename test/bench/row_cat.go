@@ -26,15 +26,10 @@ var usualSite = catload.Site{Domains: 20, Machines: 5, Names: 200, Shape: catloa
 
 var catRow = func() row {
 	work := &trees{site: usualSite}
-	warm := func(ctx context.Context, t *turn) error {
-		t.duration /= 5
-		_, err := work.run(ctx, t)
-		return err
-	}
 	return row{
 		name: "cat", title: "CAT trees of 10 nodes from 100 machines in 20 domains, until they are in the reports",
 		// One server takes all rounds, so that they include its saves.
-		contenders: []contender{{peer: millrace, prepare: warm, run: work.runBesideLoop, cold: true}},
+		contenders: []contender{{peer: millrace, prepare: work.warm(5), run: work.runBesideLoop, cold: true}},
 		targets:    []target{{Figure: shareOfLoop, AtLeast: 0.4}, {Figure: diskShare, AtMost: 1.0 / 3}, {Figure: peakMemory, AtMost: 256}},
 	}
 }()
@@ -44,12 +39,7 @@ var catWideRow = func() row {
 	add := func(name string, change func(*catload.Site)) {
 		work := &trees{site: usualSite}
 		change(&work.site)
-		r.contenders = append(r.contenders, contender{name: name, peer: millrace, once: true, run: func(ctx context.Context, t *turn) (sample, error) {
-			if !t.warmUp {
-				t.duration /= 8
-			}
-			return work.run(ctx, t)
-		}})
+		r.contenders = append(r.contenders, contender{name: name, peer: millrace, once: true, cold: true, prepare: work.warm(10), run: work.runFor(10)})
 	}
 	add("text", func(s *catload.Site) { s.Shape = catload.Text })
 	add("metrics", func(s *catload.Site) { s.Shape = catload.Metrics })
@@ -57,7 +47,9 @@ var catWideRow = func() row {
 	add("1-node", func(s *catload.Site) { s.Shape = catload.Tiny })
 	add("1801-nodes", func(s *catload.Site) { s.Shape = catload.Huge })
 	add("1-domain", func(s *catload.Site) { s.Domains = 1 })
-	add("200-domains", func(s *catload.Site) { s.Domains = 200 })
+	large := &trees{site: usualSite}
+	large.site.Domains = 200
+	r.contenders = append(r.contenders, contender{name: "200-domains", peer: millrace, once: true, cold: true, prepare: large.warm(2), run: large.runFor(4)})
 	return r
 }()
 
@@ -82,6 +74,22 @@ func (w *trees) connect(ctx context.Context, in *instance) (err error) {
 		in.cleanUps = append(in.cleanUps, func() { _ = sender.Close() })
 	}
 	return err
+}
+
+// runFor returns a run that lasts a part of the usual duration.
+func (w *trees) runFor(part int) func(context.Context, *turn) (sample, error) {
+	return func(ctx context.Context, t *turn) (sample, error) {
+		t.duration /= time.Duration(part)
+		return w.run(ctx, t)
+	}
+}
+
+// warm is like runFor, for a prepare. A new server saves a few times before it gives the counts more memory.
+func (w *trees) warm(part int) func(context.Context, *turn) error {
+	return func(ctx context.Context, t *turn) error {
+		_, err := w.runFor(part)(ctx, t)
+		return err
+	}
 }
 
 // run sends no further ahead of the analyzers than keeps them busy, so the time is that of both.

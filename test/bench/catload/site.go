@@ -15,11 +15,9 @@ import (
 // Site says how varied the traffic is.
 type Site struct {
 	// Each of the Domains runs on Machines, and has Names kinds of request, a quarter as
-	// many SQL statements, and a tenth as many remote methods.
+	// many SQL statements, and a tenth as many remote methods. The nth has 1/n of the first one's calls.
 	Domains, Machines, Names int
-	// Even makes all names equally busy. Otherwise the nth has 1/n of the first one's calls.
-	Even  bool
-	Shape Shape
+	Shape                    Shape
 }
 
 // Tally is how much a domain has sent for each analyzer's report.
@@ -71,9 +69,6 @@ func NewTraffic(site Site) *Traffic {
 	random := rand.New(t.random)
 	for range tableLength {
 		rank := int(math.Pow(float64(site.Names+1), random.Float64())) - 1
-		if site.Even {
-			rank = random.IntN(site.Names)
-		}
 		t.ranks, t.factors = append(t.ranks, rank), append(t.factors, math.Exp(0.7*random.NormFloat64()))
 	}
 	for n := range site.Domains {
