@@ -224,14 +224,14 @@ func (a *analysis) save() (position wal.Address, reconfigured bool, err error) {
 	if a.failed || a.state.Position == a.savedAt && !a.reconfigured {
 		return a.savedAt, false, nil
 	}
+	if a.unsaved.isFull() {
+		a.unsaved.budget.adapt(a.unsaved.all())
+	}
 	if err := a.m.store.save(a.state, a.unsaved.all()); err != nil {
 		// The store may hold some of the parts, so nothing may read it or add to it.
 		a.failed = true
 		a.m.fail(err)
 		return a.savedAt, false, err
-	}
-	if a.unsaved.isFull() {
-		a.unsaved.budget.adapt(a.unsaved.all())
 	}
 	reconfigured = a.reconfigured
 	a.savedAt, a.reconfigured = a.state.Position, false

@@ -27,8 +27,8 @@ type saving struct {
 	full, totals []byte
 }
 
-// save adds a part to each report, and then the state. It is durable after flush. Until the
-// state is there the parts do not count: no query may begin, and Open would delete them.
+// save moves the tables into a part of each report, and then adds the state. It is durable after flush.
+// Until the state is there the parts do not count: no query may begin, and Open would delete them.
 func (s *store) save(st state, unsaved iter.Seq2[int64, *reports]) error {
 	w := &saving{store: s, state: st, batch: s.db.NewBatch(), added: map[reportID]growth{}}
 	defer w.batch.Close()
@@ -53,6 +53,7 @@ func (w *saving) run(unsaved iter.Seq2[int64, *reports]) error {
 		err = errors.Join(err, w.batch.Set(append(timeKey(domainTag, span), r.domain...), nil, nil))
 		for a, t := range r.each {
 			err = errors.Join(err, w.add(reportID{spanMinutes, span, a, r.domain}, at, t))
+			r.tables[a.Number()].Store(nil) // so that the save's own garbage finds room
 		}
 		if err != nil {
 			return err

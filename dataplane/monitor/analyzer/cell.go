@@ -210,7 +210,7 @@ func (c *cell) merge(from *encodedCell, t *Table) bool {
 		c.extend()
 		t.size += shownMinuteFactor * c.rare.minutes.merge(t.view.minutesOf(from.minutes), &t.minutes)
 	}
-	return !values.Failed() && !labels.Failed() && c.mergeSamples(from.samples) && (len(from.spread) == 0 || c.spread.merge(from.spread))
+	return !values.Failed() && !labels.Failed() && c.mergeSamples(from.samples, &t.part) && (len(from.spread) == 0 || c.spread.merge(from.spread))
 }
 
 func (c *cell) row(t *Table) api.Row {

@@ -39,14 +39,6 @@ func (s *sample) offer(other sample) {
 	}
 }
 
-// encode appends: ranking (1 byte) | rank | id.
-func (s sample) encode(dst []byte, ranking byte) []byte {
-	if s.id == "" {
-		return dst
-	}
-	return field.AppendBytes(binary.AppendUvarint(append(dst, ranking), s.rank), s.id)
-}
-
 // samples are the highest MaxSamples of a ranking, from the top.
 type samples []sample
 
@@ -98,23 +90,57 @@ func (c *cell) addSamples(m *Measure, timed bool) (grown int) {
 	return grown
 }
 
+// encodeSamples appends for each sample, since a machine's ids differ only at their ends:
+//
+//	ranking (1 byte) | rank | how many bytes its id shares with the one before | the rest of the id
 func (c *cell) encodeSamples(dst []byte) []byte {
-	dst = c.succeeded.encode(c.slowest.encode(dst, slowest), succeeded)
-	for _, s := range c.rare.failed {
-		dst = s.encode(dst, failed)
-	}
-	for _, s := range c.rare.slow {
-		dst = s.encode(dst, slow)
+	var previous string
+	for ranking, list := range [...]samples{slowest: {c.slowest}, succeeded: {c.succeeded}, failed: c.rare.failed, slow: c.rare.slow} {
+		for _, s := range list {
+			if s.id == "" {
+				continue
+			}
+			shared := sharedBytes(previous, s.id)
+			dst = binary.AppendUvarint(binary.AppendUvarint(append(dst, byte(ranking)), s.rank), uint64(shared))
+			dst, previous = field.AppendBytes(dst, s.id[shared:]), s.id
+		}
 	}
 	return dst
 }
 
-func (c *cell) mergeSamples(encoded []byte) bool {
-	r, text := field.NewReader(encoded), string(encoded) // one copy serves all the ids
-	for r.More() {
-		ranking, rank, id := r.Byte(), r.Uvarint(), r.Bytes()
-		offered := sample{rank, text[r.Offset()-len(id) : r.Offset()]}
-		switch ranking {
+func sharedBytes(a, b string) (n int) {
+	most := min(len(a), len(b))
+	for n+8 <= most && a[n:n+8] == b[n:n+8] {
+		n += 8
+	}
+	for n < most && a[n] == b[n] {
+		n++
+	}
+	return n
+}
+
+// mergeSamples puts the ids together in scratch, so that one string serves them all.
+func (c *cell) mergeSamples(encoded []byte, scratch *[]byte) bool {
+	type decoded struct {
+		ranking  byte
+		rank     uint64
+		from, to int
+	}
+	all, ids := make([]decoded, 0, 2+2*MaxSamples), (*scratch)[:0]
+	for r, from := field.NewReader(encoded), 0; r.More(); {
+		ranking, rank, shared, rest := r.Byte(), r.Uvarint(), r.Uvarint(), r.Bytes()
+		if r.Failed() || shared > uint64(len(ids)-from) || len(all) == cap(all) {
+			return false
+		}
+		common := ids[from : from+int(shared)]
+		from = len(ids)
+		ids = append(append(ids, common...), rest...)
+		all = append(all, decoded{ranking, rank, from, len(ids)})
+	}
+	*scratch = ids
+	text := string(ids)
+	for _, d := range all {
+		switch offered := (sample{d.rank, text[d.from:d.to]}); d.ranking {
 		case slowest:
 			c.slowest.offer(offered)
 		case succeeded:
@@ -129,7 +155,7 @@ func (c *cell) mergeSamples(encoded []byte) bool {
 			return false
 		}
 	}
-	return !r.Failed()
+	return true
 }
 
 func (c *cell) sampleIDs() *api.Samples {

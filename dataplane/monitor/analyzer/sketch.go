@@ -51,11 +51,13 @@ type bins []bin
 
 func (s *bins) add(bucket int, calls uint64) {
 	place, empty := len(*s), bin(bucket)<<binCallBits
-	if place > 0 && (*s)[place-1] >= empty {
-		place, _ = slices.BinarySearch(*s, empty)
+	if *s == nil {
+		*s = make(bins, 0, 4)
 	}
-	if place == len(*s) || (*s)[place].bucket() != bucket {
-		*s = slices.Insert(slices.Grow(*s, max(4-len(*s), 0)), place, empty)
+	if place == 0 || (*s)[place-1] < empty {
+		*s = append(*s, empty)
+	} else if place, _ = slices.BinarySearch(*s, empty); (*s)[place].bucket() != bucket {
+		*s = slices.Insert(*s, place, empty)
 	}
 	(*s)[place].add(calls)
 }

@@ -12,12 +12,17 @@ import (
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace/millrace/dataplane/env"
 	"github.com/millrace/millrace/dataplane/wal"
 )
 
-const fileName = "%08x.idx"
+const (
+	fileName = "%08x.idx"
+	// parallelSearches of files overlap their waits for the disk. Ids that defeat the filters need a search of every file.
+	parallelSearches = 8
+)
 
 // Index says which blocks of a log may hold an id. Each segment has an index of its own,
 // which is derived from it and deleted with it. Only the log's writer may call Add; any
@@ -180,13 +185,28 @@ func (x *Index) Find(ctx context.Context, ids []string) (found []wal.Address, fa
 	x.mu.Unlock()
 
 	found = matches(found, newest.segment, newest.entries, hashes)
-	for _, segment := range x.log.Segments() {
-		number := segment.Start.Segment()
-		if number >= newest.segment {
-			break
+	segments := slices.DeleteFunc(x.log.Segments(), func(s wal.Segment) bool { return s.Start.Segment() >= newest.segment })
+	searches := make([]struct {
+		found []wal.Address
+		err   error
+	}, len(segments))
+	var searching errgroup.Group
+	searching.SetLimit(parallelSearches)
+	for i, segment := range segments {
+		number, search := segment.Start.Segment(), &searches[i]
+		if s := saved[number]; s == nil {
+			search.err = errFile
+		} else if hashes := s.runs.sift(keys); len(hashes) > 0 {
+			searching.Go(func() error {
+				search.found, search.err = x.search(number, s, hashes)
+				return nil
+			})
 		}
-		var err error
-		if found, err = x.search(found, number, saved[number], keys); err == nil {
+	}
+	_ = searching.Wait() // Each search keeps its own error.
+	for i, segment := range segments {
+		number := segment.Start.Segment()
+		if found = append(found, searches[i].found...); searches[i].err == nil {
 			continue
 		}
 		t, err := x.rebuild(ctx, segment.Start)
@@ -200,14 +220,7 @@ func (x *Index) Find(ctx context.Context, ids []string) (found []wal.Address, fa
 	return slices.Compact(found), failed
 }
 
-func (x *Index) search(found []wal.Address, segment uint32, s *summary, keys []key) ([]wal.Address, error) {
-	if s == nil {
-		return found, errFile
-	}
-	hashes := s.runs.sift(keys)
-	if len(hashes) == 0 {
-		return found, nil
-	}
+func (x *Index) search(segment uint32, s *summary, hashes []uint32) (found []wal.Address, _ error) {
 	file, err := x.env.FS.Open(x.path(segment))
 	if err != nil {
 		return found, err
