@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"syscall"
 	"time"
 )
@@ -38,14 +39,21 @@ func Start(cmd *exec.Cmd, logPath string) (*Process, error) {
 		cmd.Stdout = log
 	}
 	cmd.SysProcAttr = dieWithParent()
-	if err := cmd.Start(); err != nil {
+	p := &Process{cmd: cmd, logPath: logPath, exited: make(chan struct{})}
+	started := make(chan error)
+	go func() {
+		// To Linux the parent is a thread, which another goroutine could otherwise lock and end.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := cmd.Start()
+		if started <- err; err == nil {
+			p.err = cmd.Wait()
+			close(p.exited)
+		}
+	}()
+	if err := <-started; err != nil {
 		return nil, err
 	}
-	p := &Process{cmd: cmd, logPath: logPath, exited: make(chan struct{})}
-	go func() {
-		p.err = cmd.Wait()
-		close(p.exited)
-	}()
 	return p, nil
 }
 
