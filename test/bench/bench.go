@@ -116,6 +116,9 @@ func (b *bench) compare(ctx context.Context, r row) []entry {
 				continue
 			}
 			measured, err := b.play(ctx, s, s.once || round == b.rounds)
+			if err == nil {
+				err = measured.check()
+			}
 			if err != nil {
 				s.Error = fmt.Sprintf("round %d: %v", round, err)
 				fmt.Fprintf(os.Stderr, "%s: %s FAILED in %s\n", r.name, s.Name, s.Error)

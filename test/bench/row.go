@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"math"
 	"os"
 	"time"
 
@@ -91,6 +93,16 @@ type sample struct {
 	Figures map[figure]float64 `json:"figures"`
 	// Note is a sentence for under the table.
 	Note string `json:"note,omitempty"`
+}
+
+// check refuses what a division by zero gives, which the file of results could not hold.
+func (s sample) check() error {
+	for f, value := range s.Figures {
+		if math.IsNaN(value) || math.IsInf(value, 0) {
+			return fmt.Errorf("%q is %v", f, value)
+		}
+	}
+	return nil
 }
 
 // setLatency takes the percentiles from a sketch of nanoseconds.

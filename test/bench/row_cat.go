@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/url"
 	"path/filepath"
 	"time"
@@ -194,12 +193,11 @@ func (w *trees) check() error {
 // traceBytes returns the size of the monitor's log, its unfilled end included, and of the index.
 func traceBytes(dataDir string) (total int64, err error) {
 	for _, dir := range []string{"log", "index"} {
-		err = errors.Join(err, filepath.Walk(filepath.Join(dataDir, "monitor", dir), func(_ string, info fs.FileInfo, err error) error {
-			if err == nil {
-				total += info.Size()
-			}
-			return err
-		}))
+		size, sumErr := sumFiles(filepath.Join(dataDir, "monitor", dir), allocatedBytes)
+		if size == 0 {
+			sumErr = errors.Join(sumErr, fmt.Errorf("the monitor's %s is empty", dir))
+		}
+		total, err = total+size, errors.Join(err, sumErr)
 	}
 	return total, err
 }

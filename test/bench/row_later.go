@@ -37,13 +37,13 @@ var (
 	}.row()
 )
 
-// dueSoon leaves time for the sends. RocketMQ rounds down to a second, so this is just after one.
+// dueSoon leaves time for the sends. It is a whole second, since RocketMQ holds any other instant until the next.
 func (t *trial) dueSoon() time.Time {
-	lead := 5 * time.Second
+	lead := 8 * time.Second
 	if t.warmUp {
 		lead = 3 * time.Second
 	}
-	return time.Now().Add(lead).Truncate(time.Second).Add(time.Millisecond)
+	return time.Now().Add(lead).Truncate(time.Second)
 }
 
 func fireTimers(t *trial) error {
