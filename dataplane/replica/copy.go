@@ -42,6 +42,7 @@ func (s *Seat) copyState(ctx context.Context, self peer.Info) (time.Duration, er
 	if t.next == len(t.Files) {
 		return 0, s.install(ctx, self, t)
 	}
+	began := s.env.Clock.Now()
 	n, err := s.copyChunk(ctx, self.Self.ID, t)
 	if err != nil {
 		k.transfer = nil
@@ -50,7 +51,7 @@ func (s *Seat) copyState(ctx context.Context, self peer.Info) (time.Duration, er
 	if n > 0 {
 		k.copiedAt = s.env.Clock.Now()
 	}
-	return time.Duration(n) * time.Second / copyBytesPerSecond, nil
+	return max(time.Duration(n)*time.Second/copyBytesPerSecond-s.env.Clock.Since(began), 0), nil
 }
 
 // beginTransfer goes on with the copy that is on the disk, or starts one. A new one is always
