@@ -201,9 +201,12 @@ func overTLS(t *turn) sink {
 		if err != nil {
 			return nil, nil, err
 		}
-		dialer := tls.Dialer{Config: &tls.Config{RootCAs: x509.NewCertPool()}}
-		dialer.Config.RootCAs.AppendCertsFromPEM(ca)
-		conn, err := dialer.DialContext(ctx, "tcp", t.host+securedPort)
+		config := &tls.Config{ServerName: t.host, RootCAs: x509.NewCertPool()}
+		config.RootCAs.AppendCertsFromPEM(ca)
+		conn, err := net.Dial("tcp", t.host+securedPort)
+		if err == nil {
+			conn, err = load.Secure(ctx, conn, config)
+		}
 		return conn, load.Signed(wire, userKey, userSecret), err
 	}}
 }
