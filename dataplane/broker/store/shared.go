@@ -168,7 +168,7 @@ func (s *Store) admit(origin Origin, head sendHead) error {
 	case sh.closed != nil || origin == FromGroup:
 		return sh.closed
 	}
-	switch t := s.topics[string(head.topic)]; {
+	switch t := s.topicNamed(head.topic); {
 	case t == nil:
 	case t.pinnedElsewhere:
 		return fmt.Errorf("%w: topic %s is pinned to other groups than %s", ErrElsewhere, t.name, sh.self.Name)

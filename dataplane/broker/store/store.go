@@ -34,6 +34,7 @@ type Store struct {
 	progress
 	topics     map[string]*topic
 	topicsByID map[topicID]*topic
+	topicCache topicCache
 	// subscriptions are by topic and then group. One may precede its topic.
 	subscriptions     map[string]map[string]*subscription
 	subscriptionCount int
@@ -53,8 +54,6 @@ type Store struct {
 	// fired is applyFiring's memory.
 	fired   []timerID
 	unsaved unsaved
-	// warmed keeps the compiler from dropping the reads of warmQueues.
-	warmed byte
 }
 
 // progress is the state that every entry moves.

@@ -98,7 +98,7 @@ func (q *queue) bounds() Bounds { return Bounds{Min: q.min, Next: q.next} }
 
 // ensureTopic returns the named topic. If there is none, and spec has queues, it makes one.
 func (s *Store) ensureTopic(name []byte, spec TopicSpec) (*topic, error) {
-	switch t := s.topics[string(name)]; {
+	switch t := s.topicNamed(name); {
 	case t != nil:
 		return t, nil
 	case spec.Queues == 0:

@@ -120,6 +120,7 @@ func (s *Store) dropTopic(t *topic, effects *Effects) {
 	for _, prefix := range []byte{keyTopic, keyQueue, keyGaps, keyBlock} {
 		s.unsaved.deleteRange(binary.BigEndian.AppendUint32([]byte{prefix}, uint32(t.id)), binary.BigEndian.AppendUint32([]byte{prefix}, uint32(t.id)+1))
 	}
+	s.uncacheTopic(t)
 	delete(s.topics, t.name)
 	delete(s.topicsByID, t.id)
 	s.bury(t.name, grave)
