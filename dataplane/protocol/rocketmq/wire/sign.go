@@ -38,7 +38,9 @@ type Verifier struct {
 	secret string
 	mac    hash.Hash
 	// order holds indexes of fields, sorted by key. A client's next request most often has the same.
-	order     []uint8
+	order []uint8
+	// distinct is set once it is known that no key occurs twice.
+	distinct  bool
 	sum, text []byte
 	// joined has room for the values of a usual request, which are hashed faster together.
 	joined []byte
@@ -70,15 +72,15 @@ func (v *Verifier) prepare(request *remoting.Command, secret string) {
 			v.order = append(v.order, uint8(i))
 		}
 	}
-	slices.SortFunc(v.order, func(a, b uint8) int { return cmp.Or(compareKeys(fields[a].Key, fields[b].Key), int(a)-int(b)) })
-}
-
-// compareKeys settles most comparisons by the first byte, without a call.
-func compareKeys(a, b []byte) int {
-	if len(a) > 0 && len(b) > 0 && a[0] != b[0] {
-		return int(a[0]) - int(b[0])
+	v.distinct = true
+	for n := 1; n < len(fields) && v.distinct; n++ {
+		a, b := fields[v.order[n-1]].Key, fields[v.order[n]].Key
+		// The first byte settles most comparisons without a call.
+		v.distinct = len(a) > 0 && len(b) > 0 && a[0] < b[0] || bytes.Compare(a, b) < 0
 	}
-	return bytes.Compare(a, b)
+	if !v.distinct {
+		slices.SortFunc(v.order, func(a, b uint8) int { return cmp.Or(bytes.Compare(fields[a].Key, fields[b].Key), cmp.Compare(a, b)) })
+	}
 }
 
 // signature is valid until the next call.
@@ -88,7 +90,7 @@ func (v *Verifier) signature(request *remoting.Command, omit string) []byte {
 	for n, i := range v.order {
 		f := &request.Fields[i]
 		// Java's binary header has some fields twice. The last is what is read, and so what counts.
-		repeated := n+1 < len(v.order) && compareKeys(f.Key, request.Fields[v.order[n+1]].Key) == 0
+		repeated := !v.distinct && n+1 < len(v.order) && bytes.Equal(f.Key, request.Fields[v.order[n+1]].Key)
 		if !repeated && string(f.Key) != signatureField && string(f.Key) != omit {
 			joined = append(joined, f.Value...)
 		}
