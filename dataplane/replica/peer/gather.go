@@ -87,3 +87,12 @@ func (c *gathering) Write(p []byte) (n int, _ error) {
 	}
 	return n, nil
 }
+
+// Close breaks off a write that is under way, as crypto/tls would if it knew of it.
+func (c *gathering) Close() error {
+	if !c.writing.TryLock() {
+		return c.NetConn().Close()
+	}
+	defer c.writing.Unlock()
+	return c.Conn.Close()
+}
