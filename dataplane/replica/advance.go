@@ -43,7 +43,7 @@ func (r *replica) advance() error {
 	} else {
 		r.storage.shrink(0)
 	}
-	r.storage.borrowed = false
+	r.storage.borrowed, r.probing = false, false
 	r.lead.follow(r.node.BasicStatus())
 	r.led = max(r.led, r.lead.term)
 	return r.failure

@@ -31,6 +31,8 @@ type replica struct {
 	// What Raft has been given since the last advance.
 	unsavedBytes int
 	proposed     uint64
+	// probing is set by the answer to a heartbeat, on which Raft looks for entries that were lost.
+	probing bool
 	// failure is from an advance inside Propose.
 	failure error
 
@@ -146,6 +148,8 @@ func (r *replica) receive(e peer.Envelope) error {
 	case raftpb.MsgSnap:
 		r.behind = true
 		return nil
+	case raftpb.MsgHeartbeatResp:
+		r.probing = true
 	case raftpb.MsgApp, raftpb.MsgHeartbeat:
 		if m.GetTerm() >= r.node.BasicStatus().GetTerm() {
 			r.election.restart(r.seat.random)
@@ -193,6 +197,9 @@ func (r *replica) send(messages []*raftpb.Message) {
 				continue
 			}
 			r.rejectedThisTick = true
+		}
+		if m.GetType() == raftpb.MsgApp && len(m.GetEntries()) == 0 && m.GetIndex() > m.GetCommit() && !r.probing {
+			continue // It only tells of a commit, and so will the next. Under load that is half of all messages.
 		}
 		if to, ok := s.member(peer.ID(m.GetTo())); ok && !r.lead.deaf {
 			s.config.Network.Send(to.Address, peer.Envelope{Group: s.identity.Group, Health: s.health(), Message: m})
