@@ -65,6 +65,7 @@ func describeMachine() (string, error) {
 type usage struct {
 	cpu                    time.Duration // User and system time of all threads, and of the children that have ended.
 	rssBytes, peakRSSBytes uint64
+	anonymousBytes         uint64 // The part of rssBytes that no file backs.
 }
 
 func usageOf(pids ...int) (total usage, err error) {
@@ -81,6 +82,7 @@ func usageOf(pids ...int) (total usage, err error) {
 		}
 		total.cpu += time.Duration(int(stat.UTime+stat.STime)+stat.CUTime+stat.CSTime) * tick
 		total.rssBytes += status.VmRSS
+		total.anonymousBytes += status.RssAnon
 		total.peakRSSBytes += status.VmHWM
 	}
 	return total, nil

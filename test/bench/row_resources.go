@@ -23,6 +23,7 @@ const (
 
 const (
 	idleMemory   figure = "Idle memory, MiB"
+	ownMemory    figure = "Idle without the program's file, MiB"
 	memoryGrowth figure = "Peak memory at 10 GB over that at 1 GB"
 	diskRatio    figure = "Disk over bodies"
 	readyAfter   figure = "Ready after SIGKILL, s"
@@ -61,6 +62,7 @@ func measureResources(ctx context.Context, t *turn) (sample, error) {
 		return sample{}, err
 	}
 	s.Figures[idleMemory], s.Figures[memoryGrowth] = mebibytes(idle.rssBytes), s.Figures[peakMemory]/tenth.Figures[peakMemory]
+	s.Figures[ownMemory] = mebibytes(idle.anonymousBytes)
 	messages, err := messagesOn(t.millrace)
 	if err != nil {
 		return sample{}, err
