@@ -168,7 +168,9 @@ func (s *Server) admit(socket *net.TCPConn) error {
 	c.lastRead.Store(s.now())
 	if !s.remember(c) {
 		s.metrics.closed.WithLabelValues(string(ReasonConnLimit)).Inc()
-		s.logRefusal.Do(func() { s.env.Log.Info("Refusing a connection", "remote", c.remote, "limit", s.opts.MaxConns, "descriptors", descriptorLimit()) })
+		s.logRefusal.Do(func() {
+			s.env.Log.Info("Refusing a connection", "remote", c.remote, "limit", s.opts.MaxConns, "descriptors", descriptorLimit())
+		})
 		return socket.Close()
 	}
 	// gnet recycles the memory of an IPv6 zone's name, which package net shares.

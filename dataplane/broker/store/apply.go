@@ -84,8 +84,10 @@ func (s *Store) applyBatch(entry replica.Entry, effects *Effects) error {
 		return err
 	}
 	s.clock = max(s.clock, stamp)
-	s.warmQueues(records)
-	for len(records) > 0 {
+	for coldBytes := len(records); len(records) > 0; {
+		if len(records) == coldBytes {
+			coldBytes = s.warmQueues(records)
+		}
 		kind, fields, rest, err := cutRecord(records)
 		if err != nil {
 			return err

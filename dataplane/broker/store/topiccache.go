@@ -43,25 +43,24 @@ func (s *Store) uncacheTopic(t *topic) {
 	*s.topicCache.slot([]byte(t.name)) = nil
 }
 
-// warmQueues reads the memory that the sends among records are about to change. One send at a time
-// would wait for five cache misses in a row, and the processor overlaps those of a short loop.
-func (s *Store) warmQueues(records []byte) {
+// warmQueues reads the memory that the sends among the first few records are about to change, and
+// returns how many bytes follow those. One send at a time would wait for five cache misses in a
+// row, and the processor overlaps those of a short loop.
+func (s *Store) warmQueues(records []byte) (coldBytes int) {
 	if len(s.topics) < coldTopics {
-		return
+		return 0
 	}
 	s.topicCache.fit(len(s.topics))
-	var buf [64]destinationHint
-	for len(records) > 0 {
-		hints := buf[:0]
-		for len(records) > 0 && len(hints) < len(buf) {
-			kind, fields, rest, _ := cutRecord(records) // apply reports a malformed record
-			if records = rest; kind == kindSend {
-				head, _, _ := decodeSend(fields)
-				hints = append(hints, destinationHint{slot: s.topicCache.slot(head.topic), index: head.queue})
-			}
+	hints := make([]destinationHint, 0, 32)
+	for len(records) > 0 && len(hints) < cap(hints) {
+		kind, fields, rest, _ := cutRecord(records) // apply reports a malformed record
+		if records = rest; kind == kindSend {
+			head, _, _ := decodeSend(fields)
+			hints = append(hints, destinationHint{slot: s.topicCache.slot(head.topic), index: head.queue})
 		}
-		s.topicCache.warm(hints)
 	}
+	s.topicCache.warm(hints)
+	return len(records)
 }
 
 type destinationHint struct {
@@ -76,7 +75,7 @@ func (c *topicCache) warm(hints []destinationHint) {
 		if t := *h.slot; t != nil && t.name != "" && uint(h.index) < uint(len(t.queues)) {
 			q := t.queues[h.index]
 			hints[i].queue = q
-			sum += int64(t.name[0]) + int64(t.settings.WriteQueues) + int64(q.index) + q.bytes + q.recent.storedAt
+			sum += int64(t.name[0]) + int64(t.id) + int64(t.settings.MaxFailures) + int64(q.index) + q.bytes + q.recent.storedAt + int64(q.recent.first)
 		}
 	}
 	for _, h := range hints {
