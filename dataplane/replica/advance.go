@@ -66,6 +66,9 @@ func (r *replica) handleReady() error {
 	// Nor need its clients wait for this sync to hear of entries that it has saved before.
 	leading := ready.SoftState == nil && r.node.BasicStatus().RaftState == raft.StateLeader
 	if leading {
+		if err := r.noteChanges(ready.CommittedEntries); err != nil {
+			return err
+		}
 		r.send(ready.Messages)
 		early = committed
 	}

@@ -27,7 +27,7 @@ type identity struct {
 	// Members is the newest committed membership heard of, which the log may not have reached.
 	Members   peer.Members `json:"members"`
 	MembersAt uint64       `json:"membersAt"`
-	// Changed is the last change of membership applied. Only a later record would say that it is committed.
+	// Changed is the last change of membership known to be committed. Only a later record would say so.
 	Changed peer.Point `json:"changed,omitzero"`
 
 	// Written is set once the log has had an entry, so that its disappearing is noticed.

@@ -60,12 +60,28 @@ func (r *replica) applyChange(rec *record, applied *Applied) error {
 	if r.node != nil {
 		r.node.ApplyConfChange(&change)
 	}
-	if r.seat.identity.Changed.Before(rec.Point) {
-		if err := r.seat.updateIdentity(func(id *identity) { id.Changed = rec.Point }); err != nil {
-			return err
-		}
+	if err := r.noteChange(rec.Point); err != nil {
+		return err
 	}
 	return r.seat.learnMembers(applied.Members, rec.Index)
+}
+
+func (r *replica) noteChange(committed peer.Point) error {
+	if !r.seat.identity.Changed.Before(committed) {
+		return nil
+	}
+	return r.seat.updateIdentity(func(id *identity) { id.Changed = committed })
+}
+
+// noteChanges comes before others are told that entries are committed. A leader that crashed in
+// between would need the vote of a member that has left, and that may have the longer log.
+func (r *replica) noteChanges(committed []*raftpb.Entry) error {
+	for _, e := range slices.Backward(committed) {
+		if e.GetType() != raftpb.EntryNormal {
+			return r.noteChange(fromRaft(e).Point)
+		}
+	}
+	return nil
 }
 
 func (r *replica) changing() bool { return r.lead.changeAt > r.storage.applied.Index }
