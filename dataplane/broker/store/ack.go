@@ -66,7 +66,7 @@ func (s *Store) applyAck(a Ack, in applying) {
 	leases := make([]*lease, 0, len(a.Places))
 	for _, place := range a.Places {
 		if l := b.leases.get(place); l != nil && l.holder == nil {
-			leases = append(leases, l)
+			leases, b.leases.latest = append(leases, l), l.block
 		}
 	}
 	s.ack(b, leases, in)
@@ -85,6 +85,14 @@ func (s *Store) ack(b *book, leases []*lease, in applying) {
 			s.advance(b, l.Queue)
 		}
 	}
+}
+
+// Unacked reports whether a message has been handed out to a group, and not acked.
+func (s *Store) Unacked(of Reading, place Place) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	b := s.book(of.Topic, of.Group)
+	return b != nil && b.leases.get(place) != nil
 }
 
 // leaseRoom returns how many more messages a group may be given before it acks any.

@@ -43,7 +43,7 @@ type book struct {
 	consumers map[string]*consumer
 	leases    leaseTable
 	// loose has the leases that no consumer holds, by when they are free.
-	loose  minHeap[*lease]
+	loose  leasesByFreeAt
 	queues []queueLeases
 
 	unsavedConsumers []*consumer

@@ -10,6 +10,8 @@ type leaseTable struct {
 	blocks  map[Place]*leaseBlock
 	count   int
 	unsaved []*leaseBlock
+	// latest spares the map for a run of neighbours. It is stale once it is empty.
+	latest *leaseBlock
 }
 
 type leaseBlock struct {
@@ -26,20 +28,28 @@ func (p Place) blockStart() Place {
 	return Place{Queue: p.Queue, Offset: p.Offset &^ (leasesPerBlock - 1)}
 }
 
+func (t *leaseTable) blockOf(p Place) *leaseBlock {
+	if t.latest != nil && t.latest.count > 0 && t.latest.first == p.blockStart() {
+		return t.latest
+	}
+	return t.blocks[p.blockStart()]
+}
+
 func (t *leaseTable) get(p Place) *lease {
-	if block := t.blocks[p.blockStart()]; block != nil {
+	if block := t.blockOf(p); block != nil {
 		return block.leases[p.Offset-block.first.Offset]
 	}
 	return nil
 }
 
 func (t *leaseTable) put(l *lease) {
-	if l.block = t.blocks[l.blockStart()]; l.block == nil {
+	if l.block = t.blockOf(l.Place); l.block == nil {
 		l.block = &leaseBlock{first: l.blockStart()}
 		t.blocks[l.block.first] = l.block
 	}
 	l.block.leases[l.Offset-l.block.first.Offset] = l
 	l.block.count++
+	t.latest = l.block
 	t.count++
 }
 
