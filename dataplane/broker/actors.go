@@ -44,6 +44,7 @@ type actor struct {
 	scheduled bool
 	// dealer is nil until it gets a pull by lease.
 	dealer *dealer
+	race   race
 }
 
 // actors runs actors on a small pool. They take turns of one task each, so a group
@@ -52,6 +53,8 @@ type actor struct {
 type actors struct {
 	*Broker
 	workers sync.WaitGroup
+	// burials has each burial that is under way as a key.
+	burials sync.Map
 
 	mu       sync.Mutex
 	work     sync.Cond
@@ -72,7 +75,7 @@ type actors struct {
 
 func newActors(b *Broker) *actors {
 	a := &actors{
-		Broker: b, groupPulls: map[string]int{}, byKey: map[store.Reading]*actor{},
+		Broker: b, pace: pace{cores: usableCores()}, groupPulls: map[string]int{}, byKey: map[store.Reading]*actor{},
 		parked: map[store.QueueName]map[*job]struct{}{}, dealers: map[string]map[*dealer]struct{}{},
 	}
 	a.work.L, a.idle.L = &a.mu, &a.mu
@@ -190,10 +193,8 @@ func (a *actors) next(previous *actor, w *worker, mayWait bool) (*actor, task) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if previous != nil {
-		if rest := a.restAfter(previous.key.Group, w); rest > 0 {
-			time.AfterFunc(rest, func() {
-				a.mu.Lock()
-				defer a.mu.Unlock()
+		if rest := a.restAfter(previous, w); rest > 0 {
+			a.after(rest, func() {
 				a.requeue(previous)
 				a.work.Signal()
 			})
@@ -207,7 +208,7 @@ func (a *actors) next(previous *actor, w *worker, mayWait bool) (*actor, task) {
 		}
 		a.work.Wait()
 	}
-	w.refusing, w.began, w.read = a.refusing, time.Now(), reading{}
+	w.refusing, w.began, w.read = a.refusing, a.env.Clock.Now(), reading{}
 	turn := shift(&a.runnable)
 	return turn, shift(&turn.mailbox)
 }

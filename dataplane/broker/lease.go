@@ -109,29 +109,6 @@ func (j *leasing) run(w *worker) {
 	j.answer(d, nil)
 }
 
-// bury moves a message that has failed too often to the dead letters. If that is refused, the
-// message comes back when its lease ends.
-func (j *leasing) bury(m store.Leased) bool {
-	retry, dead := j.Bury(&m)
-	if dead {
-		b := j.actors.Broker
-		_ = b.Retry(retry, ackOnceStored{b, &store.Acks{{Topic: j.Topic, Group: j.Group, Places: []store.Place{m.Place()}}}}, 0)
-		b.Flush()
-	}
-	return dead
-}
-
-type ackOnceStored struct {
-	*Broker
-	ack *store.Acks
-}
-
-func (c ackOnceStored) Confirm(_ uint64, outcome *store.Outcome) {
-	if outcome.Refusal == nil {
-		_ = c.note(c.ack) // if this is lost, the dead letter is stored twice
-	}
-}
-
 // Ack confirms messages of timed leases, like Send stores a message.
 func (b *Broker) Ack(acks store.Acks, confirmer Confirmer, ticket uint64) error {
 	return b.intake.add(acks, waiter{confirmer, ticket}, maxPendingBytes)

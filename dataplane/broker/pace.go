@@ -1,27 +1,31 @@
 package broker
 
 import (
+	"runtime"
 	"time"
 )
 
-// Fair turns are not enough for a group that reads a backlog: it would still fill the event
-// loops and the disk's queue. So while any other group is keeping up with new messages, its
-// answers are short and it rests between them. Alone, it has the server to itself.
+// Fair turns are not enough for a group that reads a backlog: it would still fill the cores and the
+// disk's queue. So while another group is keeping up with new messages, the answers to backlogs are
+// short, and their turns together get only a share of the server's time. Alone, they have all of it.
 const (
 	// A message that is handed out within freshMillis is new.
 	freshMillis = 1000
-	// keepingUpMillis is how long after its last new message a group counts as keeping up.
-	keepingUpMillis = 10_000
+	// A group counts as keeping up for keepingUpMillis after its last new message if it is asking for
+	// more, and for betweenPullsMillis in any case.
+	keepingUpMillis, betweenPullsMillis = 10_000, 100
 
 	sharedPullBytes = 128 << 10
 	// minBacklogBytes spares the small answers, such as retries, that are old without being a backlog.
 	minBacklogBytes = 32 << 10
-	// restRatio is how many times as long as a turn the rest after it lasts.
-	restRatio = 8
+	// Backlogs get one core's time in coresPerBacklog. An actor uses one at most, so with that many a lone one never rests.
+	coresPerBacklog = 3
+	// minRest saves short rests up, since a timer is seldom more exact than a millisecond.
+	minRest = 700 * time.Microsecond
+	// maxCharge keeps a turn that waited for a slow disk from being paid for twice.
+	maxCharge = 5 * time.Millisecond
 	// catchUpRatio is how many times as fast as all senders together a reader may always go.
 	catchUpRatio = 4
-	// maxRest keeps a turn that waited for a slow disk from being paid for twice.
-	maxRest = 20 * time.Millisecond
 )
 
 // pace is guarded by actors.mu.
@@ -31,10 +35,13 @@ type pace struct {
 		group string
 		at    int64
 	}
-	// inflow is the bytes that joined the queues each second, up to the sample.
-	inflow                  float64
-	sampledAt, sampledBytes int64
+	cores int
+	// paidAt is when the turns that backlogs have taken will have come down to their share.
+	paidAt time.Time
 }
+
+// usableCores allows for a GOMAXPROCS that is set above the cores.
+func usableCores() int { return min(runtime.GOMAXPROCS(0), runtime.NumCPU()) }
 
 func (p *pace) noteKeepingUp(group string, now int64) {
 	if p.keepers[0].group != group {
@@ -43,27 +50,47 @@ func (p *pace) noteKeepingUp(group string, now int64) {
 	p.keepers[0].at = now
 }
 
-// rest returns the pause after a turn, which always leaves the reader faster than the senders.
-func (p *pace) rest(turn time.Duration, bytes int64) time.Duration {
-	rest := min(restRatio*turn, maxRest)
-	if p.inflow > 0 {
-		rest = min(rest, time.Duration(min(float64(bytes)/(catchUpRatio*p.inflow), 1)*float64(time.Second))-turn)
+// charge counts a backlog's turn, and returns the rest that must follow it.
+func (p *pace) charge(began, now time.Time) time.Duration {
+	if p.paidAt.Before(began) {
+		p.paidAt = began
 	}
-	return rest
+	p.paidAt = p.paidAt.Add(min(now.Sub(began), maxCharge) * coresPerBacklog / time.Duration(p.cores))
+	if rest := p.paidAt.Sub(now); rest >= minRest {
+		return rest
+	}
+	return 0
 }
 
-// shared reports whether any other group is keeping up.
-func (p *pace) shared(group string, now int64) bool {
-	other := p.keepers[0]
-	if other.group == group {
-		other = p.keepers[1]
+// race is a backlog's reader against the senders. It is guarded by actors.mu.
+type race struct {
+	// sent is the store's EnqueuedBytes at the last turn, and lag how much the reader must make up before it may rest.
+	sent, lag int64
+}
+
+// ahead takes a turn's reading, and reports whether the reader is fast enough to catch up.
+func (r *race) ahead(read, sent int64) bool {
+	if r.sent > 0 {
+		r.lag = min(max(r.lag+catchUpRatio*(sent-r.sent)-read, 0), catchUpRatio*maxPendingSendBytes)
 	}
-	return other.group != "" && max(now-other.at, other.at-now) < keepingUpMillis
+	r.sent = sent
+	return r.lag == 0
+}
+
+// disturbs reports whether any other group is keeping up. It needs mu.
+func (a *actors) disturbs(group string, now int64) bool {
+	for _, other := range a.pace.keepers {
+		age := max(now-other.at, other.at-now)
+		if other.group != "" && other.group != group && (age < betweenPullsMillis || age < keepingUpMillis && a.groupPulls[other.group] > 0) {
+			return true
+		}
+	}
+	return false
 }
 
 // pullBytes bounds what a group's next answer reads. It needs mu.
 func (a *actors) pullBytes(group string, asked int) int {
-	if a.pace.shared(group, a.nowMillis()) {
+	if a.disturbs(group, a.nowMillis()) {
 		return min(asked, sharedPullBytes)
 	}
 	return min(asked, MaxPullBytes)
@@ -75,24 +102,20 @@ type reading struct {
 	storedAt int64
 }
 
-// restAfter returns how long an actor waits for its next turn. It needs mu. The time is real
-// whatever the Env's clock, since it stands for the use of real cores.
-func (a *actors) restAfter(group string, w *worker) time.Duration {
+// restAfter returns how long an actor waits for its next turn. It needs mu.
+func (a *actors) restAfter(turn *actor, w *worker) time.Duration {
 	if w.read.bytes == 0 {
 		return 0
 	}
-	now := a.nowMillis()
-	if now-w.read.storedAt < freshMillis {
-		a.pace.noteKeepingUp(group, now)
-		return 0
+	now, group := a.env.Clock.Now(), turn.key.Group
+	switch {
+	case now.UnixMilli()-w.read.storedAt < freshMillis:
+		a.pace.noteKeepingUp(group, now.UnixMilli())
+	case w.read.bytes < minBacklogBytes:
+	case a.releasing > 0 || !a.disturbs(group, now.UnixMilli()):
+		turn.race = race{}
+	case turn.race.ahead(w.read.bytes, a.store.EnqueuedBytes()):
+		return a.pace.charge(w.began, now)
 	}
-	if w.read.bytes < minBacklogBytes || a.releasing > 0 || !a.pace.shared(group, now) {
-		return 0
-	}
-	if p := &a.pace; now-p.sampledAt >= freshMillis || now < p.sampledAt {
-		total := a.store.EnqueuedBytes()
-		p.inflow = float64(total-p.sampledBytes) * 1000 / float64(max(now-p.sampledAt, freshMillis))
-		p.sampledAt, p.sampledBytes = now, total
-	}
-	return a.pace.rest(time.Since(w.began), w.read.bytes)
+	return 0
 }

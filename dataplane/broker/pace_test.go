@@ -4,16 +4,52 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jonboulle/clockwork"
 	"github.com/stretchr/testify/require"
+
+	"github.com/millrace/millrace/dataplane/env"
 )
 
-func TestARestNeverLetsTheSendersGetAhead(t *testing.T) {
-	const turn = 300 * time.Microsecond
-	require.Greater(t, new(pace).rest(turn, sharedPullBytes), turn)
-	for inflow := 1e3; inflow < 1e10; inflow *= 3 {
-		p := pace{inflow: inflow}
-		if rest := p.rest(turn, sharedPullBytes); rest > 0 {
-			require.Greater(t, sharedPullBytes/(turn+rest).Seconds(), 2*inflow)
+func TestABacklogGetsItsShareOfTheCores(t *testing.T) {
+	for cores, want := range map[int]float64{1: 1.0 / 3, 2: 2.0 / 3, 3: 1, 16: 1} {
+		for _, turn := range []time.Duration{50 * time.Microsecond, 2 * time.Millisecond} {
+			p, start := pace{cores: cores}, time.Unix(1e9, 0)
+			now, worked := start, time.Duration(0)
+			for ; worked < time.Second; worked += turn {
+				ended := now.Add(turn)
+				now = ended.Add(p.charge(now, ended))
+			}
+			require.InDelta(t, want, worked.Seconds()/now.Sub(start).Seconds(), 0.01, "%d cores, turns of %s", cores, turn)
 		}
 	}
+}
+
+func TestAReaderRestsOnlyWhileItOutrunsTheSenders(t *testing.T) {
+	var r race
+	const read = sharedPullBytes
+	sent := int64(1 << 30)
+	require.True(t, r.ahead(read, sent))
+	sent += read / catchUpRatio
+	require.True(t, r.ahead(read, sent))
+	sent += read
+	for range catchUpRatio - 1 {
+		require.False(t, r.ahead(read, sent))
+	}
+	require.True(t, r.ahead(read, sent))
+}
+
+func TestAnswersAreShortOnlyWhileAnotherGroupIsThere(t *testing.T) {
+	clock := clockwork.NewFakeClock()
+	a := newActors(&Broker{shared: &shared{env: env.Env{Clock: clock}}})
+	bytesFor := func(group string) int { return a.pullBytes(group, MaxPullBytes) }
+	a.pace.noteKeepingUp("live", a.nowMillis())
+	require.Equal(t, sharedPullBytes, bytesFor("replay"))
+	require.Equal(t, MaxPullBytes, bytesFor("live"))
+
+	clock.Advance(time.Second)
+	require.Equal(t, MaxPullBytes, bytesFor("replay"), "it has left")
+	a.groupPulls["live"] = 1
+	require.Equal(t, sharedPullBytes, bytesFor("replay"), "it waits for more")
+	clock.Advance(keepingUpMillis * time.Millisecond)
+	require.Equal(t, MaxPullBytes, bytesFor("replay"), "none has come")
 }
