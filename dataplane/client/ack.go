@@ -16,17 +16,17 @@ const (
 	maxAckGap = 512
 )
 
-// ackRequest sorts places, which are all at one broker group.
-func ackRequest(group string, places []Place) *remoting.Command {
-	slices.SortFunc(places, func(a, b Place) int {
+// ackRequest sorts leases, which are all at one broker group.
+func ackRequest(group string, leases []*lease) *remoting.Command {
+	slices.SortFunc(leases, func(a, b *lease) int {
 		if a.Queue.ID != b.Queue.ID {
 			return cmp.Compare(a.Queue.ID, b.Queue.ID)
 		}
 		return cmp.Or(cmp.Compare(a.Queue.Topic, b.Queue.Topic), cmp.Compare(a.Offset, b.Offset))
 	})
-	batch := wire.BatchAcks{BrokerName: places[0].Queue.Broker}
-	for i, p := range places {
-		if i == 0 || p.Queue != places[i-1].Queue || p.Offset-places[i-1].Offset > maxAckGap {
+	batch := wire.BatchAcks{BrokerName: leases[0].Queue.Broker}
+	for i, p := range leases {
+		if i == 0 || p.Queue != leases[i-1].Queue || p.Offset-leases[i-1].Offset > maxAckGap {
 			batch.Acks = append(batch.Acks, wire.BatchAck{Group: group, Topic: p.Queue.Topic, Queue: int(p.Queue.ID), StartOffset: p.Offset})
 		}
 		batch.Acks[len(batch.Acks)-1].Add(p.Offset)

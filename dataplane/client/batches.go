@@ -30,14 +30,14 @@ func (s *shift) serveBatches() {
 		}
 		leases, batch = s.tray.beginMore(append(leases[:0], first), cancel), batch[:0]
 		for _, l := range leases {
-			batch = append(batch, l.Delivery)
+			batch = append(batch, *l.Delivery)
 		}
 		began := s.cluster.Clock.Now()
 		done := s.batches(ctx, batch)
 		cancel(nil)
-		each := s.cluster.Clock.Since(began) / time.Duration(len(leases))
+		s.tray.finish(s.cluster.Clock.Since(began)/time.Duration(len(leases)), leases...)
 		for i, l := range leases {
-			if s.tray.finish(l, each); i < done {
+			if i < done {
 				l.outbox.ack(l)
 			} else {
 				l.outbox.change(l, 0)

@@ -21,7 +21,7 @@ type outbox struct {
 	broker string
 
 	mu      sync.Mutex
-	acks    []Place
+	acks    []*lease
 	changes []change
 	// unsettled counts the changes that the server has yet to answer, and settled is made by a poller that waits for them.
 	unsettled int
@@ -45,7 +45,7 @@ type errand struct {
 func (o *outbox) ack(l *lease) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.acks = append(o.acks, l.Place())
+	o.acks = append(o.acks, l)
 	o.dispatch()
 }
 
@@ -91,7 +91,7 @@ func (o *outbox) dispatch() {
 }
 
 // next notes how many changes are done with, and gives the courier its next load or retires it.
-func (o *outbox) next(done int) (acks []Place, changes []change) {
+func (o *outbox) next(done int) (acks []*lease, changes []change) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.unsettled -= done; o.unsettled == 0 && o.settled != nil {
@@ -107,7 +107,7 @@ func (o *outbox) next(done int) (acks []Place, changes []change) {
 	return acks, changes
 }
 
-func (o *outbox) deliver(acks []Place, changes []change) {
+func (o *outbox) deliver(acks []*lease, changes []change) {
 	s := o.shift
 	var errands []errand
 	for some := range slices.Chunk(acks, maxAcks) {

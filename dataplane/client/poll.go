@@ -91,7 +91,7 @@ func (s *shift) pop(ctx context.Context, from Queue, most int, out *outbox) erro
 		batch, err := deliveries(from, s.topicAsGiven, reply.Body)
 		held, leases := make([]lease, len(batch)), make([]*lease, len(batch))
 		for i := range batch {
-			held[i].Delivery, held[i].grant, leases[i] = batch[i], g, &held[i]
+			held[i].Delivery, held[i].grant, leases[i] = &batch[i], g, &held[i]
 		}
 		s.accept(leases)
 		return err

@@ -31,9 +31,10 @@ type shift struct {
 
 // lease is a message that the consumer holds.
 type lease struct {
-	Delivery
+	*Delivery
 	*grant
 	// These are guarded by the tray, and used while the handler runs.
+	slot      int
 	renewedAt time.Time
 	cancel    context.CancelCauseFunc
 }
@@ -47,7 +48,7 @@ type grant struct {
 }
 
 func newShift(ctx context.Context, c *Consumer, handler Handler) *shift {
-	s := &shift{Consumer: c, handler: recovering(handler), tray: newTray(c.opts.Concurrency)}
+	s := &shift{Consumer: c, handler: recovering(handler), tray: &tray{concurrency: c.opts.Concurrency}}
 	if hook, inner := c.cluster.Hooks.Handle, s.handler; hook != nil {
 		s.handler = recovering(func(ctx context.Context, d *Delivery) error { return hook(ctx, d, inner) })
 	}
@@ -110,10 +111,10 @@ func (s *shift) serve() {
 			cancel(nil)
 			return
 		}
-		began, d := s.cluster.Clock.Now(), l.Delivery // a copy, so that the handler cannot misdirect the ack
+		began, d := s.cluster.Clock.Now(), *l.Delivery // a copy, so that the handler cannot misdirect the ack
 		err := s.handler(ctx, &d)
 		cancel(nil)
-		s.tray.finish(l, s.cluster.Clock.Since(began))
+		s.tray.finish(s.cluster.Clock.Since(began), l)
 		s.conclude(l, err)
 	}
 }

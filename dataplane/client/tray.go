@@ -23,7 +23,7 @@ type tray struct {
 	mu           sync.Mutex
 	waiting      []*lease
 	waitingBytes int
-	running      map[*lease]struct{}
+	running      []*lease
 	workers      int
 	// meanTime is a moving average for a handler. streak counts the messages handled since the tray
 	// was last stale, and bounds what is fetched ahead, so that a lucky first few do not count for much.
@@ -32,10 +32,6 @@ type tray struct {
 	// roomy is made by a poller that waits for room.
 	roomy  chan struct{}
 	closed bool
-}
-
-func newTray(concurrency int) *tray {
-	return &tray{concurrency: concurrency, running: make(map[*lease]struct{})}
 }
 
 // room needs t.mu. It stays zero until a pop is worth its commit.
@@ -101,6 +97,7 @@ func (t *tray) begin(intake context.Context, cancel context.CancelCauseFunc) *le
 		t.workers--
 		return nil
 	}
+	defer t.wakePollers()
 	return t.next(cancel)
 }
 
@@ -111,6 +108,7 @@ func (t *tray) beginMore(leases []*lease, cancel context.CancelCauseFunc) []*lea
 	for floor := t.waitingBytes - maxHandledBytes; len(t.waiting) > 0 && len(leases) < maxHandled && t.waitingBytes > floor; {
 		leases = append(leases, t.next(cancel))
 	}
+	t.wakePollers()
 	return leases
 }
 
@@ -119,18 +117,22 @@ func (t *tray) next(cancel context.CancelCauseFunc) *lease {
 	l := t.waiting[0]
 	t.waiting[0], t.waiting = nil, t.waiting[1:]
 	t.waitingBytes -= len(l.body)
-	t.running[l] = struct{}{}
+	l.slot, t.running = len(t.running), append(t.running, l)
 	l.renewedAt, l.cancel = l.takenAt, cancel
-	t.wakePollers()
 	return l
 }
 
-func (t *tray) finish(l *lease, took time.Duration) {
+// finish takes how long each of the messages took.
+func (t *tray) finish(took time.Duration, leases ...*lease) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	delete(t.running, l)
-	t.streak = min(t.streak+1, maxAhead)
-	t.meanTime += (took - t.meanTime) / time.Duration(min(t.streak, 16))
+	for _, l := range leases {
+		last := len(t.running) - 1
+		t.running[last].slot, t.running[l.slot] = l.slot, t.running[last]
+		t.running[last], t.running, l.cancel = nil, t.running[:last], nil
+		t.streak = min(t.streak+1, maxAhead)
+		t.meanTime += (took - t.meanTime) / time.Duration(min(t.streak, 16))
+	}
 	t.wakePollers()
 }
 
@@ -139,7 +141,7 @@ func (t *tray) finish(l *lease, took time.Duration) {
 func (t *tray) renew(now time.Time, age time.Duration, send func(*lease)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for l := range t.running {
+	for _, l := range t.running {
 		if l.cancel != nil && now.Sub(l.renewedAt) >= age {
 			l.renewedAt = now
 			send(l)
@@ -151,7 +153,7 @@ func (t *tray) renew(now time.Time, age time.Duration, send func(*lease)) {
 func (t *tray) revoke(l *lease) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if _, running := t.running[l]; !running || l.cancel == nil {
+	if l.cancel == nil {
 		return false
 	}
 	l.cancel(ErrLeaseLost)
