@@ -10,7 +10,7 @@ import (
 
 const (
 	leasedRate figure = "Leased and acked a second"
-	ownQMQ            = "millrace-qmq"
+	ownQMQ     string = "millrace-qmq"
 )
 
 var qmqRow = row{
@@ -28,7 +28,7 @@ func sendAndPop(ctx context.Context, t *turn) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
-	leased, err := b.pop(ctx, t, t.limit, false)
+	leased, err := b.pop(ctx, t, t.limit, "pop", &load.Pops{Consumers: leasingConsumers})
 	s.Figures[leasedRate] = leased.Figures[rate]
 	return s, err
 }
