@@ -37,6 +37,9 @@ func (b *bench) warm(ctx context.Context, s *seat, length time.Duration) error {
 func (b *bench) warmJVM(ctx context.Context, s *seat) (err error) {
 	length := b.jvmWarmUp
 	if s.server.warmed {
+		if err := s.server.settle(ctx); err != nil {
+			return err
+		}
 		length /= rewarmShare
 	}
 	s.server.warmed = true
@@ -61,6 +64,20 @@ func (b *bench) warmJVM(ctx context.Context, s *seat) (err error) {
 		}
 		return nil
 	})
+}
+
+// settle lets a JVM finish what the row before has left it to do. RocketMQ matches pops with their acks a minute later.
+func (in *instance) settle(ctx context.Context) error {
+	const step, longest = time.Second, 30 * time.Second
+	for end := time.Now().Add(longest); time.Now().Before(end) && ctx.Err() == nil; {
+		before, beforeErr := usageOf(pidsOf(in.servers)...)
+		time.Sleep(step)
+		after, afterErr := usageOf(pidsOf(in.servers)...)
+		if err := errors.Join(beforeErr, afterErr); err != nil || after.cpu-before.cpu < step/2 {
+			return err
+		}
+	}
+	return ctx.Err()
 }
 
 // compilers are the threads in which JVMs compile.
