@@ -54,6 +54,8 @@ type intake struct {
 	mu     sync.Mutex
 	queued []*proposal // the last is still open
 	spare  []*proposal
+	// large has the spares that large records have stretched. The collector frees them once those stop coming.
+	large sync.Pool
 	// pendingBytes counts what has been added and not yet recycled.
 	pendingBytes int64
 	// opened and recycled count proposals.
@@ -93,10 +95,10 @@ func (in *intake) open() *proposal {
 	if n := len(in.queued); n > 0 && in.queued[n-1].batch.Len() < entryBytes {
 		return in.queued[n-1]
 	}
-	var p *proposal
-	if n := len(in.spare); n > 0 {
+	p, _ := in.large.Get().(*proposal)
+	if n := len(in.spare); p == nil && n > 0 {
 		p, in.spare = in.spare[n-1], in.spare[:n-1]
-	} else {
+	} else if p == nil {
 		p = new(proposal)
 	}
 	in.queued = append(in.queued, p)
@@ -126,7 +128,9 @@ func (in *intake) recycle(p *proposal) {
 	in.pendingBytes -= int64(size)
 	in.recycled++
 	in.answered.Broadcast()
-	if len(in.spare) < maxSpareProposals && size < 2*entryBytes {
+	if size >= 2*entryBytes {
+		in.large.Put(p)
+	} else if len(in.spare) < maxSpareProposals && p.batch.Cap() < 3*entryBytes {
 		in.spare = append(in.spare, p)
 	}
 }

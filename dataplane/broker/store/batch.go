@@ -87,6 +87,9 @@ func (b *Batch) Add(record Record) {
 // Len returns the size of the batch in bytes.
 func (b *Batch) Len() int { return len(b.buf) }
 
+// Cap returns how much memory it holds.
+func (b *Batch) Cap() int { return cap(b.buf) }
+
 // Seal stamps a batch that has records and returns its bytes, which last until Reset.
 func (b *Batch) Seal(nowMillis int64) []byte {
 	binary.LittleEndian.PutUint64(b.buf[1:], uint64(nowMillis))
