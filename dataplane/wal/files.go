@@ -65,6 +65,19 @@ func (c *fileCache) acquire(s *segment) (*sharedFile, error) {
 	return f, nil
 }
 
+// acquireOpen returns nil if the segment is not open.
+func (c *fileCache) acquireOpen(number uint32) *sharedFile {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, f := range slices.Backward(c.open) {
+		if f.number == number {
+			f.users.Add(1)
+			return f
+		}
+	}
+	return nil
+}
+
 func (c *fileCache) closeBelow(number uint32) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -27,6 +27,14 @@ func (l *Log) ReadAt(p []byte, at Address) error {
 	return l.read(p, s, at.offset())
 }
 
+// Prefetch asks the system to begin reading bytes that ReadAt will soon want, from a segment that it has just read.
+func (l *Log) Prefetch(at Address, size int) {
+	if f := l.files.acquireOpen(at.Segment()); f != nil {
+		_ = f.Prefetch(at.offset(), int64(size)) // ReadAt will meet any error again
+		f.release()
+	}
+}
+
 // Damage returns the error for bad bytes at an address.
 func (l *Log) Damage(at Address, cause string) *DamageError {
 	return &DamageError{File: l.segmentPath(at.Segment()), Offset: at.offset(), Cause: cause}

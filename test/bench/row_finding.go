@@ -14,7 +14,8 @@ import (
 // These rows are of finding a few messages among many.
 
 const (
-	tagRate       figure = "Examined a second, by 3 tags of 100"
+	tagRate       figure = "By 3 tags of 100, examined a second"
+	tagAgainRate  figure = "By 3 tags, again"
 	conditionRate figure = "By SQL92 that 1% meet"
 	broadRate     figure = "By SQL92 that half meet"
 	keyRate       figure = "By key, a second"
@@ -25,7 +26,7 @@ const (
 var (
 	filtersRow = feature{
 		name: "filters", title: "Filtering a backlog of 100,000 messages of 1 KiB", size: 100_000,
-		rates: []figure{tagRate, conditionRate, broadRate}, work: filter, overQMQ: filterQMQ,
+		rates: []figure{tagRate, tagAgainRate, conditionRate, broadRate}, work: filter, overQMQ: filterQMQ,
 	}.row()
 	lookupsRow = feature{
 		name: "lookups", title: "Lookups among 200,000 messages of 128 B", size: 200_000,
@@ -50,9 +51,11 @@ func filter(t *trial) (err error) {
 		defer func() { err = errors.Join(err, allow(false)) }()
 	}
 	time.Sleep(backlogAge)
+	tags, tagged := calls.Filter{Language: "TAG", Expression: "tag0||tag1||tag2"}, func(n int64) bool { return calls.Tag(n) < 3 }
 	where := func(condition string) calls.Filter { return calls.Filter{Language: "SQL92", Expression: condition} }
 	return errors.Join(
-		t.drain(tagRate, o, t.size, calls.Filter{Language: "TAG", Expression: "tag0||tag1||tag2"}, func(n int64) bool { return calls.Tag(n) < 3 }),
+		t.drain(tagRate, o, t.size, tags, tagged),
+		t.drain(tagAgainRate, o, t.size, tags, tagged),
 		t.drain(conditionRate, o, t.size, where("amount IS NOT NULL AND amount BETWEEN 100 AND 109"), func(n int64) bool { return calls.Amount(n)/10 == 10 }),
 		t.drain(broadRate, o, t.size, where("amount >= 500 OR TAGS IN ('tag0', 'rush')"), func(n int64) bool { return calls.Amount(n) >= 500 || calls.Tag(n) == 0 }))
 }

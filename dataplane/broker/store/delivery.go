@@ -29,7 +29,7 @@ type Delivery struct {
 // with an error those before it. The others stay leased, and so come again.
 func (s *Store) Deliver(w *Want, grant *Grant, page *Page, d *Delivery) error {
 	*d = Delivery{First: grant.First, LeasedAt: grant.LeasedAt, Messages: d.Messages[:0]}
-	page.buf = page.buf[:0]
+	page.empty()
 	s.mu.RLock()
 	b := s.book(w.Topic, w.Group)
 	s.mu.RUnlock()

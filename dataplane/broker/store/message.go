@@ -155,6 +155,11 @@ func decodeMessage(encoded []byte, m *Message) bool {
 		binary.LittleEndian.Uint32(encoded[4:]) != crc32.Checksum(encoded[messageHeadBytes:], castagnoli) {
 		return false
 	}
+	return parseMessage(encoded, m)
+}
+
+// parseMessage is decodeMessage for bytes that have been checked.
+func parseMessage(encoded []byte, m *Message) bool {
 	r := codec.NewReader(encoded[messageHeadBytes:])
 	m.ID, m.Tags, m.Properties = r.Bytes(), r.Bytes(), r.Bytes()
 	form := r.Uint()

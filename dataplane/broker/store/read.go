@@ -2,7 +2,9 @@ package store
 
 import (
 	"errors"
+	"math"
 	"slices"
+	"time"
 
 	"github.com/millrace/millrace/dataplane/wal"
 )
@@ -13,6 +15,8 @@ const (
 	// maxGapBytes is how much may lie between two messages that one read of the
 	// log fetches. Copying that much costs about as much as a system call.
 	maxGapBytes = 4096
+	// sieveBytes bounds one read for a condition, but gives way to a single message.
+	sieveBytes = 128 << 10
 )
 
 // Query asks for the messages of one queue, from an offset on.
@@ -38,7 +42,13 @@ type Page struct {
 
 	refs, chosen []ref
 	buf          []byte
+	// A condition may reject most of what is read. That goes through sieve, which stays in the
+	// processor's cache, and siftedBytes counts the messages that were not kept.
+	sieve       []byte
+	siftedBytes int
 }
+
+func (p *Page) empty() { p.Messages, p.buf, p.siftedBytes = p.Messages[:0], p.buf[:0], 0 }
 
 // Read fills page. Every message is checked against its checksum; a damaged one
 // is an error once the messages before it have been returned.
@@ -48,7 +58,8 @@ func (s *Store) Read(query Query, page *Page) error {
 		if err != nil {
 			return err
 		}
-		page.Messages, page.buf, page.Bounds, page.Reset = page.Messages[:0], page.buf[:0], bounds, false
+		page.empty()
+		page.Bounds, page.Reset = bounds, false
 		page.Next = min(max(query.Offset, bounds.Min), bounds.Next)
 		if page.Next != query.Offset {
 			return nil
@@ -119,14 +130,28 @@ func (s *Store) choose(q *queue, query Query, page *Page) (err error) {
 
 // fetch adds the chosen messages to page. If it fails, page.Next is the one it failed on.
 func (s *Store) fetch(q *queue, filter Filter, page *Page) error {
-	for chosen := page.chosen; len(chosen) > 0; {
-		near := chosen[:countNeighbours(chosen)]
+	sifting, spanBytes := filter.condition != nil, math.MaxInt
+	if sifting {
+		spanBytes = sieveBytes
+	}
+	for chosen, prefetched := page.chosen, uint32(0); len(chosen) > 0; {
+		near, size := neighbours(chosen, spanBytes)
 		chosen = chosen[len(near):]
-		first, last := near[0], near[len(near)-1]
-		span := page.grow(int(last.at-first.at) + int(last.size))
-		readErr := s.log.ReadAt(span, first.at)
+		var span []byte
+		if sifting {
+			page.sieve = slices.Grow(page.sieve[:0], size)
+			span = page.sieve[:size]
+		} else {
+			span = page.grow(size)
+		}
+		began, start := time.Now(), near[0].at
+		readErr := s.log.ReadAt(span, start)
+		if len(chosen) > 1 && start.Segment() != prefetched && fromDisk(time.Since(began), size) {
+			prefetched = start.Segment()
+			s.prefetch(chosen, prefetched)
+		}
 		for _, r := range near {
-			encoded, err := span[r.at-first.at:][:r.size], readErr
+			encoded, err := span[r.at-start:][:r.size], readErr
 			if errors.Is(err, wal.ErrTrimmed) {
 				encoded, err = s.readMoved(q, r.offset)
 			}
@@ -134,30 +159,50 @@ func (s *Store) fetch(q *queue, filter Filter, page *Page) error {
 			if err == nil && !decodeMessage(encoded, &m.Message) {
 				err = s.log.Damage(r.at, "a message does not match its checksum")
 			}
-			if err != nil {
+			switch {
+			case err != nil:
 				page.Next = r.offset
 				return err
-			}
-			if filter.Matches(&m.Message) {
+			case filter.Matches(&m.Message):
+				if sifting {
+					parseMessage(append(page.grow(len(encoded))[:0], encoded...), &m.Message)
+				}
 				page.Messages = append(page.Messages, m)
+			case sifting:
+				page.siftedBytes += len(encoded)
 			}
 		}
 	}
 	return nil
 }
 
-// countNeighbours returns how many refs, from the first, are worth reading as one.
-func countNeighbours(refs []ref) int {
-	n := 1
-	for n < len(refs) && refs[n].at.Segment() == refs[0].at.Segment() &&
-		refs[n].at-refs[n-1].at <= wal.Address(refs[n-1].size)+maxGapBytes {
-		n++
-	}
-	return n
+// fromDisk guesses whether a read missed the page cache, which copies several bytes in a nanosecond.
+func fromDisk(took time.Duration, size int) bool {
+	return took > 25*time.Microsecond+time.Duration(size/2)
 }
 
-// ReadBytes returns how much of the log was read for the page.
-func (p *Page) ReadBytes() int { return len(p.buf) }
+// prefetch has the disk read the refs' messages in one segment all at once, where fetch would wait for each in turn.
+func (s *Store) prefetch(refs []ref, segment uint32) {
+	for len(refs) > 0 && refs[0].at.Segment() == segment {
+		near, size := neighbours(refs, math.MaxInt)
+		s.log.Prefetch(near[0].at, size)
+		refs = refs[len(near):]
+	}
+}
+
+// neighbours returns the refs, from the first, that are worth reading as one, and how much of the log they span.
+func neighbours(refs []ref, maxBytes int) (near []ref, size int) {
+	spanned := func(n int) int { return int(refs[n].at-refs[0].at) + int(refs[n].size) }
+	n := 1
+	for n < len(refs) && refs[n].at.Segment() == refs[0].at.Segment() &&
+		refs[n].at-refs[n-1].at <= wal.Address(refs[n-1].size)+maxGapBytes && spanned(n) <= maxBytes {
+		n++
+	}
+	return refs[:n], spanned(n - 1)
+}
+
+// ReadBytes returns about how much of the log was read for the page.
+func (p *Page) ReadBytes() int { return len(p.buf) + p.siftedBytes }
 
 // grow returns n more bytes of the page's buffer. Earlier ones stay valid.
 func (p *Page) grow(n int) []byte {

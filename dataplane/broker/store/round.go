@@ -240,7 +240,8 @@ func (r *Round) reject(lane *laneView, l *lease) bool {
 func (r *Round) sweep(lane *laneView, queue int, record *Lease, left *budget, page *Page) error {
 	q := r.queues[queue]
 	query := Query{From: q.queue.name(), Offset: lane.next[queue], Filter: lane.filter, MaxMessages: min(left.messages, r.room), MaxBytes: left.bytes}
-	page.Messages, page.buf, page.Bounds, page.Next = page.Messages[:0], page.buf[:0], q.Bounds, query.Offset
+	page.empty()
+	page.Bounds, page.Next = q.Bounds, query.Offset
 	if err := r.store.choose(q.queue, query, page); err != nil {
 		return err
 	}
@@ -264,7 +265,7 @@ func (r *Round) sweep(lane *laneView, queue int, record *Lease, left *budget, pa
 		}
 	}
 	lane.next[queue] = page.Next
-	r.work += len(page.buf) + examineBytes*int(q.queue.count(query.Offset, page.Next))
+	r.work += page.ReadBytes() + examineBytes*int(q.queue.count(query.Offset, page.Next))
 	return nil
 }
 
