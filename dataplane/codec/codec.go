@@ -59,6 +59,23 @@ func (r *Reader) Uint() uint64 {
 	return v
 }
 
+// Uints fills values, faster than a Uint for each would.
+func (r *Reader) Uints(values []uint64) {
+	rest, at := r.rest, 0
+	for i := range values {
+		var v uint64
+		for shift, more := 0, true; more; shift, at = shift+7, at+1 {
+			if at >= len(rest) || shift > 63 {
+				r.Fail()
+				return
+			}
+			v, more = v|uint64(rest[at]&0x7f)<<(shift&63), rest[at] >= 0x80
+		}
+		values[i] = v
+	}
+	r.rest = rest[at:]
+}
+
 // Int reads a signed integer.
 func (r *Reader) Int() int64 {
 	v := r.Uint()

@@ -31,6 +31,24 @@ func TestFieldsRoundTripUnlessCutShort(t *testing.T) {
 	})
 }
 
+func TestUintsReadsWhatUintWrote(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		want := rapid.SliceOfN(rapid.Uint64(), 1, 6).Draw(t, "values")
+		var record codec.Writer
+		for _, v := range want {
+			record = record.Uint(v)
+		}
+		got, r := make([]uint64, len(want)), codec.NewReader(record)
+		r.Uints(got)
+		require.Equal(t, want, got)
+		require.False(t, r.More())
+
+		r = codec.NewReader(record[:len(record)-1])
+		r.Uints(got)
+		require.ErrorIs(t, r.Err(), codec.ErrMalformed)
+	})
+}
+
 func TestAppendingToAFieldLeavesTheRecordAlone(t *testing.T) {
 	r := codec.NewReader(codec.Writer{}.Text("a").Text("b"))
 	require.Equal(t, "axx", string(append(r.Bytes(), "xx"...)))

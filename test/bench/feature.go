@@ -52,6 +52,8 @@ type trial struct {
 	ctx  context.Context //nolint:containedctx // A trial lasts for one call.
 	conn *calls.Conn
 	size int64
+	// fillBegan and filledAt are when its backlog was sent.
+	fillBegan, filledAt time.Time
 
 	figures map[figure]float64
 	costs   []string
@@ -71,8 +73,12 @@ func trialOf(work func(*trial) error, size int64) func(context.Context, *turn) (
 	}
 }
 
-// phase times work, which returns how many things it has done.
+// phase times work, which returns how many things it has done. Without a name it is not timed.
 func (t *trial) phase(name figure, work func() (int64, error)) error {
+	if name == "" {
+		_, err := work()
+		return err
+	}
 	s, err := t.timed(work)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
@@ -109,14 +115,14 @@ func (t *trial) backlog(bodyBytes int) (o calls.Orders, locators []int64, err er
 	if o, err = t.orders("", bodyBytes); err != nil {
 		return o, nil, err
 	}
-	locators = make([]int64, t.size)
+	locators, t.fillBegan = make([]int64, t.size), time.Now()
 	err = t.conn.Finish(t.size, callsInFlight, func(n int64) {
 		t.conn.Call(o.Send(n, 0, ""), func(a calls.Answer) (err error) {
 			locators[n], err = calls.Locator(a)
 			return err
 		})
 	})
-	if err == nil {
+	if t.filledAt = time.Now(); err == nil {
 		err = t.awaitCount(o, t.size+1)
 	}
 	return o, locators, err
@@ -132,6 +138,16 @@ func (t *trial) awaitCount(o calls.Orders, want int64) error {
 		}
 	}
 }
+
+// consumedBacklog is a backlog that a group has read, which leaves it in either server's page cache.
+func (t *trial) consumedBacklog(bodyBytes int) (o calls.Orders, locators []int64, err error) {
+	if o, locators, err = t.backlog(bodyBytes); err == nil {
+		err = t.drain("", o, t.size, calls.All, everyOrder)
+	}
+	return o, locators, err
+}
+
+func everyOrder(int64) bool { return true }
 
 // drain has a new group consume the orders, and checks that it gets each that it wants once, and no other.
 func (t *trial) drain(name figure, o calls.Orders, count int64, filter calls.Filter, wants func(n int64) bool) error {

@@ -13,7 +13,7 @@ import (
 
 const leasedTagRate figure = "Examined a second, leasing 1 tag of 16"
 
-// sendQMQ sends the trial's size in messages, or as many as it can in some time. It is a phase if it has a name.
+// sendQMQ sends the trial's size in messages, or as many as it can in some time.
 func (t *trial) sendQMQ(name figure, wire *load.QMQ, bodyBytes int, within time.Duration) (g *load.Generator, sent int64, err error) {
 	conn, err := net.Dial("tcp", t.host+server.QMQPort)
 	if err != nil {
@@ -21,18 +21,13 @@ func (t *trial) sendQMQ(name figure, wire *load.QMQ, bodyBytes int, within time.
 	}
 	defer conn.Close()
 	g = load.New(conn, wire, bodyBytes, callsInFlight)
-	send := func() (int64, error) {
+	err = t.phase(name, func() (int64, error) {
 		result, err := g.Run(t.ctx, load.Limit{Sends: t.size, Duration: within})
 		if sent = result.Confirmed; err == nil && result.Refused > 0 {
 			err = fmt.Errorf("a send was refused: %q", result.FirstRefusal)
 		}
 		return sent, err
-	}
-	if name == "" {
-		_, err = send()
-	} else {
-		err = t.phase(name, send)
-	}
+	})
 	return g, sent, err
 }
 

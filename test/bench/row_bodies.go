@@ -50,7 +50,7 @@ func moveBodies(t *trial) error {
 	time.Sleep(backlogAge)
 	for _, o := range topics {
 		_, pulled := bodyRates(o.BodyBytes)
-		if err := t.drain(pulled, o, t.bodyCount(o.BodyBytes), calls.All, func(int64) bool { return true }); err != nil {
+		if err := t.drain(pulled, o, t.bodyCount(o.BodyBytes), calls.All, everyOrder); err != nil {
 			return err
 		}
 	}

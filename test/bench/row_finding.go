@@ -56,18 +56,16 @@ func filter(t *trial) (err error) {
 	return errors.Join(
 		t.drain(tagRate, o, t.size, tags, tagged),
 		t.drain(tagAgainRate, o, t.size, tags, tagged),
-		t.drain(conditionRate, o, t.size, where("amount IS NOT NULL AND amount BETWEEN 100 AND 109"), func(n int64) bool { return calls.Amount(n)/10 == 10 }),
-		t.drain(broadRate, o, t.size, where("amount >= 500 OR TAGS IN ('tag0', 'rush')"), func(n int64) bool { return calls.Amount(n) >= 500 || calls.Tag(n) == 0 }))
+		t.drain(broadRate, o, t.size, where("amount >= 500 OR TAGS IN ('tag0', 'rush')"), func(n int64) bool { return calls.Amount(n) >= 500 || calls.Tag(n) == 0 }),
+		t.drain(conditionRate, o, t.size, where("amount IS NOT NULL AND amount BETWEEN 100 AND 109"), func(n int64) bool { return calls.Amount(n)/10 == 10 }))
 }
 
 func lookUp(t *trial) error {
 	const queryMessage, viewMessage = 12, 33
-	began := time.Now()
-	o, locators, err := t.backlog(128)
+	o, locators, err := t.consumedBacklog(128)
 	if err != nil {
 		return err
 	}
-	took := time.Since(began)
 	find := func(name figure, request func(n int64) calls.Request) error {
 		_, err := t.repeat(name, math.MaxInt64, func(i int64) {
 			wanted := calls.Scatter(i) % t.size
@@ -92,10 +90,10 @@ func lookUp(t *trial) error {
 		return err
 	}
 	// A later time must never give an earlier offset, and the first and the last must differ.
-	offsets := make([]int64, took.Milliseconds()+2)
+	offsets := make([]int64, t.filledAt.Sub(t.fillBegan).Milliseconds()+2)
 	if _, err = t.repeat(timeRate, math.MaxInt64, func(i int64) {
 		millis := calls.Scatter(i) % int64(len(offsets))
-		fields := fmt.Appendf(nil, `"topic":%q,"queueId":"1","timestamp":"%d"`, o.Topic, began.UnixMilli()+millis)
+		fields := fmt.Appendf(nil, `"topic":%q,"queueId":"1","timestamp":"%d"`, o.Topic, t.fillBegan.UnixMilli()+millis)
 		t.conn.Call(calls.Request{Code: remoting.SearchOffset, Fields: fields}, func(a calls.Answer) error {
 			offsets[millis] = a.Number("offset")
 			return nil

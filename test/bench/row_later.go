@@ -80,7 +80,7 @@ func (t *trial) awaitFiring(o calls.Orders, sent int64, due time.Time) error {
 
 func handBack(t *trial) error {
 	const sendBack, oneSecond, giveUp = 36, 1, -1
-	o, locators, err := t.backlog(1024)
+	o, locators, err := t.consumedBacklog(1024)
 	if err == nil {
 		err = t.conn.Do(calls.Heartbeat("bench", o.Topic, o.Topic, calls.All), nil)
 	}

@@ -71,19 +71,40 @@ func (x *recentRefs) block(index int) []byte {
 	return x.open
 }
 
+// blockReader steps through a block. Its ref is the one that next has read.
+type blockReader struct {
+	codec.Reader
+	ref
+}
+
+func readBlock(block []byte) blockReader {
+	r := blockReader{Reader: codec.NewReader(block)}
+	r.offset, r.bytesBefore = Offset(r.Int())-1, r.Int()
+	return r
+}
+
+func (r *blockReader) next() bool {
+	if !r.More() {
+		return false
+	}
+	var fields [5]uint64
+	r.Uints(fields[:])
+	r.offset++
+	r.bytesBefore += int64(r.size)
+	r.position += Position(fields[0])
+	r.at += wal.Address(fields[1])
+	r.storedAt += int64(fields[2])
+	r.size, r.tags = uint32(fields[3]), tagMask(fields[4])
+	return true
+}
+
 // decodeBlock appends the block's refs from offset from on, until refs holds limit.
 func decodeBlock(refs []ref, block []byte, from Offset, limit int) ([]ref, error) {
-	r := codec.NewReader(block)
-	for next := (ref{offset: Offset(r.Int()), bytesBefore: r.Int()}); r.More() && len(refs) < limit; {
-		next.position += Position(r.Uint())
-		next.at += wal.Address(r.Uint())
-		next.storedAt += int64(r.Uint())
-		next.size, next.tags = uint32(r.Uint()), tagMask(r.Uint())
-		if next.offset >= from {
-			refs = append(refs, next)
+	r := readBlock(block)
+	for len(refs) < limit && r.next() {
+		if r.offset >= from {
+			refs = append(refs, r.ref)
 		}
-		next.offset++
-		next.bytesBefore += int64(next.size)
 	}
 	return refs, r.Err()
 }

@@ -1,9 +1,11 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"math"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -40,6 +42,8 @@ const positionBlockBytes = 2048
 // positionIndex holds the blocks that are not yet in Pebble.
 type positionIndex struct {
 	blocks []positionBlock
+	// latest is the saved block that was read last, and needs no lock. Consumers hand messages back in runs.
+	latest atomic.Pointer[positionBlock]
 }
 
 func (x *positionIndex) add(first Position, r run, logEnd wal.Address) {
@@ -63,11 +67,17 @@ func decodePositionBlock(value []byte) positionBlock {
 	return positionBlock{logEnd: wal.Address(r.Uint()), first: Position(r.Uint()), runs: r.Rest()}
 }
 
+func (b *positionBlock) holds(position Position) bool {
+	return b != nil && b.first <= position && position < b.end
+}
+
 // find returns the run of the one message at position, or a run of topic 0.
 func (b *positionBlock) find(position Position) run {
 	r := codec.NewReader(b.runs)
 	for first := b.first; r.More() && first <= position; {
-		found := run{topic: topicID(r.Uint()), queue: uint16(r.Uint()), offset: Offset(r.Uint()), count: int(r.Uint())}
+		var fields [4]uint64
+		r.Uints(fields[:])
+		found := run{topic: topicID(fields[0]), queue: uint16(fields[1]), offset: Offset(fields[2]), count: int(fields[3])}
 		if position < first+Position(found.count) {
 			found.offset += Offset(position - first)
 			return found
@@ -108,7 +118,7 @@ func (s *Store) trimPositions(logStart wal.Address) error {
 func (s *Store) locate(position Position) (found run, err error) {
 	s.mu.RLock()
 	for _, b := range s.positions.blocks {
-		if b.first <= position && position < b.end {
+		if b.holds(position) {
 			defer s.mu.RUnlock()
 			return b.find(position), nil
 		}
@@ -117,9 +127,11 @@ func (s *Store) locate(position Position) (found run, err error) {
 
 	// Messages that were moved out of the log have a block each, under their own prefix.
 	for _, prefix := range []byte{keyPositions, keyMovedPosition} {
-		err = kv.Scan(s.db, positionKey(prefix, position+1), positionKey(prefix, math.MaxUint64), func(_, value []byte) error {
-			block := decodePositionBlock(value)
+		err = kv.Scan(s.db, positionKey(prefix, position+1), positionKey(prefix, math.MaxUint64), func(key, value []byte) error {
+			block := decodePositionBlock(bytes.Clone(value))
+			block.end = Position(binary.BigEndian.Uint64(key[1:]))
 			found = block.find(position)
+			s.positions.latest.Store(&block)
 			return kv.ErrStop
 		})
 		if err != nil || found.topic != 0 {
@@ -131,8 +143,12 @@ func (s *Store) locate(position Position) (found run, err error) {
 
 // Lookup returns the message at a position, and its queue. The message is the caller's to keep.
 func (s *Store) Lookup(position Position) (QueueName, Stored, error) {
-	found, err := s.locate(position)
-	if err != nil {
+	var found run
+	var err error
+	latest := s.positions.latest.Load()
+	if latest.holds(position) {
+		found = latest.find(position)
+	} else if found, err = s.locate(position); err != nil {
 		return QueueName{}, Stored{}, err
 	}
 	s.mu.RLock()
@@ -142,6 +158,10 @@ func (s *Store) Lookup(position Position) (QueueName, Stored, error) {
 		return QueueName{}, Stored{}, ErrNoMessage
 	}
 	var page Page
+	if latest.holds(position) {
+		// Asking for more than one ref keeps those that follow decoded. Read meets any error again.
+		page.refs, _ = s.readRefs(nil, q, found.offset, 2)
+	}
 	if err := s.Read(Query{From: q.name(), Offset: found.offset, MaxMessages: 1}, &page); err != nil {
 		return QueueName{}, Stored{}, err
 	}

@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
-	"slices"
-	"sort"
 
 	"github.com/cockroachdb/pebble/v2"
 )
@@ -51,35 +49,39 @@ func (s *Store) searchBlocks(q *queue, bounds Bounds, reached func(ref) bool) (l
 		return 0, 0, err
 	}
 	defer func() { err = errors.Join(err, it.Close()) }()
-	var refs []ref
-	decode := func(from Offset, limit int) bool {
-		var block []byte
-		if !it.SeekGE(blockKey(q, from+1)) {
+	var r blockReader
+	// seek puts r on the first ref of the block that holds an offset, if that is saved and has not expired.
+	seek := func(offset Offset) bool {
+		if !it.SeekGE(blockKey(q, offset+1)) {
 			return false
 		}
-		if block, err = it.ValueAndErr(); err == nil {
-			refs, err = decodeBlock(slices.Grow(refs[:0], limit), block, 0, limit)
-		}
-		// A block that begins later means that this one has expired.
-		return err == nil && len(refs) > 0 && refs[0].offset <= from
+		block, _ := it.ValueAndErr() // Close returns the error
+		r = readBlock(block)
+		return r.next() && r.offset <= offset
 	}
 	// The blocks in [from, to) have yet to be looked at, and last is an offset in the latest that begins short of the point.
 	last := Offset(-1)
-	for from, to := low, high; from < to && err == nil; {
+	for from, to := low, high; from < to; {
 		switch middle := from + (to-from)/2; {
-		case !decode(middle, 1):
+		case !seek(middle):
 			to = middle
-		case reached(refs[0]):
-			to, high = refs[0].offset, max(refs[0].offset, low)
+		case reached(r.ref):
+			to, high = r.offset, max(r.offset, low)
 		default:
 			last, from = middle, Offset(binary.BigEndian.Uint64(it.Key()[len(it.Key())-8:]))
 		}
 	}
-	if err == nil && last >= 0 && decode(last, refsPerBlock) {
-		i := sort.Search(len(refs), func(i int) bool { return reached(refs[i]) })
-		if low = min(max(low, refs[0].offset+Offset(i)), high); i < len(refs) {
+	if last >= 0 && seek(last) {
+		found := false
+		for !found && r.next() {
+			found = reached(r.ref)
+		}
+		if !found {
+			r.offset++
+		}
+		if low = min(max(low, r.offset), high); found {
 			high = low
 		}
 	}
-	return low, high, err
+	return low, high, r.Err()
 }

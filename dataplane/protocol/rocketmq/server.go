@@ -27,8 +27,12 @@ import (
 // idleTimeout is RocketMQ's own. Clients send a heartbeat every 30 s.
 const idleTimeout = 120 * time.Second
 
-// committingWorkers serve each kind of request that waits for a commit, so that many share one.
-const committingWorkers = 32
+const (
+	// committingWorkers serve each kind of request that waits for a commit, so that many share one.
+	committingWorkers = 32
+	// readingWorkers serve each kind that reads a message, so that several can wait for the disk.
+	readingWorkers = 8
+)
 
 // Options configures a Server.
 type Options struct {
@@ -217,7 +221,7 @@ func (s *Server) register() {
 	// Java 4.9 takes any error for "no offset", and then skips to the end.
 	e.Handle(remoting.Executor{Workers: committingWorkers, WhenFull: remoting.CloseConnection}, s.resumeOffset, wire.QueryConsumerOffset)
 	e.Handle(remoting.Executor{Workers: committingWorkers}, s.queueOffset, wire.GetMinOffset, wire.GetMaxOffset, wire.SearchOffsetByTimestamp)
-	e.Handle(remoting.Executor{Workers: 4}, s.sendBack, wire.ConsumerSendMsgBack)
+	e.Handle(remoting.Executor{Workers: readingWorkers}, s.sendBack, wire.ConsumerSendMsgBack)
 	s.registerAdmin()
 	e.HandleInline(s.reply, wire.SendReplyMessage, wire.SendReplyMessageV2)
 	// One worker, so that a producer's messages are published in the order in which it commits them.
@@ -225,8 +229,8 @@ func (s *Server) register() {
 	e.Handle(remoting.Executor{}, s.lock, wire.LockBatchMQ, wire.UnlockBatchMQ)
 	e.Handle(remoting.Executor{Workers: committingWorkers}, s.recall, wire.RecallMessage)
 	e.Handle(remoting.Executor{}, s.checkSubscription, wire.CheckClientConfig)
-	e.Handle(remoting.Executor{Workers: 2}, s.queryMessage, wire.QueryMessage)
-	e.Handle(remoting.Executor{Workers: 2}, s.viewMessage, wire.ViewMessageByID)
+	e.Handle(remoting.Executor{Workers: readingWorkers}, s.queryMessage, wire.QueryMessage)
+	e.Handle(remoting.Executor{Workers: readingWorkers}, s.viewMessage, wire.ViewMessageByID)
 	e.Handle(remoting.Executor{}, s.earliestTime, wire.GetEarliestStoreTime)
 	s.registerPop()
 	e.Handle(remoting.Executor{Workers: 2}, s.listDeadLetters, wire.ListDeadLetters)
