@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/go-logr/logr"
 
@@ -72,8 +73,10 @@ func options(e env.Env) *pebble.Options {
 		L0StopWritesThreshold:       200,
 		// Every flush overlaps the rest, so each compaction rewrites much. Let several gather.
 		L0CompactionThreshold: 16,
-		MaxOpenFiles:          128,
-		Logger:                logger{e.Log},
+		// Without a filter, a Get reads a block of each of those files. The other levels inherit it.
+		Levels:       [7]pebble.LevelOptions{{FilterPolicy: bloom.FilterPolicy(10)}},
+		MaxOpenFiles: 128,
+		Logger:       logger{e.Log},
 		EventListener: &pebble.EventListener{
 			// By default Pebble ends the process; the reader gets the error anyway.
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
