@@ -12,7 +12,7 @@ import (
 
 const (
 	// phaseLength bounds each timed part of a feature that has no fixed size.
-	phaseLength = 1500 * time.Millisecond
+	phaseLength = time.Second
 	// backlogAge keeps a group that reads to the end from counting as live, for whose sake Millrace would pace the next.
 	backlogAge = 1100 * time.Millisecond
 	// callsInFlight is few enough for RocketMQ to refuse hardly any.
@@ -34,11 +34,11 @@ type feature struct {
 func (f feature) row() row {
 	r := row{name: f.name, title: f.title, contenders: []contender{
 		{peer: millrace, run: trialOf(f.work, f.size), once: true},
-		{peer: millrace, run: trialOf(f.work, 10*f.size), once: true, name: millraceName + "-10x"},
+		{peer: millrace, run: trialOf(f.work, 10*f.size), once: true, cold: true, name: millraceName + "-10x"},
 		{peer: rocketMQ, run: trialOf(f.work, f.size), once: true},
 	}}
 	if f.overQMQ != nil {
-		r.contenders = append(r.contenders, contender{peer: millrace, run: trialOf(f.overQMQ, f.size), once: true, name: millraceName + "-qmq"})
+		r.contenders = append(r.contenders, contender{peer: millrace, run: trialOf(f.overQMQ, f.size), once: true, cold: true, name: millraceName + "-qmq"})
 	}
 	for _, rate := range f.rates {
 		r.targets = append(r.targets, target{Figure: rate, Against: rocketMQ.name, AtLeast: 1})

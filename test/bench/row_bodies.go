@@ -13,7 +13,7 @@ const windowBytes = 16 << 20
 var bodySizes = []int{16, 32 << 10, 4 << 20}
 
 var bodiesRow = func() row {
-	f := feature{name: "bodies", title: "Sending and pulling 200 MB, or 100,000 messages, of each size", size: 200e6, work: moveBodies}
+	f := feature{name: "bodies", title: "Sending and pulling 100 MB, or 50,000 messages, of each size", size: 100e6, work: moveBodies}
 	for _, size := range bodySizes {
 		sent, pulled := bodyRates(size)
 		f.rates = append(f.rates, sent, pulled)

@@ -29,7 +29,7 @@ var (
 		rates: []figure{tagRate, tagAgainRate, conditionRate, broadRate}, work: filter, overQMQ: filterQMQ,
 	}.row()
 	lookupsRow = feature{
-		name: "lookups", title: "Lookups among 200,000 messages of 128 B", size: 200_000,
+		name: "lookups", title: "Lookups among 100,000 messages of 128 B", size: 100_000,
 		rates: []figure{keyRate, idRate, timeRate}, work: lookUp,
 	}.row()
 )

@@ -32,14 +32,14 @@ var (
 		rates: []figure{retryRate, deadRate}, work: handBack, overQMQ: handBackQMQ,
 	}.row()
 	transactionsRow = feature{
-		name: "transactions", title: "Transactions of 1 KiB, committed at once, and after 20,000 have gathered", size: 20_000,
+		name: "transactions", title: "Transactions of 1 KiB, committed at once, and after 10,000 have gathered", size: 10_000,
 		rates: []figure{commitRate, settleRate}, work: transact,
 	}.row()
 )
 
 // dueSoon leaves time for the sends. It is a whole second, since RocketMQ holds any other instant until the next.
 func (t *trial) dueSoon() time.Time {
-	lead := 8 * time.Second
+	lead := 5*time.Second + time.Duration(t.size)*time.Second/60_000
 	if t.warmUp {
 		lead = 3 * time.Second
 	}
