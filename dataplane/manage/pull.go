@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -37,6 +38,22 @@ type receipt struct {
 }
 
 const receiptFormat = "%d.%d.%d.%d@%s"
+
+func (r *receipt) parse(text string) bool {
+	text, broker, _ := strings.Cut(text, "@")
+	var numbers []int64
+	for field := range strings.SplitSeq(text, ".") {
+		n, err := strconv.ParseInt(field, 10, 64)
+		if numbers = append(numbers, n); err != nil {
+			return false
+		}
+	}
+	if len(numbers) != 4 || numbers[3]&^1 != 0 {
+		return false
+	}
+	*r = receipt{store.Place{Queue: int(numbers[0]), Offset: store.Offset(numbers[1])}, numbers[2], int(numbers[3]), broker}
+	return true
+}
 
 func sourcesOf(topic, group string) [2]string { return [2]string{topic, wire.RetryPrefix + group} }
 
@@ -160,6 +177,7 @@ func (r *receiver) Receive(d *store.Delivery, err error) {
 		return
 	}
 	source, room := 0, scanBytes/2
+	r.messages = make([]api.Delivery, 0, len(d.Messages))
 	if internal(r.topic) {
 		source = 1
 	}
@@ -208,8 +226,7 @@ func (s *Service) settleAll(ctx context.Context, who access.Caller, a api.Ack, r
 	r.Receipts = make([]receipt, len(a.Receipts))
 	for i, text := range a.Receipts {
 		c := &r.Receipts[i]
-		_, err := fmt.Sscanf(text, receiptFormat, &c.Place.Queue, &c.Place.Offset, &c.LeasedAt, &c.Source, &c.Broker)
-		if _, unknown := named(stops, c.Broker); cmp.Or(err, unknown) != nil || c.Source&^1 != 0 {
+		if !c.parse(text) || !slices.ContainsFunc(stops, func(stop cluster.Stop) bool { return stop.Name == c.Broker }) {
 			return done, invalid("%.200q is not a receipt from a pull", text)
 		}
 		concerned[c.Broker] = true
@@ -225,26 +242,43 @@ func (s *Service) settleAll(ctx context.Context, who access.Caller, a api.Ack, r
 }
 
 func settleHere(_ context.Context, site cluster.Site, r settleRequest) (settled int64, err error) {
-	confirmed, submitted := make(confirmation, len(r.Receipts)), 0
-	for _, c := range r.Receipts {
-		switch topic := sourcesOf(r.Topic, r.Group)[c.Source]; {
-		case c.Broker != site.Name || err != nil:
-			continue
-		case r.Extend:
-			err = site.Extend(store.Extend{Topic: topic, Group: r.Group, Place: c.Place, LeasedAt: c.LeasedAt, HoldMillis: r.Hold.Milliseconds()}, confirmed, 0)
-		default:
-			err = site.Ack(store.Acks{{Topic: topic, Group: r.Group, Places: []store.Place{c.Place}}}, confirmed, 0)
+	own, sources := slices.DeleteFunc(slices.Clone(r.Receipts), func(c receipt) bool { return c.Broker != site.Name }), sourcesOf(r.Topic, r.Group)
+	if r.Extend {
+		return extendHere(site, r, own)
+	}
+	var acks store.Acks
+	for _, c := range own {
+		if len(acks) == 0 || acks[len(acks)-1].Topic != sources[c.Source] {
+			acks = append(acks, store.Ack{Topic: sources[c.Source], Group: r.Group})
 		}
-		if err == nil {
-			submitted++
+		acks[len(acks)-1].Places = append(acks[len(acks)-1].Places, c.Place)
+	}
+	confirmed := make(confirmation, 1)
+	if err := site.Ack(acks, confirmed, 0); err != nil {
+		return 0, err
+	}
+	site.Flush()
+	if err := (<-confirmed).Refusal; err != nil {
+		return 0, err
+	}
+	return int64(len(own)), nil
+}
+
+func extendHere(site cluster.Site, r settleRequest, own []receipt) (extended int64, err error) {
+	confirmed, submitted := make(confirmation, len(own)), 0
+	for _, c := range own {
+		extend := store.Extend{Topic: sourcesOf(r.Topic, r.Group)[c.Source], Group: r.Group, Place: c.Place, LeasedAt: c.LeasedAt, HoldMillis: r.Hold.Milliseconds()}
+		if err = site.Extend(extend, confirmed, 0); err != nil {
+			break
 		}
+		submitted++
 	}
 	site.Flush()
 	for range submitted {
 		refusal := (<-confirmed).Refusal
 		if err = cmp.Or(err, refusal); refusal == nil {
-			settled++
+			extended++
 		}
 	}
-	return settled, err
+	return extended, err
 }

@@ -28,9 +28,9 @@ const (
 	sendLines      figure = "send, lines a second"
 	tailLines      figure = "tail, lines a second"
 	tailGroupLines figure = "tail --group, lines a second"
-	backupSpeed    figure = "backup, MB/s"
-	restoreSpeed   figure = "restore, MB/s"
-	inspectSpeed   figure = "inspect, MB/s"
+	backupTime     figure = "backup, s"
+	restoreTime    figure = "restore, s"
+	inspectTime    figure = "inspect, s"
 	slowestCommand figure = "Slowest query, ms"
 )
 
@@ -111,15 +111,12 @@ func (s *shell) pipe(figures map[figure]float64) {
 	}
 }
 
-// backUp gives speeds in the bytes of the data directory.
 func (s *shell) backUp(figures map[figure]float64) {
 	file, restored := filepath.Join(s.dir, "backup"), filepath.Join(s.dir, "restored")
-	size, err := sumFiles(s.millrace.DataDir, allocatedBytes)
-	megabytes := float64(size) / 1e6
-	figures[backupSpeed] = megabytes / s.run(nil, nil, "backup", file, "--server", s.host)
-	figures[restoreSpeed] = megabytes / s.run(nil, nil, "restore", file, "--data-dir", restored)
-	figures[inspectSpeed] = megabytes / s.run(nil, nil, "inspect", restored)
-	s.err = errors.Join(s.err, err, os.RemoveAll(file), os.RemoveAll(restored))
+	figures[backupTime] = s.run(nil, nil, "backup", file, "--server", s.host)
+	figures[restoreTime] = s.run(nil, nil, "restore", file, "--data-dir", restored)
+	figures[inspectTime] = s.run(nil, nil, "inspect", restored)
+	s.err = errors.Join(s.err, os.RemoveAll(file), os.RemoveAll(restored))
 }
 
 func (in *instance) makeTopics(ctx context.Context, topics int64) error {
