@@ -33,7 +33,7 @@ func TestDemo(t *testing.T) {
 	step("every page has something", func() {
 		pages := b.crawl("full", "/reports/business?domain=checkout", "/reports/matrix?domain=checkout", "/group?name=warehouse", "/topic?name=emails",
 			"/messages?topic=orders", "/messages?key=order-1025", "/delays?topic=review-reminders", "/dead-letters?group=mailer", "/reports/event?domain=storefront",
-			"/reports/top?domain=payment", "/")
+			"/reports/top?domain=payment", "/reports/dependency?domain=checkout&compare=day", "/")
 		for report := range strings.FieldsSeq("transaction event problem heartbeat business cross dependency matrix storage top state") {
 			require.Contains(b, pages, "/reports/"+report+" domain")
 		}
@@ -45,6 +45,18 @@ func TestDemo(t *testing.T) {
 		require.Contains(b, pages["/reports/dependency"], "emails")
 		require.Regexp(b, `Calls by duration`, pages["/reports/transaction domain type row"])
 		require.Regexp(b, `[+−]\d+%`, pages["/reports/transaction domain compare"])
+	})
+	step("every report has charts, and compares with the day before", func() {
+		views := strings.Fields("dependency? storage? top? state? problem?domain=payment top?domain=payment")
+		for report := range strings.FieldsSeq("transaction event heartbeat business cross dependency matrix storage state") {
+			views = append(views, report+"?domain=checkout")
+		}
+		for _, view := range views {
+			page, err := s.call(http.MethodGet, "/reports/"+view+"&compare=day", "")
+			require.NoError(b, err)
+			require.Contains(b, page, `class="spot"`, view)
+			require.Regexp(b, `>(Rate|Mean) change<`, page, view)
+		}
 	})
 	step("from a spike to its stack trace in two clicks", func() {
 		b.open("/")

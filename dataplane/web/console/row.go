@@ -21,7 +21,10 @@ func (r report) minutes(shift time.Duration) []api.Row {
 // chartRows gives a series to each of the first rows of a table, since the minutes of all would be too many to read.
 // name is given a row's place in the table.
 func (r report) chartRows(rows []api.Row, name func(place int) string) {
-	rows = rows[:min(len(rows), colours)]
+	var note string
+	if len(rows) > colours {
+		rows, note = rows[:colours], "The charts have the first rows of the table. Sort or search it to see others."
+	}
 	figures := r.rateCharts(nameOf, func(shift time.Duration) (all []api.Row) {
 		for i, row := range rows {
 			own := scope{visit: r.visit, domain: cmp.Or(row.Domain, r.domain), machine: r.machine, from: r.from, to: r.to}
@@ -34,7 +37,7 @@ func (r report) chartRows(rows []api.Row, name func(place int) string) {
 		return all
 	})
 	if len(rows) > 0 && len(figures) > 0 {
-		r.add(section{Note: "The charts have the first rows of the table. Sort or search it to see others.", Figures: figures})
+		r.add(section{Note: note, Figures: figures})
 	}
 }
 
