@@ -18,7 +18,7 @@ import (
 var (
 	domains = flag.Int("domains", 2000, "domains in BenchmarkPages")
 	minutes = flag.Int("minutes", 60, "for how many minutes each of them has been reporting")
-	hours   = flag.Int("hours", 23, "for how many hours before that it has reports too")
+	hours   = flag.Int("hours", 0, "for how many hours before that it has reports too")
 	topics  = flag.Int("topics", 40_000, "topics in BenchmarkPages")
 )
 
