@@ -135,13 +135,11 @@ func (r *Result) Report() api.Report {
 		Partial: len(r.reasons) > 0, PartialReason: strings.Join(r.reasons, "; "), MissingShards: r.missing,
 	}}
 	for _, domain := range slices.Sorted(maps.Keys(r.tables)) {
-		rows := r.tables[domain].Rows()
-		if r.query.Domain == "" {
-			for i := range rows {
-				rows[i].Domain = domain
-			}
+		first := len(report.Rows)
+		report.Rows = r.tables[domain].AppendRows(report.Rows)
+		for i := first; r.query.Domain == "" && i < len(report.Rows); i++ {
+			report.Rows[i].Domain = domain
 		}
-		report.Rows = append(report.Rows, rows...)
 	}
 	return report
 }

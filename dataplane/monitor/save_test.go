@@ -47,7 +47,7 @@ func TestASaveThatIsCutShortCountsForNothing(t *testing.T) {
 				return err
 			}))
 		}
-		return report.Rows()[0].Count / uint64(len(layers))
+		return report.AppendRows(nil)[0].Count / uint64(len(layers))
 	}
 
 	save(1, func() {})

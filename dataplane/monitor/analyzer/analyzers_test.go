@@ -30,7 +30,7 @@ func rowsOf(t require.TestingT, a *Analyzer, parts ...[]byte) []api.Row {
 	report := a.NewReport(View{ByDuration: true})
 	_, err := report.Merge(slices.Concat(parts...))
 	require.NoError(t, err)
-	return report.Rows()
+	return report.AppendRows(nil)
 }
 
 func url(id, status, data string, milli, micros int64) tree.Tree {
@@ -57,7 +57,7 @@ func TestSendersWithoutAnAddressAreToldApartByHostName(t *testing.T) {
 	_, err := report.Merge(analyze(Transaction, from("127.0.0.1", "pod-a"), from("127.0.0.1", "pod-b"), from("127.0.0.1", ""), from("192.0.2.1", "web")))
 	require.NoError(t, err)
 	var machines []string
-	for _, row := range report.Rows() {
+	for _, row := range report.AppendRows(nil) {
 		machines = append(machines, row.Machine)
 	}
 	require.Equal(t, []string{"127.0.0.1", "192.0.2.1", "pod-a", "pod-b"}, machines)

@@ -213,11 +213,9 @@ func (c *cell) merge(from *encodedCell, t *Table) bool {
 	return !values.Failed() && !labels.Failed() && c.mergeSamples(from.samples, &t.part) && (len(from.spread) == 0 || c.spread.merge(from.spread))
 }
 
-func (c *cell) row(t *Table) api.Row {
-	var k Key
-	k.decode([]byte(c.key))
+func (c *cell) row(t *Table, k [5]string) api.Row {
 	row := api.Row{
-		Type: string(k.Type), Name: string(k.Name), Peer: string(k.Peer), Detail: string(k.Detail), Machine: string(k.Machine),
+		Type: k[0], Name: k[1], Peer: k[2], Detail: k[3], Machine: k[4],
 		Count: c.calls, Failures: c.failures, Slow: c.slow, Samples: c.sampleIDs(),
 	}
 	keeps := t.analyzer.Keeps

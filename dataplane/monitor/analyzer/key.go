@@ -91,6 +91,16 @@ func (k *Key) decode(encoded []byte) bool {
 	return !r.Failed()
 }
 
+// textsOf returns the fields of an encoded key, which share its memory.
+func textsOf(key string) (texts [5]string) {
+	r := field.NewReader([]byte(key))
+	for i := range texts {
+		length := len(r.Bytes())
+		texts[i] = key[r.Offset()-length : r.Offset()]
+	}
+	return texts
+}
+
 func (k *Key) read(r *field.Reader) {
 	k.Type, k.Name, k.Peer, k.Detail, k.Machine = r.Bytes(), r.Bytes(), r.Bytes(), r.Bytes(), r.Bytes()
 }

@@ -1,11 +1,9 @@
 package analyzer
 
 import (
-	"cmp"
 	"errors"
 	"iter"
 	"slices"
-	"strings"
 
 	"github.com/millrace/millrace/dataplane/monitor/field"
 	"github.com/millrace/millrace/dataplane/way"
@@ -178,15 +176,20 @@ func (t *Table) Reserve(encoded []byte) error {
 // Size estimates the bytes that a merged table and its rows take.
 func (t *Table) Size() int { return t.size }
 
-// Rows returns a merged table as the API shows it.
-func (t *Table) Rows() []api.Row {
-	rows := make([]api.Row, len(t.cells))
-	for i, c := range t.cells {
-		rows[i] = c.row(t)
+// AppendRows appends a merged table as the API shows it.
+func (t *Table) AppendRows(dst []api.Row) []api.Row {
+	// Keys are cheaper to move than rows.
+	type keyed struct {
+		texts [5]string
+		*cell
 	}
-	slices.SortFunc(rows, func(a, b api.Row) int {
-		return cmp.Or(strings.Compare(a.Type, b.Type), strings.Compare(a.Name, b.Name), strings.Compare(a.Peer, b.Peer),
-			strings.Compare(a.Detail, b.Detail), strings.Compare(a.Machine, b.Machine))
-	})
-	return rows
+	cells := make([]keyed, len(t.cells))
+	for i, c := range t.cells {
+		cells[i] = keyed{textsOf(c.key), c}
+	}
+	slices.SortFunc(cells, func(a, b keyed) int { return slices.Compare(a.texts[:], b.texts[:]) })
+	for _, c := range cells {
+		dst = append(dst, c.row(t, c.texts))
+	}
+	return dst
 }

@@ -53,7 +53,7 @@ func TestMergedPercentilesAreWithinOnePercent(t *testing.T) {
 			}
 			parts = append(parts, encode(calls...))
 		}
-		row := merge(t, View{}, parts...).Rows()[0]
+		row := merge(t, View{}, parts...).AppendRows(nil)[0]
 		slices.Sort(durations)
 		for perMille, got := range map[int]float64{500: row.P50Ms, 900: row.P90Ms, 950: row.P95Ms, 990: row.P99Ms, 999: row.P999Ms} {
 			want := float64(durations[(perMille*len(durations)+999)/1000-1]) / 1000
@@ -64,14 +64,14 @@ func TestMergedPercentilesAreWithinOnePercent(t *testing.T) {
 }
 
 func TestHighPercentilesShowTheOneSlowCall(t *testing.T) {
-	row := merge(t, View{}, encode(call{micros: 1000}, call{micros: 1000}, call{micros: 5_000_000})).Rows()[0]
+	row := merge(t, View{}, encode(call{micros: 1000}, call{micros: 1000}, call{micros: 5_000_000})).AppendRows(nil)[0]
 	require.InEpsilonSlice(t, []float64{1, 5000, 5000}, []float64{row.P50Ms, row.P90Ms, row.P99Ms}, 0.01)
 }
 
 func TestViews(t *testing.T) {
 	stored := encode(call{"URL", "/", "a", 7, 1000}, call{"URL", "/", "b", 7, 2000}, call{"URL", "/", "a", 5, 4000}, call{"SQL", "q", "a", 5, 8000})
 	describe := func(view View) (rows []string) {
-		for _, row := range merge(t, view, stored).Rows() {
+		for _, row := range merge(t, view, stored).AppendRows(nil) {
 			rows = append(rows, fmt.Sprintf("%s %s %v", row.Name, row.Machine, row.SumMs))
 		}
 		return rows
@@ -82,7 +82,7 @@ func TestViews(t *testing.T) {
 	require.Equal(t, []string{"/  2"}, describe(View{Machine: "b"}))
 	require.Equal(t,
 		[]api.Minute{{Start: time.Unix(300, 0).UTC(), Count: 1, SumMs: 4, MeanMs: 4, MaxMs: 4}, {Start: time.Unix(420, 0).UTC(), Count: 2, SumMs: 3, MeanMs: 1.5, MaxMs: 2}},
-		merge(t, View{Name: "/", ByMinute: true}, stored).Rows()[0].Minutes)
+		merge(t, View{Name: "/", ByMinute: true}, stored).AppendRows(nil)[0].Minutes)
 }
 
 func TestLimitsKeepTotalsHoweverTheStreamIsCut(t *testing.T) {
@@ -102,7 +102,7 @@ func TestLimitsKeepTotalsHoweverTheStreamIsCut(t *testing.T) {
 			for n := range 2 * test.calls {
 				calls = append(calls, test.nth(n%test.calls))
 			}
-			rows := merge(t, Everything, encode(calls...)).Rows()
+			rows := merge(t, Everything, encode(calls...)).AppendRows(nil)
 			var named, total int
 			for _, row := range rows {
 				total += int(row.Count)
@@ -117,7 +117,7 @@ func TestLimitsKeepTotalsHoweverTheStreamIsCut(t *testing.T) {
 			for chunk := range slices.Chunk(calls, len(calls)/3+1) {
 				folded = merge(t, Everything, folded, encode(chunk...)).Encode(nil, true)
 			}
-			require.Equal(t, rows, merge(t, Everything, folded).Rows())
+			require.Equal(t, rows, merge(t, Everything, folded).AppendRows(nil))
 		})
 	}
 }

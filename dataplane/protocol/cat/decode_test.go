@@ -146,10 +146,10 @@ func fuzzFormat(f *testing.F, magic string) {
 			batch.Flush(1 << 40)
 			_, err := merged.Merge(counted.Encode(nil, true))
 			require.NoError(t, err)
-			_, err = json.Marshal(merged.Rows())
+			_, err = json.Marshal(merged.AppendRows(nil))
 			require.NoError(t, err, "every number is finite")
 			var got uint64
-			for _, row := range merged.Rows() {
+			for _, row := range merged.AppendRows(nil) {
 				got += row.Count
 			}
 			if want, checked := want[a]; checked {
