@@ -149,6 +149,12 @@ func (s *Store) save() error {
 	s.saveKeys()
 	s.saveTransactions()
 	s.saveShared()
+	// For very many queues, growing by doubling would leave tens of megabytes of garbage.
+	if needed := 64*u.queues + 16*u.refs; needed > 4<<20 {
+		small := u.batch
+		u.batch = s.db.NewBatchWithSize(small.Len() + needed)
+		u.note(cmp.Or(u.batch.Apply(small, nil), small.Close()))
+	}
 	u.saveQueues()
 	u.set([]byte{keyProgress}, s.encodeCounters(s.applied.Encode(nil)))
 	if u.failure != nil {

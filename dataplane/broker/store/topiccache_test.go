@@ -44,3 +44,19 @@ func TestSendsAmongManyTopicsReachTheirOwnQueues(t *testing.T) {
 		}
 	}
 }
+
+func TestACheckpointOfVeryManyQueuesKeepsAll(t *testing.T) {
+	m := newMachine(t)
+	defer m.close()
+	const queues = 60_000
+	records := make([]Record, queues)
+	for i := range records {
+		records[i] = &Send{Topic: fmt.Append(nil, "t", i/100), Create: TopicSpec{Queues: 100}, Queue: i % 100, Messages: []Message{{Body: fmt.Append(nil, i)}}}
+	}
+	m.write(1, records...)
+	m.reopen()
+	require.Equal(t, Totals{Topics: queues / 100, Messages: queues}, m.Totals())
+	_, last, err := m.Lookup(queues)
+	require.NoError(t, err)
+	require.Equal(t, fmt.Sprint(queues-1), string(last.Body))
+}
