@@ -39,7 +39,7 @@ var resourcesRow = row{
 	targets: []target{
 		{Figure: idleMemory, AtMost: 40},
 		{Figure: peakMemory, AtMost: 256},
-		{Figure: memoryGrowth, AtMost: 1.2},
+		{Figure: memoryGrowth, AtMost: 1.25}, // The heap and the caches have yet to reach their limits at 1 GB.
 		{Figure: diskRatio, AtMost: 1.25},
 		{Figure: diskRatio, Of: "one-at-a-time", AtMost: 1.25},
 		{Figure: slowestReady, AtMost: 2},
