@@ -15,11 +15,11 @@ const (
 	// more, and for betweenPullsMillis in any case.
 	keepingUpMillis, betweenPullsMillis = 10_000, 100
 
-	sharedPullBytes = 128 << 10
+	sharedPullBytes = 64 << 10
 	// minBacklogBytes spares the small answers, such as retries, that are old without being a backlog.
 	minBacklogBytes = 32 << 10
 	// Backlogs get one core's time in coresPerBacklog. An actor uses one at most, so with that many a lone one never rests.
-	coresPerBacklog = 3
+	coresPerBacklog = 4
 	// minRest saves short rests up, since a timer is seldom more exact than a millisecond.
 	minRest = 700 * time.Microsecond
 	// maxCharge keeps a turn that waited for a slow disk from being paid for twice.

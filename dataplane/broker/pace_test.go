@@ -11,7 +11,7 @@ import (
 )
 
 func TestABacklogGetsItsShareOfTheCores(t *testing.T) {
-	for cores, want := range map[int]float64{1: 1.0 / 3, 2: 2.0 / 3, 3: 1, 16: 1} {
+	for cores, want := range map[int]float64{1: 0.25, 2: 0.5, 4: 1, 16: 1} {
 		for _, turn := range []time.Duration{50 * time.Microsecond, 2 * time.Millisecond} {
 			p, start := pace{cores: cores}, time.Unix(1e9, 0)
 			now, worked := start, time.Duration(0)
