@@ -73,10 +73,11 @@ func (st Stream[Hello]) Handle(s *Server, accept func(context.Context, Hello) (f
 		if err != nil {
 			return
 		}
+		conn = gather(conn)
 		defer conn.Close()
 		defer context.AfterFunc(s.open, func() { _ = conn.Close() })()
 		if _, err := io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: millrace\r\n\r\n"); err == nil {
-			serve(gather(conn))
+			serve(conn)
 		}
 	})
 }
