@@ -117,6 +117,9 @@ func (l *link) dial(to *route) (upstream, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+	if !transport.DescriptorFor(0) {
+		return nil, errors.New("the descriptors that are left are kept for files")
+	}
 	socket, err := r.stream.Open(ctx, r.opts.Client, to.leader.Address, l.origin)
 	if err != nil {
 		return nil, err
