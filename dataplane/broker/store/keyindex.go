@@ -25,7 +25,7 @@ const KeysProperty = "KEYS"
 // Where generations begin is each replica's own affair.
 //
 //	journal     head | entry u64...
-//	head        first | since | until | logEnd | merged
+//	head        first | since | until | logEnd | merged | crowded
 //	bucket      (the low 7 bytes of an entry)...
 //	entry       hash << 32 | position - first
 const (
@@ -43,14 +43,16 @@ type generation struct {
 	since, until int64
 	logEnd       wal.Address
 	merged       bool
+	// crowded is set if a bucket is too large to be merged, as one key on most messages makes it.
+	crowded bool
 }
 
 func (g generation) encode() codec.Writer {
-	return codec.Writer{}.Uint(uint64(g.first)).Int(g.since).Int(g.until).Uint(uint64(g.logEnd)).Bool(g.merged)
+	return codec.Writer{}.Uint(uint64(g.first)).Int(g.since).Int(g.until).Uint(uint64(g.logEnd)).Bool(g.merged).Bool(g.crowded)
 }
 
 func decodeGeneration(r *codec.Reader) generation {
-	return generation{first: Position(r.Uint()), since: r.Int(), until: r.Int(), logEnd: wal.Address(r.Uint()), merged: r.Bool()}
+	return generation{first: Position(r.Uint()), since: r.Int(), until: r.Int(), logEnd: wal.Address(r.Uint()), merged: r.Bool(), crowded: r.Bool()}
 }
 
 func generationKey(part byte, first Position) []byte {
@@ -138,6 +140,7 @@ func (s *Store) sealKeys() {
 	}
 	for i := range 256 {
 		s.unsaved.set(x.open.bucketKey(uint32(i)<<24), dealt[starts[i]:ends[i]])
+		x.open.crowded = x.open.crowded || ends[i]-starts[i] > crowdedBytes
 	}
 	s.unsaved.set(generationKey(generationHead, x.open.first), x.open.encode())
 	s.unsaved.deleteRange([]byte{keyJournal}, []byte{keyJournal + 1})

@@ -16,6 +16,8 @@ const (
 	mergedGenerations = 1 << mergedBits
 	// mergeStepBytes is less than a memtable, which a step must not fill: the commit loop would wait.
 	mergeStepBytes = 2 << 20
+	// crowdedBytes bounds a bucket that is merged. One key's entries stay together, and are read at once.
+	crowdedBytes = 128 << 10
 )
 
 // MergeKeys merges one run of the key index's generations from before a time, if there is a whole one.
@@ -26,7 +28,7 @@ func (s *Store) MergeKeys(before int64) error {
 	s.mu.RUnlock()
 	for i := 0; i+mergedGenerations < len(sealed); i++ {
 		parts, next := sealed[i:][:mergedGenerations], sealed[i+mergedGenerations]
-		if next.since < before && next.first-parts[0].first <= math.MaxUint32 && !slices.ContainsFunc(parts, func(g generation) bool { return g.merged }) {
+		if next.since < before && next.first-parts[0].first <= math.MaxUint32 && !slices.ContainsFunc(parts, func(g generation) bool { return g.merged || g.crowded }) {
 			return s.mergeKeys(i, parts)
 		}
 	}

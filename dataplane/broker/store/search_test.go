@@ -110,6 +110,21 @@ func TestMergedGenerationsAnswerAsBefore(t *testing.T) {
 	require.Zero(t, m.countKeys(keyGeneration))
 }
 
+func TestAKeyOfVeryManyMessagesIsNotMergedIntoOneBlock(t *testing.T) {
+	m := newMachine(t)
+	defer m.close()
+	for i := range mergedGenerations + 1 {
+		m.write(int64(i), keyed("t", "", strings.Repeat("k ", 20_000)))
+		m.seal()
+	}
+	m.reopen()
+	require.NoError(t, m.MergeKeys(math.MaxInt64))
+	require.NoError(t, kv.Scan(m.db, []byte{keyGeneration}, []byte{keyGeneration + 1}, func(_, bucket []byte) error {
+		require.Less(t, len(bucket), mergeStepBytes)
+		return nil
+	}))
+}
+
 func TestTheIndexShrinksWithTheLogButKeepsWhatIsHeld(t *testing.T) {
 	m := newMachine(t)
 	defer m.close()
