@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -193,11 +194,10 @@ func (w *trees) check() error {
 // traceBytes returns the size of the monitor's log, its unfilled end included, and of the index.
 func traceBytes(dataDir string) (total int64, err error) {
 	for _, dir := range []string{"log", "index"} {
-		size, sumErr := sumFiles(filepath.Join(dataDir, "monitor", dir), allocatedBytes)
-		if size == 0 {
-			sumErr = errors.Join(sumErr, fmt.Errorf("the monitor's %s is empty", dir))
-		}
-		total, err = total+size, errors.Join(err, sumErr)
+		path := filepath.Join(dataDir, "monitor", dir)
+		_, missing := os.Stat(path)
+		size, sumErr := sumFiles(path, allocatedBytes)
+		total, err = total+size, errors.Join(err, missing, sumErr)
 	}
 	return total, err
 }
