@@ -93,8 +93,8 @@ type Measure struct {
 type View struct {
 	// These, where not empty, leave out all others.
 	Type, Name, Peer, Detail, Machine string
-	// WithPeer leaves out the rows that have none.
-	WithPeer bool
+	// Types is like Type, for any of several.
+	Types []string
 	// These split rows, or add to them.
 	ByDetail, ByMachine, ByMinute, ByDuration bool
 	// FirstMinute and LastMinute, counted from the Unix epoch, leave the others out of ByMinute if they are set.
@@ -107,13 +107,13 @@ type View struct {
 var Everything = View{ByDetail: true, ByMachine: true, ByMinute: true}
 
 func (v *View) filters() bool {
-	return v.Type != "" || v.Name != "" || v.Peer != "" || v.Detail != "" || v.Machine != "" || v.WithPeer
+	return v.Type != "" || v.Name != "" || v.Peer != "" || v.Detail != "" || v.Machine != "" || len(v.Types) > 0
 }
 
 func (v *View) selects(k *Key) bool {
 	is := func(filter string, value []byte) bool { return filter == "" || filter == string(value) }
 	return is(v.Type, k.Type) && is(v.Name, k.Name) && is(v.Peer, k.Peer) && is(v.Detail, k.Detail) && is(v.Machine, k.Machine) &&
-		(!v.WithPeer || len(k.Peer) > 0)
+		(len(v.Types) == 0 || slices.ContainsFunc(v.Types, func(typ string) bool { return typ == string(k.Type) }))
 }
 
 // project drops the parts of a key that the view does not tell apart.

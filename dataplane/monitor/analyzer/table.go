@@ -124,7 +124,7 @@ func (t *Table) Begin(stored View) {
 // End says that whatever else is merged has been through the table's view already.
 func (t *Table) End() {
 	v := &t.view
-	t.source, v.Type, v.Name, v.Peer, v.Detail, v.Machine, v.WithPeer = nil, "", "", "", "", "", false
+	t.source, v.Type, v.Name, v.Peer, v.Detail, v.Machine, v.Types = nil, "", "", "", "", "", nil
 }
 
 // Merge adds an encoded table, and returns how many of its cells a limit sent to Others.
@@ -183,9 +183,9 @@ func (t *Table) AppendRows(dst []api.Row) []api.Row {
 		texts [5]string
 		*cell
 	}
-	cells := make([]keyed, len(t.cells))
-	for i, c := range t.cells {
-		cells[i] = keyed{textsOf(c.key), c}
+	cells := slices.Grow(make([]keyed, 0, 32), len(t.cells)) // on the stack for most tables
+	for _, c := range t.cells {
+		cells = append(cells, keyed{textsOf(c.key), c})
 	}
 	slices.SortFunc(cells, func(a, b keyed) int { return slices.Compare(a.texts[:], b.texts[:]) })
 	for _, c := range cells {

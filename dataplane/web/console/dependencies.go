@@ -46,16 +46,22 @@ func endsOf(row *api.Row) (from, to party, ok bool) {
 
 // dependencies returns those of the scope's domain, with the far side of its topics, or else all, so long after its range.
 func (r report) dependencies(shift time.Duration) (_ []dependency, places map[[2]party]int, covered api.Coverage) {
-	own := r.shifted(r.Name, analyzer.View{}, shift)
+	flows := []string{"Send", "Consume"}
+	edges := append([]string{"Database", "Cache", "Call"}, flows...)
+	// A Service row mirrors its caller's Call row, so it adds nothing where every domain is read.
+	if r.domain != "" || r.machine != "" || r.caller.Reports("*") != nil {
+		edges = append(edges, "Service")
+	}
+	own := r.shifted(r.Name, analyzer.View{Types: edges}, shift)
 	rows := own.Rows
 	if r.domain != "" {
 		for i := range rows {
 			rows[i].Domain = r.domain
 		}
-		// Brokers report the flows through topics under a domain of their own. Only flows have a peer.
+		// Brokers report the flows through topics under a domain of their own.
 		all := scope{visit: r.visit, from: r.from, to: r.to}
 		if r.machine == "" {
-			rows = append(rows, all.shifted(r.Name, analyzer.View{WithPeer: true}, shift).Rows...)
+			rows = append(rows, all.shifted(r.Name, analyzer.View{Types: flows}, shift).Rows...)
 		}
 	}
 	near := map[party]bool{{serviceKind, r.domain}: true}
@@ -64,8 +70,7 @@ func (r report) dependencies(shift time.Duration) (_ []dependency, places map[[2
 			near[party{topicKind, rows[i].Name}] = true
 		}
 	}
-	var all []dependency
-	places = make(map[[2]party]int, len(rows)/2)
+	all, places := make([]dependency, 0, len(own.Rows)), make(map[[2]party]int, len(own.Rows))
 	for i := range rows {
 		row := &rows[i]
 		from, to, ok := endsOf(row)

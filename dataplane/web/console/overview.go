@@ -141,7 +141,8 @@ func overview(v *visit) {
 func (s *scope) troubled(domains []*domainHealth, firing []api.Alert) (cards []troubleCard) {
 	since, recent := s.to.Add(-recently), *s
 	recent.from = since
-	for _, row := range recent.rows(analyzer.Top.Name, analyzer.View{TypesOnly: true, ByMinute: true}) {
+	view := analyzer.View{TypesOnly: true, ByMinute: true, FirstMinute: since.Unix() / 60, LastMinute: s.to.Unix() / 60}
+	for _, row := range recent.rows(analyzer.Top.Name, view) {
 		if i, found := slices.BinarySearchFunc(domains, row.Domain, func(d *domainHealth, name string) int { return cmp.Compare(d.name, name) }); found {
 			domains[i].recentExceptions += countBetween(row, since, s.to)
 		}
