@@ -24,10 +24,17 @@ type task interface {
 	run(*worker)
 }
 
-// worker is the memory that a goroutine of the pool lends to each task.
-type worker struct {
+// scratch is lent for a turn. It grows to megabytes, so a worker that is idle keeps none.
+type scratch struct {
 	page     store.Page
 	delivery store.Delivery
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+// worker is what a goroutine of the pool shares with each task.
+type worker struct {
+	*scratch
 	// refusing tells the task to answer with ErrStopping.
 	refusing bool
 	// The task sets read.
@@ -184,7 +191,10 @@ func (a *actors) finish(j *job) {
 func (a *actors) run(mayWait bool) {
 	var w worker
 	for turn, t := a.next(nil, &w, mayWait); t != nil; turn, t = a.next(turn, &w, mayWait) {
+		w.scratch, _ = scratches.Get().(*scratch)
 		t.run(&w)
+		scratches.Put(w.scratch)
+		w.scratch = nil
 	}
 }
 
