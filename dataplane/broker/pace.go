@@ -24,6 +24,8 @@ const (
 	minRest = 700 * time.Microsecond
 	// maxCharge keeps a turn that waited for a slow disk from being paid for twice.
 	maxCharge = 5 * time.Millisecond
+	// maxRest bounds what backlogs owe, since a rest that one skips falls to the others, and a handover waits for it.
+	maxRest = 20 * time.Millisecond
 	// catchUpRatio is how many times as fast as all senders together a reader may always go.
 	catchUpRatio = 4
 )
@@ -56,6 +58,9 @@ func (p *pace) charge(began, now time.Time) time.Duration {
 		p.paidAt = began
 	}
 	p.paidAt = p.paidAt.Add(min(now.Sub(began), maxCharge) * coresPerBacklog / time.Duration(p.cores))
+	if latest := now.Add(maxRest); p.paidAt.After(latest) {
+		p.paidAt = latest
+	}
 	if rest := p.paidAt.Sub(now); rest >= minRest {
 		return rest
 	}

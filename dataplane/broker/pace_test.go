@@ -24,6 +24,16 @@ func TestABacklogGetsItsShareOfTheCores(t *testing.T) {
 	}
 }
 
+// A consumer with one pull at a time gets a new actor for each, and so never sits a rest out.
+func TestNoGroupPaysForLongForRestsThatAnotherSkipped(t *testing.T) {
+	p, now := pace{cores: 1}, time.Unix(1e9, 0)
+	for range 60_000 {
+		p.charge(now, now.Add(time.Millisecond))
+		now = now.Add(2 * time.Millisecond)
+	}
+	require.Less(t, p.charge(now, now.Add(time.Millisecond)), 100*time.Millisecond)
+}
+
 func TestAReaderRestsOnlyWhileItOutrunsTheSenders(t *testing.T) {
 	var r race
 	const read = sharedPullBytes
