@@ -87,8 +87,11 @@ func (f *finder) searchSealed(sealed []generation, it *pebble.Iterator) error {
 			continue
 		}
 		var candidates []Position
-		last := g.bucketKey(high)
-		for it.SeekGE(g.bucketKey(low)); it.Valid() && bytes.Compare(it.Key(), last) <= 0; it.Next() {
+		first, last, seek := g.bucketKey(low), g.bucketKey(high), it.SeekGE
+		if bytes.Equal(first, last) {
+			seek = it.SeekPrefixGE // which the tables' filters spare most files
+		}
+		for seek(first); it.Valid() && bytes.Compare(it.Key(), last) <= 0; it.Next() {
 			bucket, err := it.ValueAndErr()
 			if err != nil {
 				return err
