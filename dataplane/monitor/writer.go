@@ -13,8 +13,9 @@ const (
 	// syncEvery bounds what a crash can lose. Syncing for each tree instead would
 	// compress badly, and take the disk from the broker.
 	syncEvery = 100 * time.Millisecond
-	// syncBytes brings a sync forward, so that the cursor reads from the log's cache.
-	syncBytes = 2 << 20
+	// syncBytes brings a sync forward, so that the cursor reads from the log's cache,
+	// and the broker's own syncs never queue behind a long write.
+	syncBytes = 512 << 10
 	// tendTicks is how many syncs pass between looks at retention and room.
 	tendTicks = 10
 )

@@ -3,6 +3,7 @@
 package way
 
 import (
+	"iter"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -43,6 +44,20 @@ func Give() {
 	if now < claimExpires.Load() {
 		runtime.Gosched()
 		yieldThread()
+	}
+}
+
+// Through yields the items of a long list, each of which is little work, and gives way among them.
+func Through[T any](items []T) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		for i, item := range items {
+			if i%4096 == 0 {
+				Give()
+			}
+			if !yield(item) {
+				return
+			}
+		}
 	}
 }
 

@@ -132,6 +132,7 @@ func (w *trees) runBesideLoop(ctx context.Context, t *turn) (sample, error) {
 		return sample{}, err
 	}
 	before := w.sender.Frames
+	t.duration = t.duration * 3 / 4
 	s, err := w.run(ctx, t)
 	if err != nil {
 		return sample{}, err

@@ -13,6 +13,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/millrace/millrace/dataplane/wal"
+	"github.com/millrace/millrace/dataplane/way"
 )
 
 // The index of a finished segment is one file, named for the segment's number. Integers
@@ -182,13 +183,13 @@ func (t *table) encode() ([]byte, *summary) {
 	put(0, crc32.Checksum(file[4:s.bucketAt(0)], castagnoli))
 
 	next := make([]uint32, s.buckets+1)
-	for _, e := range t.entries {
+	for e := range way.Through(t.entries) {
 		next[s.bucketOf(e.hash())+1]++
 	}
 	for b := range s.buckets {
 		next[b+1] += next[b]
 	}
-	for _, e := range t.entries {
+	for e := range way.Through(t.entries) {
 		b := s.bucketOf(e.hash())
 		binary.LittleEndian.PutUint64(file[s.entryAt(next[b]):], uint64(e))
 		next[b]++
