@@ -42,7 +42,7 @@ type worker struct {
 	read  reading
 }
 
-// actor runs one group's tasks on one topic, one at a time. It exists while it has any pulls.
+// actor runs one group's tasks on one topic, one at a time. It exists while it has any pulls, or rests.
 type actor struct {
 	key     store.Reading
 	mailbox []task
@@ -179,11 +179,17 @@ func (a *actors) finish(j *job) {
 	if a.groupPulls[key.Group]--; a.groupPulls[key.Group] == 0 {
 		delete(a.groupPulls, key.Group)
 	}
-	if j.actor.pulls--; j.actor.pulls == 0 {
-		delete(a.byKey, key)
-		if j.actor.dealer != nil {
-			j.actor.dealer.retire()
-		}
+	if j.actor.pulls--; j.actor.pulls == 0 && j.actor.dealer != nil {
+		j.actor.dealer.retire()
+		j.actor.dealer = nil
+	}
+	a.dismiss(j.actor)
+}
+
+// dismiss forgets an actor that has nothing to do. One that rests stays, or its next pull would skip the rest.
+func (a *actors) dismiss(idle *actor) {
+	if idle.pulls == 0 && !idle.scheduled && a.byKey[idle.key] == idle {
+		delete(a.byKey, idle.key)
 	}
 }
 
@@ -227,6 +233,7 @@ func (a *actors) requeue(previous *actor) {
 	if previous.scheduled = len(previous.mailbox) > 0; previous.scheduled {
 		a.runnable = append(a.runnable, previous)
 	}
+	a.dismiss(previous)
 }
 
 func shift[T any](queue *[]T) T {

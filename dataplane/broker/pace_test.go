@@ -24,7 +24,6 @@ func TestABacklogGetsItsShareOfTheCores(t *testing.T) {
 	}
 }
 
-// A consumer with one pull at a time gets a new actor for each, and so never sits a rest out.
 func TestNoGroupPaysForLongForRestsThatAnotherSkipped(t *testing.T) {
 	p, now := pace{cores: 1}, time.Unix(1e9, 0)
 	for range 60_000 {

@@ -18,7 +18,7 @@ const (
 	mostBudget = 2 << 30
 	// largeGCPercent applies once counts are most of the heap. They make little garbage, so
 	// letting the heap double would buy little.
-	largeGCPercent = 40
+	largeGCPercent, usualGCPercent = 40, 100
 	// One row in sampleEvery is remembered, and maxSampled of those at most.
 	sampleEvery = 64
 	maxSampled  = 1 << 16
@@ -69,7 +69,11 @@ func (b *budget) adapt(full iter.Seq2[int64, *reports]) {
 	case repeated*10 < rows:
 		b.bytes = max(b.bytes/2, leastBudget)
 	}
-	if b.bytes > leastBudget && os.Getenv("GOGC") == "" {
+	switch {
+	case os.Getenv("GOGC") != "":
+	case b.bytes > leastBudget:
 		debug.SetGCPercent(largeGCPercent)
+	default:
+		debug.SetGCPercent(usualGCPercent)
 	}
 }
