@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/dataplane/broker/store"
+	"github.com/millrace/millrace/dataplane/way"
 )
 
 // Limits on pulls under way, by offset or by lease, parked ones included.
@@ -37,6 +38,8 @@ type worker struct {
 	*scratch
 	// refusing tells the task to answer with ErrStopping.
 	refusing bool
+	// sharing is set if another group is keeping up with new messages.
+	sharing bool
 	// The task sets read.
 	began time.Time
 	read  reading
@@ -201,6 +204,9 @@ func (a *actors) run(mayWait bool) {
 		t.run(&w)
 		scratches.Put(w.scratch)
 		w.scratch = nil
+		if w.read.bytes >= minBacklogBytes && w.sharing {
+			way.Give()
+		}
 	}
 }
 
@@ -226,6 +232,7 @@ func (a *actors) next(previous *actor, w *worker, mayWait bool) (*actor, task) {
 	}
 	w.refusing, w.began, w.read = a.refusing, a.env.Clock.Now(), reading{}
 	turn := shift(&a.runnable)
+	w.sharing = a.disturbs(turn.key.Group, w.began.UnixMilli())
 	return turn, shift(&turn.mailbox)
 }
 

@@ -18,8 +18,9 @@ const (
 	sharedPullBytes = 64 << 10
 	// minBacklogBytes spares the small answers, such as retries, that are old without being a backlog.
 	minBacklogBytes = 32 << 10
-	// Backlogs get one core's time in coresPerBacklog. An actor uses one at most, so with that many a lone one never rests.
-	coresPerBacklog = 4
+	// Backlogs get these shares of the first core, which new messages need, and of each further one.
+	// An actor uses one core at most, so with five a lone one never rests.
+	firstCoreShare, furtherCoreShare = 1.0 / 12, 1.0 / 4
 	// minRest saves short rests up, since a timer is seldom more exact than a millisecond.
 	minRest = 700 * time.Microsecond
 	// maxCharge keeps a turn that waited for a slow disk from being paid for twice.
@@ -57,7 +58,8 @@ func (p *pace) charge(began, now time.Time) time.Duration {
 	if p.paidAt.Before(began) {
 		p.paidAt = began
 	}
-	p.paidAt = p.paidAt.Add(min(now.Sub(began), maxCharge) * coresPerBacklog / time.Duration(p.cores))
+	share := firstCoreShare + furtherCoreShare*float64(p.cores-1)
+	p.paidAt = p.paidAt.Add(time.Duration(float64(min(now.Sub(began), maxCharge)) / share))
 	if latest := now.Add(maxRest); p.paidAt.After(latest) {
 		p.paidAt = latest
 	}

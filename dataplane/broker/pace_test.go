@@ -11,8 +11,8 @@ import (
 )
 
 func TestABacklogGetsItsShareOfTheCores(t *testing.T) {
-	for cores, want := range map[int]float64{1: 0.25, 2: 0.5, 4: 1, 16: 1} {
-		for _, turn := range []time.Duration{50 * time.Microsecond, 2 * time.Millisecond} {
+	for cores, want := range map[int]float64{1: 1.0 / 12, 2: 1.0 / 3, 5: 1, 16: 1} {
+		for _, turn := range []time.Duration{50 * time.Microsecond, time.Millisecond} {
 			p, start := pace{cores: cores}, time.Unix(1e9, 0)
 			now, worked := start, time.Duration(0)
 			for ; worked < time.Second; worked += turn {

@@ -1,5 +1,5 @@
-// Package way has the monitor give way to the broker. Go lets a busy goroutine run for 10 ms, and
-// Linux a busy thread for 3, which each step of a message would have to wait on a shared core.
+// Package way has the monitor, and readers of backlogs, give way to new messages. Go lets a busy goroutine run
+// for 10 ms, and Linux a busy thread for 3, which each step of a message would have to wait on a shared core.
 package way
 
 import (
