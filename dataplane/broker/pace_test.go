@@ -7,6 +7,7 @@ import (
 	"github.com/jonboulle/clockwork"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace/millrace/dataplane/broker/store"
 	"github.com/millrace/millrace/dataplane/env"
 )
 
@@ -31,6 +32,21 @@ func TestNoGroupPaysForLongForRestsThatAnotherSkipped(t *testing.T) {
 		now = now.Add(2 * time.Millisecond)
 	}
 	require.Less(t, p.charge(now, now.Add(time.Millisecond)), 100*time.Millisecond)
+}
+
+func TestAConsumerWithOnePullAtATimeSitsItsRestOut(t *testing.T) {
+	a, key := newActors(&Broker{}), store.Reading{Topic: "t", Group: "g"}
+	resting, err := a.admit(key)
+	require.NoError(t, err)
+	resting.scheduled = true
+	a.finish(&job{actor: resting})
+
+	next, err := a.admit(key)
+	require.NoError(t, err)
+	require.Same(t, resting, next)
+	a.finish(&job{actor: next})
+	a.requeue(resting)
+	require.Empty(t, a.byKey, "an idle actor goes when its rest ends")
 }
 
 func TestAReaderRestsOnlyWhileItOutrunsTheSenders(t *testing.T) {
