@@ -30,6 +30,8 @@ func (s story) restore() {
 	s.kubectl("delete", copyGroup, "--cascade=foreground")
 	require.Empty(s.t, s.kubectl("get", "statefulsets,services,pods", "--selector=app.kubernetes.io/instance=copy-a", "--output=name"))
 	s.applyGroup(copyGroup, `"cluster": "copy", "replicas": 1`)
+	// The Go consumer asks for its route only once at its start, so it must not meet a pod that is leaving.
+	s.wait("delete", "pod/copy-a-broker-1", "pod/copy-a-broker-2")
 	s.awaitServices(copyGroup)
 	s.reread(s.orders, copyGroup, wanted)
 }
